@@ -23,7 +23,9 @@ ROWS = [
 @pytest.mark.usefixtures("local_ray")
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_page(page, tmp_path, monkeypatch):
-    text, names = page.read_text(), {}
+    # Ray resolves a relative output path in its workers, which stay in the folder they started in.
+    text = page.read_text().replace('.write_parquet("', f'.write_parquet("{tmp_path}/ray-')
+    names, before = {}, set(ROOT.iterdir())
     for target in re.findall(r"\]\(([^)#:]+)(?:#[^)]*)?\)", text):
         assert (page.parent / target).exists(), target
     monkeypatch.chdir(tmp_path)
@@ -34,6 +36,7 @@ def test_page(page, tmp_path, monkeypatch):
         for command in re.findall(r"^raysafe (.*)", code, re.M) if language == "sh" else ():
             result = CliRunner().invoke(app, shlex.split(command, comments=True))
             assert result.exit_code == 0, (command, result.output)
+    assert set(ROOT.iterdir()) == before
 
 
 def test_every_option_and_export_is_documented():
