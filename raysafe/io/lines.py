@@ -6,6 +6,8 @@ A line belongs to the byte range that holds its first byte.
 from collections.abc import Iterator
 from typing import IO, NamedTuple
 
+import numpy as np
+
 _SKIP_BYTES = 1 << 20
 
 
@@ -52,6 +54,11 @@ def halves(window: Window) -> tuple[Window, Window] | None:
         Window(data[:cut], offset, cut, origins and origins[:lines]),
         Window(data[cut:], offset + cut, len(data) - cut, origins and origins[lines:]),
     )
+
+
+def count_byte(data: bytes, byte: bytes) -> int:
+    """Quicker than `bytes.count` on a window, and it frees the GIL."""
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(byte)))
 
 
 def _skip_line(stream: IO[bytes], most: int | None = None) -> int:

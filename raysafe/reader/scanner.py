@@ -17,6 +17,7 @@ from raysafe.reader.bad_lines import NOT_AN_OBJECT
 from raysafe.reader.checker import Checker, checker_for
 from raysafe.reader.exact import NotARow
 from raysafe.reader.findings import LISTED_BAD_LINES, Findings, Segment, list_bad_line
+from raysafe.reader.heap import keep_freed_memory
 from raysafe.reader.typed import Lines, discard
 
 WINDOW_BYTES = 1 << 20
@@ -37,6 +38,7 @@ class ScanSpec:
 
 def scan_pieces(spec: ScanSpec, pieces: Sequence[Piece]) -> list[Findings]:
     """Findings for each piece, with lines counted from its start. Stops once the job must fail."""
+    keep_freed_memory()
     results = []
     for opened in open_pieces(spec.store, pieces, spec.format):
         scanner = _Scanner(spec, opened)

@@ -11,12 +11,13 @@ import pyarrow as pa
 from raysafe.blocks.copy import combine_chunks, copy_block
 from raysafe.blocks.split import split_block
 from raysafe.errors import SchemaError
-from raysafe.io.lines import Window
+from raysafe.io.lines import Window, count_byte
 from raysafe.io.pieces import OpenPiece, Piece, find_line, open_pieces
 from raysafe.io.store import Store, changed
 from raysafe.messages import counted, place, printable
 from raysafe.options import BadLineOptions, FormatOptions
 from raysafe.reader.bad_lines import BadLine, Keeper, is_fatal, refusal
+from raysafe.reader.heap import keep_freed_memory
 from raysafe.reader.lanes import in_lanes
 from raysafe.reader.leaves import to_json
 from raysafe.reader.parser import Parsed, RowMisfit, WindowParser
@@ -117,6 +118,7 @@ class PieceReader:
     """Parses one task's pieces, and deals with their bad lines."""
 
     def __init__(self, spec: ReadSpec) -> None:
+        keep_freed_memory()
         self._spec = spec
         self._parsers = [WindowParser(spec.rows, spec.format.max_row_bytes) for _ in range(_LANES)]
         self._bad_count = self._repairs = 0
@@ -162,7 +164,7 @@ class PieceReader:
         for whole in opened.windows(WINDOW_BYTES):
             for window in parseable(whole, self._parsers[0].widths, _PARSE_BUDGET):
                 yield window, line
-                line = line and line + max(window.data.count(b"\n"), 1)
+                line = line and line + max(count_byte(window.data, b"\n"), 1)
 
     def _suits_a_thread(self, job: tuple[Window, int | None]) -> bool:
         """Only pyarrow frees the GIL, and it refuses the long rows that overfill a window."""

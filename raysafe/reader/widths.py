@@ -10,7 +10,7 @@ import pyarrow as pa
 from pyarrow import types
 
 from raysafe.blocks.json_text import walk_fields
-from raysafe.io.lines import Window, halves
+from raysafe.io.lines import Window, count_byte, halves
 
 _SLOT_BYTES = 8.125  # A value or an offset, and its validity bit.
 _FEWEST_BYTES_PER_OBJECT = 3
@@ -44,9 +44,9 @@ def parseable(window: Window, widths: Widths, budget: int) -> Iterator[Window]:
     """Halve a window until the nulls in each part fit `budget`, or the part is one line."""
     data = window.data
     if len(data) * max(widths.row, widths.item) / _FEWEST_BYTES_PER_OBJECT > budget:
-        slots = data.count(b"\n") * widths.row
+        slots = count_byte(data, b"\n") * widths.row
         if widths.item > _SLOT_BYTES:
-            slots += (data.count(b"{") + data.count(b"null")) * widths.item
+            slots += (count_byte(data, b"{") + data.count(b"null")) * widths.item
         if slots > budget and (parts := halves(window)):
             for part in parts:
                 yield from parseable(part, widths, budget)
