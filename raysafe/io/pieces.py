@@ -5,6 +5,8 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+import numpy as np
+
 from raysafe.io import codecs, framing
 from raysafe.io.documents import document_windows
 from raysafe.io.lines import Window, line_windows
@@ -31,6 +33,7 @@ class Piece(NamedTuple):
     rows: int | None = None
     is_lines: bool | None = None
     is_clean: bool = False  # No line is bad or needs a repair.
+    odd_lines: np.ndarray | None = None  # The offsets of all lines that are not plain rows.
 
 
 def codec_for(file: File, options: FormatOptions) -> str | None:

@@ -175,7 +175,7 @@ class Corpus:
             most = None if limit is None else max(limit // 2, 1024)
             return Plan(request.files, unscanned_units(request.files, request.format, most), None)
         rows_column = unit.OTHERS if found.wraps_rows else unit.OBJECTS
-        plan = Plan(request.files, found.units, rows_column)
+        plan = Plan(request.files, found.units, rows_column, found.odd_lines)
         if request.keeper and self.report.bad_lines:
             spec = self.read_spec(pa.schema([]), MAX_RANGE_BYTES)
             revisit.keep_all_bad_lines(plan, replace(spec, keeper=request.keeper), mapper)

@@ -39,6 +39,7 @@ class Findings(msgspec.Struct, array_like=True):
     unread_keys: list[str] = []  # Some top-level keys outside `columns=`.
     segments: list[Segment] = []
     is_lines: bool = True
+    odd_lines: list[int] | None = None  # See the module of that name.
 
     @property
     def rows(self) -> int:
@@ -58,7 +59,7 @@ class Findings(msgspec.Struct, array_like=True):
         return self.bad_lines[-1] if self.bad_lines and is_fatal(self.bad_lines[-1]) else None
 
     def absorb(self, later: "Findings", base: Place, max_keys: int) -> None:
-        """Add all of `later` but its segments. Its lines count on from `base`."""
+        """Add all of `later` but its segments and odd lines. Its lines count on from `base`."""
         self.object_shape.merge(later.object_shape, base, max_keys)
         self.other_shape.merge(later.other_shape, base, max_keys, depth=1)
         self.objects += later.objects

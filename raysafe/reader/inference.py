@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +12,7 @@ from raysafe.io.store import File
 from raysafe.messages import counted, place, printable
 from raysafe.options import BadLineOptions
 from raysafe.reader.findings import Findings
+from raysafe.reader.odd_lines import ByFile, collecting
 from raysafe.reader.plan import scanned_units
 from raysafe.reader.report import Report
 from raysafe.reader.row_spec import ITEM
@@ -32,6 +33,7 @@ class Inference:
     wraps_rows: bool = False
     unread_keys: Sequence[str] = ()
     units: np.ndarray | None = None
+    odd_lines: ByFile = field(default_factory=dict)
 
 
 def declared(schema: object, files: Sequence[File]) -> Inference:
@@ -55,7 +57,8 @@ def sampled(spec: ScanSpec, files: Sequence[File], bad_lines: BadLineOptions) ->
 def scanned(
     survey: Survey, spec: ScanSpec, files: Sequence[File], use_cache: bool, progress: bool
 ) -> Inference:
-    units = scanned_units(enumerate(survey.run(files, use_cache, progress)))
+    odd: dict[int, np.ndarray] = {}
+    units = scanned_units(enumerate(collecting(survey.run(files, use_cache, progress), odd)))
     found = survey.total
     schema, reasons = _resolve(found, spec, lambda at: place(files[at[0]].name, at[1]))
     report = Report(
@@ -69,7 +72,7 @@ def scanned(
         repairs=found.repairs,
         cached_files=survey.cached_files,
     )
-    return Inference(schema, "scanned", report, _wraps(found), found.unread_keys, units)
+    return Inference(schema, "scanned", report, _wraps(found), found.unread_keys, units, odd)
 
 
 def _size(files: Sequence[File]) -> int:

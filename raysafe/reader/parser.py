@@ -1,5 +1,6 @@
 """From one window to one table, by the quickest path that gives the exact result."""
 
+from bisect import bisect_left
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -17,6 +18,7 @@ from raysafe.reader.exact import NotARow
 from raysafe.reader.fast import FastPath
 from raysafe.reader.leaves import Misfit, to_json
 from raysafe.reader.nodes import NodeFactory, Struct
+from raysafe.reader.odd_lines import LINES_PER_ODD_LINE
 from raysafe.reader.row_spec import ITEM, RESCUED, RowSpec, unpack
 from raysafe.reader.typed import Lines
 from raysafe.reader.widths import Widths, widths_of
@@ -24,7 +26,6 @@ from raysafe.reader.widths import Widths, widths_of
 T = TypeVar("T")
 
 _LONGEST_PAUSE = 32
-_LINES_PER_ODD_LINE = 50  # With more odd lines than this, msgspec alone is quicker.
 
 
 class RowMisfit(Exception):
@@ -94,17 +95,22 @@ class WindowParser:
         self.has_fast_path = self._fast is not None
         self._whole, self._patched = _Pausing(), _Pausing()
 
-    def parse(self, window: Window, is_clean: bool, path: str, first_line: int | None) -> Parsed:
-        """`is_clean`: the scan found nothing wrong with these lines."""
-        is_vetted = is_clean and not self._spec.overridden
+    def parse(
+        self, window: Window, is_clean: bool, odd: list[int] | None, path: str, line: int | None
+    ) -> Parsed:
+        """`is_clean`: the scan found nothing wrong here. `odd`: it vouches for all other lines."""
+        is_clean = is_clean or odd == []
+        is_vetted = (is_clean or odd is not None) and not self._spec.overridden
         # pyarrow does not check what it ignores, and would not notice a row that is too long.
         may_be_fast = is_vetted or (not self._ignores and window.size <= self._max_row_bytes)
         fast = self._fast if may_be_fast else None
-        parsed = Parsed(fast and self._whole(lambda: fast.parse(window.data, is_vetted)))
+        parsed = Parsed()
+        if fast and not odd:
+            parsed.table = self._whole(lambda: fast.parse(window.data, is_vetted))
         if parsed.table is None:
-            lines, patched = Lines(window, path, first_line, self._max_row_bytes), None
+            lines, patched = Lines(window, path, line, self._max_row_bytes), None
             if fast and not self._rescues:
-                patched = self._patched(lambda: self._around_odd_lines(fast, lines, is_vetted))
+                patched = self._patched(lambda: self._around(odd, fast, lines, is_vetted))
             parsed = patched or self._line_by_line(lines, is_clean)
         if self._rescues:
             texts = pa.array(map(parsed.rescued.get, range(len(parsed.table))), pa.large_string())
@@ -112,24 +118,30 @@ class WindowParser:
         parsed.rows.clear()
         return parsed
 
-    def _around_odd_lines(self, fast: FastPath, lines: Lines, is_vetted: bool) -> Parsed | None:
-        """Take out the lines that are not strict JSON, and put their rows back afterwards."""
-        most = len(lines.lines) // _LINES_PER_ODD_LINE
-        parsed = self._rows(lines, typed.skim, most)
-        if len(parsed.odd) > most:
+    def _around(
+        self, odd: list[int] | None, fast: FastPath, lines: Lines, is_vetted: bool
+    ) -> Parsed | None:
+        """Take out the odd lines, and put their rows back afterwards. Without a list, skim."""
+        most = len(lines.lines) // LINES_PER_ODD_LINE
+        parsed = Parsed() if odd else self._rows(lines, typed.skim, most)
+        if len(odd or parsed.odd) > most:
             return None
+        for offset in odd or ():
+            self._add_line(parsed, lines, bisect_left(lines.starts, offset))
         table = fast.parse(lines.without([index for index, _ in parsed.odd]), is_vetted)
         if table is None:
             return None
+        parsed.table = self._with_odd_rows(table, parsed) if parsed.rows else table
+        return parsed
+
+    def _with_odd_rows(self, table: pa.Table, parsed: Parsed) -> pa.Table:
         odd_table = self._build(parsed.rows)
         parts, usual_start, odd_start = [], 0, 0
         for earlier, (index, odd_stop) in enumerate(parsed.odd):
             if odd_stop > odd_start:
                 parts += [table[usual_start : index - earlier], odd_table[odd_start:odd_stop]]
                 usual_start, odd_start = index - earlier, odd_stop
-        joined = pa.concat_tables([*parts, table[usual_start:]])
-        parsed.table = combine_chunks(joined) if parts else joined
-        return parsed
+        return combine_chunks(pa.concat_tables([*parts, table[usual_start:]]))
 
     def _line_by_line(self, lines: Lines, is_clean: bool) -> Parsed:
         if self._skips and not is_clean:
@@ -149,25 +161,27 @@ class WindowParser:
     def _rows(self, lines: Lines, decode: typed.Decode, most_odd: int) -> Parsed:
         """Stops after more than `most_odd` refused lines. What `skim` accepts is left out."""
         parsed = Parsed()
-        rows = parsed.rows
-        consume = typed.discard if decode is typed.skim else rows.extend
-        keep_text = self._spec.origin == "declared" or bool(self._spec.overridden)
+        consume = typed.discard if decode is typed.skim else parsed.rows.extend
         lines.rewind()
         while len(parsed.odd) <= most_odd and (index := lines.run(decode, consume)) is not None:
-            try:
-                values, repaired = lines.parse(index, keep_text)
-                for value in values:
-                    misfits: list[Misfit] | None = [] if self._rescues else None
-                    rows.append(self._root.conform(self._as_object(value), (), misfits))
-                    if misfits:
-                        parsed.rescued[len(rows) - 1] = _rescued_text(misfits)
-                parsed.repairs += repaired
-            except NotARow as cause:
-                parsed.bad.append((lines.bad(index, str(cause)), lines.lines[index]))
-            except Misfit as misfit:
-                raise RowMisfit(lines, index, misfit) from None
-            parsed.odd.append((index, len(rows)))
+            self._add_line(parsed, lines, index)
         return parsed
+
+    def _add_line(self, parsed: Parsed, lines: Lines, index: int) -> None:
+        rows, keep_text = parsed.rows, self._spec.origin == "declared" or self._spec.overridden
+        try:
+            values, repaired = lines.parse(index, bool(keep_text))
+            for value in values:
+                misfits: list[Misfit] | None = [] if self._rescues else None
+                rows.append(self._root.conform(self._as_object(value), (), misfits))
+                if misfits:
+                    parsed.rescued[len(rows) - 1] = _rescued_text(misfits)
+            parsed.repairs += repaired
+        except NotARow as cause:
+            parsed.bad.append((lines.bad(index, str(cause)), lines.lines[index]))
+        except Misfit as misfit:
+            raise RowMisfit(lines, index, misfit) from None
+        parsed.odd.append((index, len(rows)))
 
     def _as_object(self, value: Any) -> dict[str, Any]:
         if type(value) is dict and not self._spec.wraps_rows:

@@ -2,7 +2,7 @@
 
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
 
 import numpy as np
@@ -15,6 +15,7 @@ from raysafe.io.store import File
 from raysafe.options import FormatOptions
 from raysafe.reader.findings import Findings, Segment
 from raysafe.reader.jobs import FILE_COST_BYTES
+from raysafe.reader.odd_lines import MOST_IN_A_TASK, ByFile, between
 
 # A unit is a scanned segment or an unscanned range: one row of these columns.
 FILE, IS_LINES, START, STOP, LINE, OBJECTS, OTHERS, TEXT_BYTES, ITEMS, IS_CLEAN = range(10)
@@ -59,6 +60,7 @@ class Plan:
     files: Sequence[File]
     units: np.ndarray
     rows_column: int | None
+    odd_lines: ByFile = field(default_factory=dict)
 
     @property
     def rows(self) -> np.ndarray | None:
@@ -94,7 +96,18 @@ class Plan:
     def part(self, start: int, stop: int) -> "Part":
         units = self.units[start:stop]
         files = {index: self.files[index] for index in units[:, FILE].tolist()}
-        return Part(files, units, self.rows_column)
+        return Part(files, units, self.rows_column, self._odd_lines_of(units))
+
+    def _odd_lines_of(self, units: np.ndarray) -> ByFile:
+        if not self.odd_lines:
+            return {}
+        bounds: dict[int, tuple[int, int | None]] = {}
+        for index, start, stop in units[:, [FILE, START, STOP]].tolist():
+            if index in self.odd_lines:  # A compressed file's offsets go on past its size.
+                first = bounds.get(index, (start,))[0]
+                bounds[index] = first, None if stop == self.files[index].size else stop
+        lists = {index: between(self.odd_lines[index], *span) for index, span in bounds.items()}
+        return lists if sum(map(len, lists.values())) <= MOST_IN_A_TASK else {}
 
 
 @dataclass(frozen=True, slots=True)
@@ -104,6 +117,7 @@ class Part:
     files: dict[int, File]
     units: np.ndarray
     rows_column: int | None
+    odd_lines: ByFile
 
     def pieces(self) -> list[Piece]:
         units = self.units.tolist()
@@ -130,6 +144,7 @@ class Part:
                 rows=sum(unit[rows_column] for unit in run),
                 is_lines=bool(first[IS_LINES]),
                 is_clean=all(is_clean(unit, rows_column) for unit in run),
+                odd_lines=self.odd_lines.get(first[FILE]),
             )
 
 

@@ -13,12 +13,13 @@ from raysafe.io.pieces import OpenPiece, Piece, can_split, open_pieces
 from raysafe.io.store import Store
 from raysafe.messages import place
 from raysafe.options import MAX_COLUMNS, FormatOptions
+from raysafe.reader import odd_lines
 from raysafe.reader.bad_lines import NOT_AN_OBJECT
 from raysafe.reader.checker import Checker, checker_for
 from raysafe.reader.exact import NotARow
 from raysafe.reader.findings import LISTED_BAD_LINES, Findings, Segment, list_bad_line
 from raysafe.reader.heap import keep_freed_memory
-from raysafe.reader.typed import Lines, discard
+from raysafe.reader.typed import Lines, discard, is_strict
 
 WINDOW_BYTES = 1 << 20
 _COMPILE_COST = 30  # Compiling one field takes about as long as observing this many bytes.
@@ -58,7 +59,7 @@ def too_many_columns(where: str) -> DataError:
 class _Scanner:
     def __init__(self, spec: ScanSpec, opened: OpenPiece) -> None:
         self._spec, self._opened = spec, opened
-        self._found = Findings()
+        self._found = Findings(odd_lines=[])
         self._checker = Checker()
         self._checks_objects = True
         self._observed_since_change: int | None = None
@@ -70,6 +71,7 @@ class _Scanner:
             if self.must_stop() or found.text_bytes >= self._spec.budget:
                 break
         found.is_lines = bool(self._opened.is_lines)
+        odd_lines.drop_if_useless(found)
         if found.segments and not (found.is_lines and can_split(piece.file, self._spec.format)):
             found.segments = [_joined(found.segments)._replace(start=0, stop=piece.file.size)]
         return found
@@ -90,9 +92,11 @@ class _Scanner:
             refused = lines.run(self._checker.decode, discard)
             accepted = (len(lines.lines) if refused is None else refused) - done
             self._count(lines, done, accepted, self._checks_objects)
+            if accepted and not self._checks_objects:
+                found.odd_lines = None
             done += accepted + 1
-            if refused is not None:
-                self._look_closely(lines, refused)
+            if refused is not None and self._look_closely(lines, refused):
+                odd_lines.extend(found, [window.offset + lines.starts[refused]])
         longest = max(map(len, lines.lines)) if window.size > found.longest_row else 0
         if longest > found.longest_row or window.size > len(window.data):
             index = list(map(len, lines.lines)).index(longest or len(window.data))
@@ -121,14 +125,15 @@ class _Scanner:
         room = min(rows, LISTED_BAD_LINES - len(found.other_lines))
         found.other_lines += [lines.bad(first + index, NOT_AN_OBJECT) for index in range(room)]
 
-    def _look_closely(self, lines: Lines, index: int) -> None:
+    def _look_closely(self, lines: Lines, index: int) -> bool:
+        """Returns whether the line is an odd one."""
         found = self._found
         try:
             values, repairs = lines.parse(index)
         except NotARow as cause:
             found.bad_count += 1
             list_bad_line(found.bad_lines, lines.bad(index, str(cause)))
-            return
+            return True
         found.repairs += repairs
         for value in values:
             self._count(lines, index, 1, type(value) is dict)
@@ -142,6 +147,8 @@ class _Scanner:
             self._observed_since_change += len(lines.lines[index])
             if self._observed_since_change >= _COMPILE_COST * self._checker.fields:
                 self._compile()
+        is_one_object = len(values) == 1 and type(values[0]) is dict
+        return repairs > 0 or not is_one_object or not is_strict(lines.lines[index])
 
     def _observe(self, value: Any, line: int) -> bool:
         found, columns, max_keys = self._found, self._spec.columns, self._spec.max_keys

@@ -13,7 +13,8 @@ class JoinedPieces:
     """Stands in for one open piece. Offsets are lost, so it suits only lines that cannot fail."""
 
     def __init__(self, pieces: Sequence[Piece], opened: Iterable[OpenPiece]) -> None:
-        self.piece = pieces[0]._replace(rows=sum(piece.rows or 0 for piece in pieces))
+        rows = sum(piece.rows or 0 for piece in pieces)
+        self.piece = pieces[0]._replace(rows=rows, odd_lines=None)
         self.name, self._opened = self.piece.file.name, opened
 
     def windows(self, size: int) -> Iterator[Window]:

@@ -10,6 +10,7 @@ from raysafe.io.pieces import Piece, ranges
 from raysafe.io.store import File
 from raysafe.messages import printable
 from raysafe.options import MAX_COLUMNS, BadLineOptions
+from raysafe.reader import odd_lines
 from raysafe.reader.bad_lines import refusal
 from raysafe.reader.cache import ScanCache
 from raysafe.reader.findings import Findings
@@ -67,6 +68,7 @@ class Survey:
             part, lines = next(parts), whole.lines
             self._add(part, index, lines, file)
             whole.segments += [s._replace(line=s.line + lines) for s in part.segments]
+            odd_lines.extend(whole, part.odd_lines)
             whole.absorb(part, (0, lines), self._spec.max_keys)
         return whole
 

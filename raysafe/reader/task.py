@@ -20,6 +20,7 @@ from raysafe.reader.bad_lines import BadLine, Keeper, is_fatal, refusal
 from raysafe.reader.heap import keep_freed_memory
 from raysafe.reader.lanes import in_lanes
 from raysafe.reader.leaves import to_json
+from raysafe.reader.odd_lines import in_window
 from raysafe.reader.parser import Parsed, RowMisfit, WindowParser
 from raysafe.reader.path_columns import with_path_columns
 from raysafe.reader.row_spec import RowSpec, unpack
@@ -128,8 +129,9 @@ class PieceReader:
         spec, piece = self._spec, opened.piece
 
         def parse(parser: WindowParser, job: tuple[Window, int | None]) -> Parsed:
+            odd = in_window(piece.odd_lines, job[0])
             try:
-                return parser.parse(job[0], piece.is_clean, opened.name, job[1])
+                return parser.parse(job[0], piece.is_clean, odd, opened.name, job[1])
             except RowMisfit as error:
                 raise self._misfit_error(piece, error) from None
 

@@ -86,6 +86,14 @@ def _decode_custom(kind: type, value: Any) -> Unsigned:
     raise ValueError
 
 
+def is_strict(line: bytes) -> bool:
+    try:
+        skim(line)
+    except _REFUSED:
+        return False
+    return True
+
+
 def is_utf8(data: bytes) -> bool:
     offsets = pa.py_buffer(np.array([0, len(data)], np.int64))
     try:
@@ -116,7 +124,7 @@ class Lines:
             self._set_aside([i for i, line in enumerate(lines) if len(line) > 4000])
         if max(map(len, lines)) > 2 * MAX_NESTING:
             opening = np.flatnonzero(np.frombuffer(data, np.uint8) | 0x20 == ord("{"))
-            counts = np.diff(np.searchsorted(opening, self._starts))
+            counts = np.diff(np.searchsorted(opening, self.starts))
             many = np.flatnonzero(counts > MAX_NESTING).tolist()
             self._set_aside([i for i in many if is_too_deep(lines[i])])
 
@@ -159,12 +167,13 @@ class Lines:
 
     def bad(self, index: int, cause: str) -> BadLine:
         origins = self._window.origins
-        offset = origins[index][0] if origins else self._window.offset + self._starts[index]
+        offset = origins[index][0] if origins else self._window.offset + self.starts[index]
         line = self.line_number(index)
         return bad_line(self._path, line, offset, self.size(index), cause, self.lines[index])
 
     @cached_property
-    def _starts(self) -> list[int]:
+    def starts(self) -> list[int]:
+        """Each line's offset in the window."""
         return list(accumulate(map(len, self.lines), initial=0))
 
     def _is_too_long(self, index: int) -> bool:

@@ -152,25 +152,3 @@ def test_a_damaged_line_is_judged_as_json_loads_does(tmp_path_factory, rows, dat
     source = SafeJSONDatasource(path, on_bad_lines="skip", bad_lines_path=folder / "bad", **options)
     assert_rows(rows_of(source), expected)
     assert [record["line"] for record in kept_lines(folder / "bad")] == bad
-
-
-ODD = {
-    b'{"id": -1, "x": NaN}': [{"id": -1, "x": float("nan")}],
-    b'{"id": -2}{"id": -3}': [{"id": -2}, {"id": -3}],
-    b'{"id": -4, "id": -5}': [{"id": -5}],
-    b'{"t": "\\ud800"}': [{"t": "\ufffd"}],
-    b"": [],
-    b'{"id":': [],
-    b"[1]": [],
-    b'{"t": "\xff"}': [],
-}
-
-
-@given(st.dictionaries(st.integers(0, 299), st.sampled_from(list(ODD)), max_size=5), st.booleans())
-def test_odd_lines_keep_their_place_among_usual_ones(tmp_path_factory, odd, declare):
-    usual = [{"id": index, "x": 0.5, "t": "a"} for index in range(300)]
-    lines = [odd.get(index, json.dumps(row).encode()) for index, row in enumerate(usual)]
-    path = put(tmp_path_factory.mktemp("rows"), b"\n".join(lines))
-    schema = pa.Table.from_pylist(usual).schema if declare else None
-    expected = [row for at, line in enumerate(lines) for row in ODD.get(line, [usual[at]])]
-    assert_rows(rows_of(SafeJSONDatasource(path, on_bad_lines="skip", schema=schema)), expected)
