@@ -1,27 +1,13 @@
 """What a scan found in a piece, in a file or in the whole input."""
 
-from typing import NamedTuple
-
 import msgspec
 
 from raysafe.reader.bad_lines import BadLine, is_fatal
+from raysafe.reader.segments import Segment
 from raysafe.schema.shape import Place, Shape
 
 LISTED_BAD_LINES = 1000
 _LISTED_KEYS = 100
-
-
-class Segment(NamedTuple):
-    """A run of whole lines: the smallest thing that a read task is given."""
-
-    start: int
-    stop: int
-    line: int
-    objects: int
-    others: int  # Rows that are not objects.
-    text_bytes: int
-    items: int  # At least the number of list items and keys, if the scan was asked to count.
-    is_clean: bool
 
 
 class Findings(msgspec.Struct, array_like=True):

@@ -13,9 +13,10 @@ from raysafe.blocks.split import spans
 from raysafe.io.pieces import MAX_RANGE_BYTES, Piece, can_split, range_bytes
 from raysafe.io.store import File
 from raysafe.options import FormatOptions
-from raysafe.reader.findings import Findings, Segment
+from raysafe.reader.findings import Findings
 from raysafe.reader.jobs import FILE_COST_BYTES
 from raysafe.reader.odd_lines import MOST_IN_A_TASK, ByFile, between
+from raysafe.reader.segments import Segment
 
 # A unit is a scanned segment or an unscanned range: one row of these columns.
 FILE, IS_LINES, START, STOP, LINE, OBJECTS, OTHERS, TEXT_BYTES, ITEMS, IS_CLEAN = range(10)
@@ -30,7 +31,7 @@ def scanned_units(findings: Iterable[tuple[int, Findings]]) -> np.ndarray:
     for index, found in findings:
         for segment in found.segments:
             flat.extend((index, found.is_lines, *segment))
-    return np.array(flat, np.int64).reshape(-1, _COLUMNS)
+    return np.frombuffer(flat, np.int64).reshape(-1, _COLUMNS)
 
 
 def unscanned_units(files: Sequence[File], options: FormatOptions, most: int | None) -> np.ndarray:

@@ -53,7 +53,10 @@ def keep_all_bad_lines(plan: Plan, spec: ReadSpec, mapper: Mapper) -> None:
     assert plan.rows_column is not None
     ranges: dict[tuple[int, int], Piece] = {}
     dirty = set()
-    for row in plan.units.tolist():
+    units = plan.units
+    may_be_dirty = (units[:, unit.IS_CLEAN] == 0) | (units[:, unit.OTHERS] > 0)
+    for values in units[np.isin(units[:, unit.FILE], units[may_be_dirty, unit.FILE])]:
+        row = values.tolist()
         file = plan.files[row[unit.FILE]]
         key = row[unit.FILE], row[unit.START] // range_bytes(file, spec.format)
         first = Piece(file, row[unit.START], 0, row[unit.LINE], is_lines=bool(row[unit.IS_LINES]))

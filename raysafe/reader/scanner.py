@@ -17,8 +17,9 @@ from raysafe.reader import odd_lines
 from raysafe.reader.bad_lines import NOT_AN_OBJECT
 from raysafe.reader.checker import Checker, checker_for
 from raysafe.reader.exact import NotARow
-from raysafe.reader.findings import LISTED_BAD_LINES, Findings, Segment, list_bad_line
+from raysafe.reader.findings import LISTED_BAD_LINES, Findings, list_bad_line
 from raysafe.reader.heap import keep_freed_memory
+from raysafe.reader.segments import Segment, coarsened, joined
 from raysafe.reader.typed import Lines, discard, is_strict
 
 WINDOW_BYTES = 1 << 20
@@ -73,7 +74,7 @@ class _Scanner:
         found.is_lines = bool(self._opened.is_lines)
         odd_lines.drop_if_useless(found)
         if found.segments and not (found.is_lines and can_split(piece.file, self._spec.format)):
-            found.segments = [_joined(found.segments)._replace(start=0, stop=piece.file.size)]
+            found.segments = [joined(found.segments)._replace(start=0, stop=piece.file.size)]
         return found
 
     def must_stop(self) -> bool:
@@ -103,18 +104,17 @@ class _Scanner:
             found.longest_row = max(found.longest_row, lines.size(index))
         found.lines += len(lines.lines)
         found.text_bytes += window.size
-        self._add_segment(
-            Segment(
-                start=window.offset,
-                stop=window.offset + window.size,
-                line=before[3] + 1,
-                objects=found.objects - before[0],
-                others=found.others - before[1],
-                text_bytes=window.size,
-                items=_count_items(window.data) if self._spec.counts_items else 0,
-                is_clean=found.bad_count + found.repairs == before[2],
-            )
+        segment = Segment(
+            start=window.offset,
+            stop=window.offset + window.size,
+            line=before[3] + 1,
+            objects=found.objects - before[0],
+            others=found.others - before[1],
+            text_bytes=window.size,
+            items=_count_items(window.data) if self._spec.counts_items else 0,
+            is_clean=found.bad_count + found.repairs == before[2],
         )
+        found.segments[-1:] = coarsened([*found.segments[-1:], segment], self._spec.segment_bytes)
 
     def _count(self, lines: Lines, first: int, rows: int, are_objects: bool) -> None:
         found = self._found
@@ -169,19 +169,6 @@ class _Scanner:
             self._checker = Checker()
         else:
             self._checker = checker_for(found.other_shape)
-
-    def _add_segment(self, segment: Segment) -> None:
-        segments = self._found.segments
-        if segments and segments[-1].text_bytes + segment.text_bytes <= self._spec.segment_bytes:
-            segment = _joined([segments.pop(), segment])
-        segments.append(segment)
-
-
-def _joined(segments: Sequence[Segment]) -> Segment:
-    first, last = segments[0], segments[-1]
-    _, _, _, objects, others, text_bytes, items, clean = map(sum, zip(*segments, strict=True))
-    is_clean = clean == len(segments)
-    return Segment(first.start, last.stop, first.line, objects, others, text_bytes, items, is_clean)
 
 
 def _count_items(data: bytes) -> int:

@@ -16,6 +16,7 @@ from raysafe.reader.cache import ScanCache
 from raysafe.reader.findings import Findings
 from raysafe.reader.jobs import Mapper, run_jobs
 from raysafe.reader.scanner import ScanSpec, scan_pieces, too_many_columns
+from raysafe.reader.segments import coarsened
 
 
 class Survey:
@@ -44,6 +45,9 @@ class Survey:
                     parts = self._scan([file], False) if known[index] else scanned
                     found = self._merge_file(parts, index, file)
                     cache.put(key, found)
+                # The scan's ranges name the files of kept lines, so their bounds must stay.
+                if not (self._bad_lines.keeps_lines and (found.bad_count or found.others)):
+                    found.segments = coarsened(found.segments, spec.segment_bytes)
                 yield found
             next(scanned, None)  # Lets the progress bar finish.
 
