@@ -1,8 +1,14 @@
-"""Plan a read of a million files and 100 TB, from a listing that is made up."""
+"""Plan a read of a million files and 100 TB, from a listing that is made up.
+
+python -m benchmarks.planning declared|scanned
+"""
 
 import pickle
+import sys
 import time
+from collections.abc import Iterable, Iterator
 from typing import Any
+from unittest import mock
 
 import pyarrow as pa
 import ray.data
@@ -13,6 +19,10 @@ from benchmarks.isolate import hand_back
 from benchmarks.memory import PeakMemory
 from benchmarks.readers import start_ray
 from raysafe import SafeJSONDatasource
+from raysafe.io.pieces import Piece
+from raysafe.options import MAX_STRUCT_KEYS
+from raysafe.reader.findings import Findings
+from raysafe.reader.segments import Segment
 
 FILES, FILE_BYTES = 1_000_000, 100_000_000
 
@@ -26,19 +36,42 @@ class Listing(fs.FSSpecHandler):
         return [fs.FileInfo(p, fs.FileType.File, size=FILE_BYTES, mtime_ns=1) for p in paths]
 
 
-def measure() -> dict[str, Any]:
-    start_ray()
-    schema, filesystem = pa.schema([("text", pa.string())]), Listing(AbstractFileSystem())
-    with PeakMemory() as peak:
+def _findings(piece: Piece) -> Findings:
+    size = piece.stop - piece.start
+    rows = size // 1000
+    segment = Segment(piece.start, piece.stop, 1, rows, 0, size, 0, True)
+    found = Findings(objects=rows, lines=rows, text_bytes=size, segments=[segment], odd_lines=[])
+    found.object_shape.observe({"text": "a"}, (0, 1), MAX_STRUCT_KEYS)
+    return found
+
+
+class MadeUpScan:
+    """Stands in for the workers, which leaves the driver's share of a scan."""
+
+    seconds = 0.0  # From the first job to the last.
+
+    def __call__(self, _: object, jobs: Iterable[list[Piece]], **__: bool) -> Iterator[Any]:
         start = time.perf_counter()
-        source = SafeJSONDatasource("corpus", schema=schema, filesystem=fs.PyFileSystem(filesystem))
+        for job in jobs:
+            yield list(map(_findings, job))
+        self.seconds = time.perf_counter() - start
+
+
+def measure(scanned: bool) -> dict[str, Any]:
+    start_ray()
+    schema = None if scanned else pa.schema([("text", pa.string())])
+    filesystem = fs.PyFileSystem(Listing(AbstractFileSystem()))
+    scan = MadeUpScan()
+    with PeakMemory() as peak, mock.patch("raysafe.ray_data.datasource.ray_map", scan):
+        start = time.perf_counter()
+        source = SafeJSONDatasource("corpus", schema=schema, filesystem=filesystem)
         ds = ray.data.read_datasource(source)
         blocks = source.estimate_inmemory_data_size() // (ds.context.target_max_block_size or 1)
         tasks = source.get_read_tasks(blocks)  # The number that Ray asks for when it executes.
-        seconds = time.perf_counter() - start
+        seconds = time.perf_counter() - start - scan.seconds
     largest = max(len(pickle.dumps(task)) for task in tasks[::100])
-    return {"seconds": seconds, "mebibytes": peak.mebibytes, "tasks": len(tasks), "bytes": largest}
+    return {"seconds": seconds, "mebibytes": peak.mebibytes, "scan": scan.seconds, "bytes": largest}
 
 
 if __name__ == "__main__":
-    hand_back(measure())
+    hand_back(measure(sys.argv[1] == "scanned"))

@@ -41,12 +41,12 @@ def _raysafe(folder: Path, cached: bool) -> Iterator[int]:
     return _blocks(raysafe.read_json(folder, scan_cache=cached, **skip))
 
 
-def _datasource(folder: Path) -> Iterator[int]:
+def _datasource(folder: Path, cached: bool) -> Iterator[int]:
     import ray.data
 
     from raysafe import SafeJSONDatasource
 
-    return _blocks(ray.data.read_datasource(SafeJSONDatasource(folder, scan_cache=False)))
+    return _blocks(ray.data.read_datasource(SafeJSONDatasource(folder, scan_cache=cached)))
 
 
 def _ray(folder: Path, lines: bool) -> Iterator[int]:
@@ -101,7 +101,8 @@ def _bare_pyarrow(folder: Path) -> Iterator[int]:
 ON_RAY: dict[str, Reader] = {
     "raysafe": partial(_raysafe, cached=False),
     "raysafe cached": partial(_raysafe, cached=True),
-    "datasource": _datasource,
+    "datasource": partial(_datasource, cached=False),
+    "datasource cached": partial(_datasource, cached=True),
     "ray": partial(_ray, lines=False),
     "ray lines": partial(_ray, lines=True),
 }

@@ -16,10 +16,12 @@ CLEAN = {
     "events-nan": "events",
     "events-bad": "events",
 }
+OURS = ("raysafe", "raysafe cached", "datasource", "datasource cached")
 LABELS = {
     "raysafe": "raysafe, first read",
     "raysafe cached": "raysafe, scan cached",
     "datasource": "raysafe by read_datasource, first read",
+    "datasource cached": "raysafe by read_datasource, scan cached",
     "ray": "Ray read_json",
     "ray lines": "Ray read_json, lines=True",
     "duckdb": "DuckDB, sampled",
@@ -63,7 +65,7 @@ def _speedups(results: Results) -> Iterable[list[str]]:
     for name in [*SHAPES, "small-files"]:
         found = results[name]
         rival = "ray lines" if "failed" in found["ray"] and "ray lines" in found else "ray"
-        ratios = (_ratio(found[rival], found[ours]) for ours in ("raysafe", "raysafe cached"))
+        ratios = (_ratio(found[rival], found[ours]) for ours in OURS)
         yield [name, *ratios, LABELS[rival]]
 
 
@@ -71,17 +73,23 @@ def _others(results: Results) -> Iterable[list[str]]:
     for name, clean in CLEAN.items():
         found = results[name]["raysafe"]
         yield [f"Time of {name} over that of {clean}", _ratio(found, found, "clean")]
-    large, small, take, plan = (
-        results[name]["raysafe"] for name in ("text-tenfold", "text-tenth", "take", "planning")
-    )
+    large, small, take = (results[n]["raysafe"] for n in ("text-tenfold", "text-tenth", "take"))
     yield ["Time of text-tenfold over that of text-tenth", _ratio(large, small)]
     peaks = (_cell(found, "mebibytes", ".0f") for found in (large, small))
     yield ["Their peak memory, MiB", " and ".join(peaks)]
     yield ["`take(5)` on text-huge, scan cached: seconds", _cell(take, "seconds", ".2f")]
     yield ["`take(5)`: MB read", _cell(take, "megabytes", ".0f")]
-    yield ["Planning 1,000,000 files and 100 TB: seconds", _cell(plan, "seconds", ".0f")]
-    yield ["Planning: the driver's peak memory, MiB", _cell(plan, "mebibytes", ",.0f")]
-    yield ["Planning: bytes of a pickled task", _cell(plan, "bytes", ",")]
+
+
+def _planning(results: Results) -> Iterable[list[str]]:
+    for key, label in (
+        ("seconds", "Seconds to list and plan"),
+        ("scan", "Seconds of the driver's work during the scan"),
+        ("mebibytes", "The driver's peak memory, MiB"),
+        ("bytes", "Bytes of a pickled task"),
+    ):
+        found = (results["planning"][mode] for mode in ("declared", "scanned"))
+        yield [label, *(_cell(result, key, ",.0f") for result in found)]
 
 
 def markdown(results: Results) -> str:
@@ -90,22 +98,31 @@ def markdown(results: Results) -> str:
         for size, r in results["blocks"].items()
     )
     helper_head = ["Bytes a row", "`split_block` time", "`copy_block` time", "Memory over output"]
-    head = ["Input", "First read", "Scan cached", "Against"]
+    head = [
+        "Input",
+        "First read",
+        "Scan cached",
+        "By `read_datasource`",
+        "The same, cached",
+        "Against",
+    ]
+    plan_head = ["", "With `schema=`", "With a scan"]
     tables = [
         _table("Ray's time divided by raysafe's", head, _speedups(results)),
         _by_reader(results, "Seconds to the last block", "seconds", ".1f"),
         _by_reader(results, "Peak private memory of one process, MiB", "mebibytes", ",.0f"),
         _by_reader(results, "Seconds to the first row", "first_row", ".1f"),
-        _table("Odd lines, size and planning", ["Measure", "Result"], _others(results)),
+        _table("Odd lines and size", ["Measure", "Result"], _others(results)),
+        _table("Planning 1,000,000 files and 100 TB", plan_head, _planning(results)),
         _table("Block helpers on 2 GiB, against a plain copy", helper_head, helpers),
     ]
     return "\n".join(tables)
 
 
 def draw(results: Results, path: Path) -> None:
-    readers = [reader for reader in LABELS if reader != "datasource"]
+    readers = list(LABELS)
     colors = [_COLORS.get(reader.split()[0], "#9b9a97") for reader in readers]
-    figure = Figure(figsize=(14, 3.4), layout="constrained")
+    figure = Figure(figsize=(14, 3.8), layout="constrained")
     for axes, name in zip(figure.subplots(1, len(SHAPES), sharey=True), SHAPES, strict=True):
         found = [results[name][reader] for reader in readers]
         seconds = [result.get("seconds", 0) for result in found]

@@ -8,13 +8,10 @@ from typing import Any
 from benchmarks.inputs import prepare
 from benchmarks.isolate import isolated
 from benchmarks.readers import READERS
-from benchmarks.report import CLEAN, SHAPES, draw, markdown
+from benchmarks.report import CLEAN, OURS, SHAPES, draw, markdown
 
-_COMPARED = [name for name in READERS if name != "datasource"]
-_MATRIX = dict.fromkeys(SHAPES, _COMPARED) | {
-    "text": list(READERS),
-    "events": list(READERS),
-    "small-files": ["raysafe", "raysafe cached", "ray"],
+_MATRIX = {shape: list(READERS) for shape in SHAPES} | {
+    "small-files": [*OURS, "ray"],
     "text-tenth": ["raysafe"],
     "text-tenfold": ["raysafe"],
 }
@@ -35,7 +32,8 @@ def run(data: Path, scale: float, repeats: int) -> dict[str, Any]:
         folders = prepare(name, data, scale), prepare(clean, data, scale)
         record(name, "raysafe", "spoiled", *folders, repeats)
     record("take", "raysafe", "take", prepare("text-huge", data, scale))
-    record("planning", "raysafe", "planning")
+    for mode in ("declared", "scanned"):
+        record("planning", mode, "planning", mode)
     for row_bytes in (64, 4096):
         record("blocks", str(row_bytes), "blocks", row_bytes)
     return results
