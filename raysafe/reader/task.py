@@ -163,8 +163,9 @@ class PieceReader:
     ) -> Iterator[tuple[Window, int | None]]:
         """Lines are counted only for a keeper. An error counts its own line when it happens."""
         line = opened.piece.line if self._spec.keeper else None
+        widths = self._parsers[0].widths
         for whole in opened.windows(WINDOW_BYTES):
-            for window in parseable(whole, self._parsers[0].widths, _PARSE_BUDGET):
+            for window in parseable(whole, widths, _PARSE_BUDGET, opened.piece.rows):
                 yield window, line
                 line = line and line + max(count_byte(window.data, b"\n"), 1)
 

@@ -40,15 +40,20 @@ def _width(kind: pa.DataType) -> float:
     return kind.byte_width + 0.125 if types.is_decimal(kind) else _SLOT_BYTES
 
 
-def parseable(window: Window, widths: Widths, budget: int) -> Iterator[Window]:
-    """Halve a window until the nulls in each part fit `budget`, or the part is one line."""
+def parseable(window: Window, widths: Widths, budget: int, rows: int | None) -> Iterator[Window]:
+    """Halve a window until the nulls in each part fit `budget`, or the part is one line.
+
+    The window has at most `rows` rows, if that is known. Few of them spare counting its lines.
+    """
     data = window.data
     if len(data) * max(widths.row, widths.item) / _FEWEST_BYTES_PER_OBJECT > budget:
-        slots = count_byte(data, b"\n") * widths.row
+        slots = 0.0
         if widths.item > _SLOT_BYTES:
-            slots += (count_byte(data, b"{") + data.count(b"null")) * widths.item
+            slots = (count_byte(data, b"{") + data.count(b"null")) * widths.item
+        if rows is None or slots + rows * widths.row > budget:
+            slots += count_byte(data, b"\n") * widths.row
         if slots > budget and (parts := halves(window)):
             for part in parts:
-                yield from parseable(part, widths, budget)
+                yield from parseable(part, widths, budget, rows)
             return
     yield window

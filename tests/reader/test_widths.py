@@ -1,0 +1,26 @@
+import pyarrow as pa
+import pytest
+
+from raysafe.io.lines import Window
+from raysafe.reader.widths import parseable, widths_of
+
+WIDE = pa.struct([(f"k{i}", pa.int64()) for i in range(100)])
+BUDGET = 10_000
+# A schema, a line, and the most such lines whose nulls fit the budget.
+CASES = {
+    "wide rows": (pa.schema(WIDE), b'{"k1": 1}\n', 12),
+    "wide items": (pa.schema([("l", pa.large_list(WIDE))]), b'{"l": [{}, null, {}]}\n', 3),
+}
+
+
+@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("count", [1, 3, 4, 12, 13, 100])
+@pytest.mark.parametrize("other_rows", [None, 0, 10**6])
+def test_a_window_is_cut_only_as_its_nulls_need_whatever_the_scan_knows(case, count, other_rows):
+    schema, line, most = CASES[case]
+    data = line * count
+    rows = None if other_rows is None else count + other_rows
+    parts = list(parseable(Window(data, 0, len(data)), widths_of(schema), BUDGET, rows))
+    assert b"".join(part.data for part in parts) == data
+    assert max(part.data.count(b"\n") for part in parts) <= most
+    assert (len(parts) == 1) == (count <= most)
