@@ -164,8 +164,10 @@ class PieceReader:
         """Lines are counted only for a keeper. An error counts its own line when it happens."""
         line = opened.piece.line if self._spec.keeper else None
         widths = self._parsers[0].widths
+        # pyarrow 23 builds rows from some bad lines, which the scan's count leaves out.
+        rows = opened.piece.rows if opened.piece.is_clean else None
         for whole in opened.windows(WINDOW_BYTES):
-            for window in parseable(whole, widths, _PARSE_BUDGET, opened.piece.rows):
+            for window in parseable(whole, widths, _PARSE_BUDGET, rows):
                 yield window, line
                 line = line and line + max(count_byte(window.data, b"\n"), 1)
 

@@ -1,8 +1,13 @@
+from unittest import mock
+
 import pyarrow as pa
 import pytest
 
 from raysafe.io.lines import Window
+from raysafe.reader import task
+from raysafe.reader.parser import WindowParser
 from raysafe.reader.widths import parseable, widths_of
+from tests.support.reading import assert_rows, jsonl, put, read
 
 WIDE = pa.struct([(f"k{i}", pa.int64()) for i in range(100)])
 BUDGET = 10_000
@@ -24,3 +29,18 @@ def test_a_window_is_cut_only_as_its_nulls_need_whatever_the_scan_knows(case, co
     assert b"".join(part.data for part in parts) == data
     assert max(part.data.count(b"\n") for part in parts) <= most
     assert (len(parts) == 1) == (count <= most)
+
+
+@pytest.mark.parametrize("bad", [b'{"k1": "\xe9"}\n', b'{"k1": Inf}\n', b"{} null {}\n"])
+def test_skipped_lines_count_towards_a_windows_nulls(tmp_path, bad):
+    rows = [dict.fromkeys(WIDE.names, 1)] * 3
+    path = put(tmp_path, (jsonl(rows[:1]) + bad * 40) * 3)
+    spy = mock.patch.object(WindowParser, "parse", autospec=True, side_effect=WindowParser.parse)
+    with (
+        mock.patch.object(task, "_PARSE_BUDGET", BUDGET),
+        mock.patch("raysafe.reader.corpus._FEWEST_SEGMENTS", 1),
+        spy as parse,
+    ):
+        assert_rows(read(path, on_bad_lines="skip"), rows)
+    most = CASES["wide rows"][2]
+    assert max(call.args[1].data.count(b"\n") for call in parse.call_args_list) <= most
