@@ -130,6 +130,7 @@ class Part:
         return list(self._joined_segments(units, self.rows_column))
 
     def _joined_segments(self, units: list[list[int]], rows_column: int) -> Iterator[Piece]:
+        clean = are_clean(self.units, rows_column).tolist()
         breaks = [
             at + 1
             for at, (a, b) in enumerate(pairwise(units))
@@ -144,11 +145,11 @@ class Part:
                 first[LINE],
                 rows=sum(unit[rows_column] for unit in run),
                 is_lines=bool(first[IS_LINES]),
-                is_clean=all(is_clean(unit, rows_column) for unit in run),
+                is_clean=all(clean[start:stop]),
                 odd_lines=self.odd_lines.get(first[FILE]),
             )
 
 
-def is_clean(unit: Sequence[int], rows_column: int) -> bool:
+def are_clean(units: np.ndarray, rows_column: int) -> np.ndarray:
     """Among objects, other rows are bad lines."""
-    return bool(unit[IS_CLEAN]) and (rows_column == OTHERS or not unit[OTHERS])
+    return np.logical_and(units[:, IS_CLEAN], (rows_column == OTHERS) | (units[:, OTHERS] == 0))

@@ -54,14 +54,14 @@ def keep_all_bad_lines(plan: Plan, spec: ReadSpec, mapper: Mapper) -> None:
     ranges: dict[tuple[int, int], Piece] = {}
     dirty = set()
     units = plan.units
-    may_be_dirty = (units[:, unit.IS_CLEAN] == 0) | (units[:, unit.OTHERS] > 0)
-    for values in units[np.isin(units[:, unit.FILE], units[may_be_dirty, unit.FILE])]:
-        row = values.tolist()
+    clean = unit.are_clean(units, plan.rows_column)
+    for at in np.flatnonzero(np.isin(units[:, unit.FILE], units[~clean, unit.FILE])):
+        row = units[at].tolist()
         file = plan.files[row[unit.FILE]]
         key = row[unit.FILE], row[unit.START] // range_bytes(file, spec.format)
         first = Piece(file, row[unit.START], 0, row[unit.LINE], is_lines=bool(row[unit.IS_LINES]))
         ranges[key] = ranges.get(key, first)._replace(stop=row[unit.STOP])
-        if not unit.is_clean(row, plan.rows_column):
+        if not clean[at]:
             dirty.add(key)
     pieces = [ranges[key] for key in sorted(dirty)]
     total = sum(piece.stop - piece.start for piece in pieces)
