@@ -38,11 +38,13 @@ def copy_block(table: pa.Table) -> pa.Table:
 def combine_chunks(table: pa.Table, max_chunk_bytes: int = MAX_ARRAY_BYTES) -> pa.Table:
     """Copy each column into as few chunks as fit in `max_chunk_bytes` and in 2 GiB."""
     limit = min(positive_int("max_chunk_bytes", max_chunk_bytes), MAX_ARRAY_BYTES)
-    columns = [
-        [array for run in bounded_runs(column.chunks, limit) for array in _join_or_halve(run)]
-        for column in table.columns
-    ]
+    columns = [combined(column, limit) for column in table.columns]
     return layout.make_table(table.schema, columns, table.num_rows)
+
+
+def combined(column: pa.ChunkedArray, limit: int = MAX_ARRAY_BYTES) -> list[pa.Array]:
+    """One column's chunks after `combine_chunks`."""
+    return [array for run in bounded_runs(column.chunks, limit) for array in _join_or_halve(run)]
 
 
 def join(arrays: Sequence[pa.Array]) -> pa.Array:

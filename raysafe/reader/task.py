@@ -2,14 +2,13 @@
 
 import contextlib
 import logging
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
 
-from raysafe.blocks.copy import combine_chunks, copy_block
-from raysafe.blocks.split import split_block
+from raysafe.blocks.copy import copy_block
 from raysafe.errors import SchemaError
 from raysafe.io.lines import Window, count_byte
 from raysafe.io.pieces import OpenPiece, Piece, find_line, open_pieces
@@ -21,6 +20,7 @@ from raysafe.reader.heap import keep_freed_memory
 from raysafe.reader.lanes import in_lanes
 from raysafe.reader.leaves import to_json
 from raysafe.reader.odd_lines import in_window
+from raysafe.reader.packing import as_blocks
 from raysafe.reader.parser import Parsed, RowMisfit, WindowParser
 from raysafe.reader.path_columns import with_path_columns
 from raysafe.reader.row_spec import RowSpec, unpack
@@ -32,8 +32,6 @@ logger = logging.getLogger("raysafe")
 WINDOW_BYTES = 2 << 20
 _LANES = 2
 _PARSE_BUDGET = 32 << 20
-_BLOCK_BYTES = 16 << 20  # Ray joins a task's blocks, so larger ones would only delay rows.
-_SMALL_CHUNK_BYTES = 256 << 10
 
 
 @dataclass(frozen=True)
@@ -68,7 +66,7 @@ def read_blocks(
                 yield from with_path_columns(table, schema, values, opened.name, spec.include_paths)
 
     is_empty = True
-    for block in _blocks(_first_rows(tables(), row_limit), spec.max_block_bytes):
+    for block in as_blocks(_first_rows(tables(), row_limit), spec.max_block_bytes):
         is_empty = False
         yield block
     if is_empty:
@@ -89,30 +87,6 @@ def _first_rows(tables: Iterator[pa.Table], limit: int | None) -> Iterator[pa.Ta
             yield copy_block(table.slice(0, table.num_rows + limit))
             return
         yield table
-
-
-def _blocks(tables: Iterable[pa.Table], max_bytes: int) -> Iterator[pa.Table]:
-    """Cut what is too large and join what is small."""
-    held: list[pa.Table] = []
-    held_bytes = 0
-    for table in tables:
-        size = table.get_total_buffer_size()
-        if held and held_bytes + size > min(max_bytes, _BLOCK_BYTES):
-            yield _joined(held, held_bytes)
-            held, held_bytes = [], 0
-        if size > max_bytes and table.num_rows > 1:
-            yield from map(copy_block, split_block(table, max_bytes))
-        elif table.num_rows:
-            held.append(table)
-            held_bytes += size
-    if held:
-        yield _joined(held, held_bytes)
-
-
-def _joined(tables: list[pa.Table], size: int) -> pa.Table:
-    block = pa.concat_tables(tables)
-    is_fragmented = len(tables) > 1 and size < len(tables) * _SMALL_CHUNK_BYTES
-    return combine_chunks(block) if is_fragmented else block
 
 
 class PieceReader:
