@@ -1,6 +1,7 @@
 """The benchmarks' inputs. Each is written once and then reused."""
 
 import gzip
+import os
 import shutil
 from collections.abc import Callable
 from functools import partial
@@ -73,5 +74,6 @@ def prepare(name: str, root: Path, scale: float) -> Path:
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir(parents=True)
         INPUTS[name](folder, scale)
+        os.sync()  # Or the first reader would share the machine with the write-back.
         (folder / "_DONE").touch()
     return folder

@@ -16,6 +16,7 @@ CLEAN = {
     "events-nan": "events",
     "events-bad": "events",
 }
+_TENTHS = {"text-tenfold": "text-tenth", "text-huge": "text"}
 OURS = ("raysafe", "raysafe cached", "datasource", "datasource cached")
 LABELS = {
     "raysafe": "raysafe, first read",
@@ -73,10 +74,12 @@ def _others(results: Results) -> Iterable[list[str]]:
     for name, clean in CLEAN.items():
         found = results[name]["raysafe"]
         yield [f"Time of {name} over that of {clean}", _ratio(found, found, "clean")]
-    large, small, take = (results[n]["raysafe"] for n in ("text-tenfold", "text-tenth", "take"))
-    yield ["Time of text-tenfold over that of text-tenth", _ratio(large, small)]
-    peaks = (_cell(found, "mebibytes", ".0f") for found in (large, small))
-    yield ["Their peak memory, MiB", " and ".join(peaks)]
+    for name, tenth in _TENTHS.items():
+        large, small = results[name]["raysafe"], results[tenth]["raysafe"]
+        yield [f"Time of {name} over that of {tenth}", _ratio(large, small)]
+        peaks = (_cell(found, "mebibytes", ".0f") for found in (large, small))
+        yield ["Their peak memory, MiB", " and ".join(peaks)]
+    take = results["take"]["raysafe"]
     yield ["`take(5)` on text-huge, scan cached: seconds", _cell(take, "seconds", ".2f")]
     yield ["`take(5)`: MB read", _cell(take, "megabytes", ".0f")]
 

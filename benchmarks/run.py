@@ -14,6 +14,7 @@ _MATRIX = {shape: list(READERS) for shape in SHAPES} | {
     "small-files": [*OURS, "ray"],
     "text-tenth": ["raysafe"],
     "text-tenfold": ["raysafe"],
+    "text-huge": ["raysafe"],
 }
 
 
