@@ -7,6 +7,7 @@ import pickle
 import sys
 import time
 from collections.abc import Iterable, Iterator
+from functools import cache
 from typing import Any
 from unittest import mock
 
@@ -19,10 +20,12 @@ from benchmarks.isolate import hand_back
 from benchmarks.memory import PeakMemory
 from benchmarks.readers import start_ray
 from raysafe import SafeJSONDatasource
-from raysafe.io.pieces import Piece
-from raysafe.options import MAX_STRUCT_KEYS
+from raysafe.io.pieces import Piece, cut, range_bytes
+from raysafe.io.store import File
+from raysafe.options import MAX_STRUCT_KEYS, FormatOptions
 from raysafe.reader.findings import Findings
 from raysafe.reader.segments import Segment
+from raysafe.reader.stretches import append
 
 FILES, FILE_BYTES = 1_000_000, 100_000_000
 
@@ -45,6 +48,16 @@ def _findings(piece: Piece) -> Findings:
     return found
 
 
+@cache
+def _answer(start: int, stop: int) -> bytes:
+    """What a worker sends back for this stretch of any file."""
+    file = File("part.jsonl", FILE_BYTES, 1)
+    whole, *rest = map(_findings, cut(file, start, stop, range_bytes(file, FormatOptions())))
+    for part in rest:
+        append(whole, part, MAX_STRUCT_KEYS)
+    return pickle.dumps(whole)
+
+
 class MadeUpScan:
     """Stands in for the workers, which leaves the driver's share of a scan."""
 
@@ -53,7 +66,7 @@ class MadeUpScan:
     def __call__(self, _: object, jobs: Iterable[list[Piece]], **__: bool) -> Iterator[Any]:
         start = time.perf_counter()
         for job in jobs:
-            yield list(map(_findings, job))
+            yield [pickle.loads(_answer(piece.start, piece.stop)) for piece in job]
         self.seconds = time.perf_counter() - start
 
 

@@ -55,11 +55,11 @@ def range_bytes(file: File, options: FormatOptions) -> int:
     return max(-(-file.size // count), 1)
 
 
-def ranges(file: File, options: FormatOptions) -> list[Piece]:
-    step = range_bytes(file, options)
+def cut(file: File, start: int, stop: int, step: int) -> list[Piece]:
+    """Pieces of `step` bytes. An empty file has one too."""
     return [
-        Piece(file, start, min(start + step, file.size), 1 if start == 0 else None)
-        for start in range(0, max(file.size, 1), step)
+        Piece(file, at, min(at + step, stop), 1 if at == 0 else None)
+        for at in range(start, max(stop, 1), step)
     ]
 
 

@@ -12,8 +12,15 @@ Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
 
 IN_PROCESS_BYTES = 64 << 20
 _MIN_JOB_BYTES = 8 << 20
+_MAX_JOB_BYTES = 1 << 30
 _FEWEST_JOBS = 16
+_PLENTY_JOBS = 1 << 14  # From here on, jobs grow: each one costs the driver a Ray task.
 FILE_COST_BYTES = 64 << 10  # Opening a file costs about as much as parsing this many bytes.
+
+
+def job_bytes(total_bytes: int) -> int:
+    usual = min(max(total_bytes // _FEWEST_JOBS, _MIN_JOB_BYTES), MAX_RANGE_BYTES)
+    return min(max(total_bytes // _PLENTY_JOBS, usual), _MAX_JOB_BYTES)
 
 
 def run_jobs(
@@ -24,17 +31,16 @@ def run_jobs(
 ) -> Iterator[T]:
     """`work`'s result for each piece, in order. A small input stays in this process."""
     run = map if total_bytes <= IN_PROCESS_BYTES else mapper
-    job_bytes = min(max(total_bytes // _FEWEST_JOBS, _MIN_JOB_BYTES), MAX_RANGE_BYTES)
-    for results in run(work, _jobs(pieces, job_bytes)):
+    for results in run(work, _jobs(pieces, job_bytes(total_bytes))):
         yield from results
 
 
-def _jobs(pieces: Iterable[Piece], job_bytes: int) -> Iterator[list[Piece]]:
+def _jobs(pieces: Iterable[Piece], most_bytes: int) -> Iterator[list[Piece]]:
     job: list[Piece] = []
     size = 0
     for piece in pieces:
         cost = max(piece.stop - piece.start, FILE_COST_BYTES)
-        if job and size + cost > job_bytes:
+        if job and size + cost > most_bytes:
             yield job
             job, size = [], 0
         job.append(piece)

@@ -3,20 +3,23 @@
 import contextlib
 from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import tee
 
 from tqdm.auto import tqdm
 
-from raysafe.io.pieces import Piece, ranges
+from raysafe.io.pieces import Piece
 from raysafe.io.store import File
 from raysafe.messages import printable
 from raysafe.options import MAX_COLUMNS, BadLineOptions
-from raysafe.reader import odd_lines
 from raysafe.reader.bad_lines import refusal
 from raysafe.reader.cache import ScanCache
 from raysafe.reader.findings import Findings
-from raysafe.reader.jobs import Mapper, run_jobs
-from raysafe.reader.scanner import ScanSpec, scan_pieces, too_many_columns
+from raysafe.reader.jobs import Mapper, job_bytes, run_jobs
+from raysafe.reader.scanner import ScanSpec, too_many_columns
 from raysafe.reader.segments import coarsened
+from raysafe.reader.stretches import append, scan_stretches, stretches
+
+_Scanned = Iterator[tuple[Piece, Findings]]
 
 
 class Survey:
@@ -51,29 +54,26 @@ class Survey:
                 yield found
             next(scanned, None)  # Lets the progress bar finish.
 
-    def _scan(self, files: Sequence[File], progress: bool) -> Iterator[Findings]:
-        def pieces() -> Iterator[Piece]:
-            return (piece for file in files for piece in ranges(file, self._spec.format))
-
+    def _scan(self, files: Sequence[File], progress: bool) -> _Scanned:
         size = sum(file.size for file in files)
-        results = run_jobs(partial(scan_pieces, self._spec), pieces(), size, self._mapper)
+        most = job_bytes(size)
+        sent, pieces = tee(p for file in files for p in stretches(file, self._spec.format, most))
+        results = run_jobs(partial(scan_stretches, self._spec), sent, size, self._mapper)
         hidden = None if progress else True  # None: shown on a terminal only.
         with tqdm(
             desc="Scanning JSON", total=size, unit="B", unit_scale=True, delay=1, disable=hidden
         ) as bar:
-            for piece, found in zip(pieces(), results, strict=True):
+            for piece, found in zip(pieces, results, strict=True):
                 bar.update(piece.stop - piece.start)
-                yield found
+                yield piece, found
 
-    def _merge_file(self, parts: Iterator[Findings], index: int, file: File) -> Findings:
-        whole = next(parts)
+    def _merge_file(self, parts: _Scanned, index: int, file: File) -> Findings:
+        piece, whole = next(parts)
         self._add(whole, index, 0, file)
-        for _ in ranges(file, self._spec.format)[1:]:
-            part, lines = next(parts), whole.lines
-            self._add(part, index, lines, file)
-            whole.segments += [s._replace(line=s.line + lines) for s in part.segments]
-            odd_lines.extend(whole, part.odd_lines)
-            whole.absorb(part, (0, lines), self._spec.max_keys)
+        while piece.stop < file.size:
+            piece, part = next(parts)
+            self._add(part, index, whole.lines, file)
+            append(whole, part, self._spec.max_keys)
         return whole
 
     def _add(self, found: Findings, index: int, lines: int, file: File) -> None:

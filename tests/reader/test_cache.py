@@ -13,13 +13,13 @@ ROWS = [{"id": 1, "v": "a"}, {"id": 2, "v": [1]}]
 @pytest.fixture
 def scanned(monkeypatch):
     """The names of the files that were really scanned."""
-    names, real = [], survey.scan_pieces
+    names, real = [], survey.scan_stretches
 
     def spy(spec, pieces):
         names.extend(os.path.basename(piece.file.path) for piece in pieces)
         return real(spec, pieces)
 
-    monkeypatch.setattr(survey, "scan_pieces", spy)
+    monkeypatch.setattr(survey, "scan_stretches", spy)
     return names
 
 
