@@ -59,16 +59,16 @@ class ScanCache:
             time.sleep(wait_ns / 1e9)
         return hashlib.sha256(self._scope + ascii((*file, changed_ns, inode)).encode()).digest()
 
-    def has(self, key: bytes | None) -> bool:
-        return self._select("1", key) is not None
-
-    def get(self, key: bytes | None) -> Findings | None:
-        value = self._select("value", key)
-        if key is None or not isinstance(value, bytes) or value[:4] != _checksum(key, value[4:]):
+    def load(self, key: bytes | None) -> bytes | None:
+        """An intact entry, for `unpack`. Packed, all entries together fit in `MAX_BYTES`."""
+        if key is None or self._database is None:
             return None
-        self._used.append((time.time(), key))
-        with contextlib.suppress(msgspec.DecodeError):
-            return _decode(value[4:])
+        with self._tolerating_faults():
+            query = "SELECT value FROM scans WHERE key = ?"
+            (value,) = self._database.execute(query, (key,)).fetchone() or (None,)
+            if isinstance(value, bytes) and value[:4] == _checksum(key, value[4:]):
+                self._used.append((time.time(), key))
+                return value[4:]
         return None
 
     def put(self, key: bytes | None, findings: Findings) -> None:
@@ -92,13 +92,6 @@ class ScanCache:
             "PRAGMA auto_vacuum = FULL;"
             "CREATE TABLE IF NOT EXISTS scans (key BLOB PRIMARY KEY, used REAL, value BLOB);"
         )
-
-    def _select(self, column: str, key: bytes | None) -> object:
-        if key is not None and self._database is not None:
-            with self._tolerating_faults():
-                query = f"SELECT {column} FROM scans WHERE key = ?"
-                return (self._database.execute(query, (key,)).fetchone() or (None,))[0]
-        return None
 
     def _write(self) -> None:
         unwritten, used, self._unwritten, self._used = self._unwritten, self._used, [], []
@@ -129,6 +122,13 @@ class ScanCache:
             if type(error) is sqlite3.DatabaseError:  # Damaged: the next read starts a new one.
                 with contextlib.suppress(OSError):
                     self._path.unlink()
+
+
+def unpack(entry: bytes) -> Findings | None:
+    """None for an entry in another layout."""
+    with contextlib.suppress(msgspec.DecodeError):
+        return _decode(entry)
+    return None
 
 
 def _identity(store: Store) -> bytes:

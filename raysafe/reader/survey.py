@@ -1,6 +1,7 @@
 """The full scan, as the driver sees it: findings are merged in input order as they arrive."""
 
 import contextlib
+from collections import deque
 from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import tee
@@ -12,7 +13,7 @@ from raysafe.io.store import File
 from raysafe.messages import printable
 from raysafe.options import MAX_COLUMNS, BadLineOptions
 from raysafe.reader.bad_lines import refusal
-from raysafe.reader.cache import ScanCache
+from raysafe.reader.cache import ScanCache, unpack
 from raysafe.reader.findings import Findings
 from raysafe.reader.jobs import Mapper, job_bytes, run_jobs
 from raysafe.reader.scanner import ScanSpec, too_many_columns
@@ -36,16 +37,18 @@ class Survey:
         scope = (spec.format, spec.columns, spec.max_keys, spec.counts_items)
         with contextlib.closing(ScanCache(spec.store, scope if use_cache else None)) as cache:
             keys = [cache.key(file) for file in files]
-            known = [cache.has(key) for key in keys]
-            new = [file for file, is_known in zip(files, known, strict=True) if not is_known]
+            # Loaded first: an entry evicted before its turn would cost a scan with none beside it.
+            entries = deque(cache.load(key) for key in keys)
+            new = [file for file, entry in zip(files, entries, strict=True) if entry is None]
             scanned = self._scan(new, progress)
             for index, (file, key) in enumerate(zip(files, keys, strict=True)):
-                found = cache.get(key) if known[index] else None
+                entry = entries.popleft()
+                found = None if entry is None else unpack(entry)
                 if found is not None:
                     self.cached_files += 1
                     self._add(found, index, 0, file)
                 else:
-                    parts = self._scan([file], False) if known[index] else scanned
+                    parts = scanned if entry is None else self._scan([file], False)
                     found = self._merge_file(parts, index, file)
                     cache.put(key, found)
                 # The scan's ranges name the files of kept lines, so their bounds must stay.

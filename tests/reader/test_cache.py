@@ -1,5 +1,6 @@
 import os
 import sqlite3
+from contextlib import closing
 
 import pytest
 
@@ -11,25 +12,29 @@ ROWS = [{"id": 1, "v": "a"}, {"id": 2, "v": [1]}]
 
 
 @pytest.fixture
-def scanned(monkeypatch):
-    """The names of the files that were really scanned."""
-    names, real = [], survey.scan_stretches
+def jobs(monkeypatch):
+    """For each scan job, the names of its files."""
+    seen, real = [], survey.scan_stretches
 
     def spy(spec, pieces):
-        names.extend(os.path.basename(piece.file.path) for piece in pieces)
+        seen.append([os.path.basename(piece.file.path) for piece in pieces])
         return real(spec, pieces)
 
     monkeypatch.setattr(survey, "scan_stretches", spy)
-    return names
+    return seen
 
 
-def test_only_new_files_are_scanned(tmp_path, scanned):
+def opened(cache_dir):
+    return closing(sqlite3.connect(next(cache_dir.iterdir()), isolation_level=None))
+
+
+def test_only_new_files_are_scanned(tmp_path, jobs):
     put(tmp_path, ROWS, "b.jsonl")
     first, second = SafeJSONDatasource(tmp_path), SafeJSONDatasource(tmp_path)
     assert second.report.to_dict() == first.report.to_dict() | {"cached_files": 1}
     put(tmp_path, [{"id": 0.5, "v": None}], "a.jsonl")
     third = SafeJSONDatasource(tmp_path)
-    assert scanned == ["b.jsonl", "a.jsonl"]
+    assert jobs == [["b.jsonl"], ["a.jsonl"]]
     assert rows_of(third) == [{"id": 0.5, "v": None}, *ROWS]
     assert "b.jsonl, line 2" in third.report.json_text_fields["v"]
 
@@ -47,10 +52,10 @@ def test_a_rewrite_with_the_same_size_and_time_is_noticed(tmp_path):
     "options",
     [{"columns": ["id"]}, {"encoding": "latin-1"}, {"max_struct_keys": 1}, {"max_row_bytes": 99}],
 )
-def test_options_that_matter_are_part_of_the_key(tmp_path, scanned, options):
+def test_options_that_matter_are_part_of_the_key(tmp_path, jobs, options):
     SafeJSONDatasource(put(tmp_path, ROWS), **options)
     assert rows_of(SafeJSONDatasource(tmp_path)) == ROWS
-    assert len(scanned) == 2
+    assert len(jobs) == 2
 
 
 def test_a_cached_bad_line_still_stops_a_strict_read(tmp_path):
@@ -101,3 +106,54 @@ def test_its_size_is_bounded(tmp_path, cache_dir, monkeypatch):
     SafeJSONDatasource(tmp_path)
     assert sum(file.stat().st_size for file in cache_dir.iterdir()) <= 100_000
     assert 0 < SafeJSONDatasource(tmp_path).report.cached_files < 400
+
+
+def test_a_read_that_overflows_the_cache_uses_what_it_held(tmp_path, cache_dir, jobs, monkeypatch):
+    monkeypatch.setattr(cache, "MAX_BYTES", 50_000)
+    monkeypatch.setattr(cache, "_WRITE_BATCH", 10)
+    rows = [{"k" * 500: index} for index in range(120)]
+    for index, row in enumerate(rows):
+        put(tmp_path, [row], f"{index:03}.jsonl")
+    SafeJSONDatasource(tmp_path)
+    with opened(cache_dir) as database:
+        (held,) = database.execute("SELECT COUNT(*) FROM scans").fetchone()
+    source = SafeJSONDatasource(tmp_path)
+    assert 0 < source.report.cached_files == held < 120
+    assert list(map(len, jobs)) == [120, 120 - held]
+    assert rows_of(source) == rows
+
+
+def test_damaged_entries_are_scanned_together(tmp_path, cache_dir, jobs):
+    for index in range(10):
+        put(tmp_path, ROWS, f"{index}.jsonl")
+    SafeJSONDatasource(tmp_path)
+    with opened(cache_dir) as database:
+        database.execute("UPDATE scans SET value = x'0102030405' WHERE rowid % 2")
+    assert rows_of(SafeJSONDatasource(tmp_path)) == ROWS * 10
+    assert list(map(len, jobs)) == [10, 5]
+
+
+def test_a_cache_that_is_emptied_during_a_read_still_counts(tmp_path, cache_dir, monkeypatch):
+    for name in "bcd":
+        put(tmp_path, ROWS, f"{name}.jsonl")
+    SafeJSONDatasource(tmp_path)
+    put(tmp_path, ROWS, "a.jsonl")
+    real = survey.scan_stretches
+
+    def evicting(spec, pieces):
+        with opened(cache_dir) as database:
+            database.execute("DELETE FROM scans")
+        return real(spec, pieces)
+
+    monkeypatch.setattr(survey, "scan_stretches", evicting)
+    source = SafeJSONDatasource(tmp_path)
+    assert (source.report.cached_files, rows_of(source)) == (3, ROWS * 4)
+
+
+def test_an_entry_in_another_layout_is_a_miss(tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(cache.msgspec.msgpack, "encode", lambda _: b"\xa3old")
+        SafeJSONDatasource(put(tmp_path, ROWS))
+    source = SafeJSONDatasource(tmp_path)
+    assert (source.report.cached_files, rows_of(source)) == (0, ROWS)
+    assert SafeJSONDatasource(tmp_path).report.cached_files == 1
