@@ -82,20 +82,19 @@ def test_it_can_be_turned_off(tmp_path, cache_dir):
 def test_a_broken_cache_is_only_a_miss(tmp_path, cache_dir, monkeypatch, damage):
     SafeJSONDatasource(put(tmp_path, ROWS))
     (file,) = cache_dir.iterdir()
-    database = sqlite3.connect(file, isolation_level=None)
-    if damage == "junk":
-        file.write_bytes(b"junk" * 5000)
-    elif damage == "cut":
-        os.truncate(file, 5000)
-    elif damage == "entry":
-        (value,) = database.execute("SELECT value FROM scans").fetchone()
-        database.execute("UPDATE scans SET value = ?", (value.replace(b"\2", b"\3"),))
-    elif damage == "locked":
-        database.execute("BEGIN EXCLUSIVE")
-    else:
-        monkeypatch.setenv("RAYSAFE_CACHE_DIR", str(file / "below"))
-    source = SafeJSONDatasource(tmp_path)
-    database.close()
+    with opened(cache_dir) as database:
+        if damage == "junk":
+            file.write_bytes(b"junk" * 5000)
+        elif damage == "cut":
+            os.truncate(file, 5000)
+        elif damage == "entry":
+            (value,) = database.execute("SELECT value FROM scans").fetchone()
+            database.execute("UPDATE scans SET value = ?", (value.replace(b"\2", b"\3"),))
+        elif damage == "locked":
+            database.execute("BEGIN EXCLUSIVE")
+        else:
+            monkeypatch.setenv("RAYSAFE_CACHE_DIR", str(file / "below"))
+        source = SafeJSONDatasource(tmp_path)
     assert (source.report.cached_files, source.report.rows, rows_of(source)) == (0, 2, ROWS)
 
 
