@@ -5,14 +5,12 @@ import re
 import sys
 from typing import Any
 
-import numpy as np
-
 from raysafe.options import MAX_NESTING
+from raysafe.reader.depth import is_too_deep
 
 _SPACE = re.compile("[ \t\r\n\ufeff]*")
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 _ESCAPES = re.compile(r"\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f][0-9a-f]{2})", re.I)
-_NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
 _NOT_TEXT = (
     "If the file has another encoding, pass encoding=; if it is compressed, give it its suffix"
 )
@@ -80,12 +78,3 @@ def _cause(error: json.JSONDecodeError) -> str:
         return "invalid JSON: the line starts with other text, such as a comment or a title"
     problem = error.msg.removesuffix(" at")
     return f"invalid JSON: {problem[0].lower()}{problem[1:]} at column {error.pos + 1}"
-
-
-def is_too_deep(line: bytes) -> bool:
-    if len(line) <= MAX_NESTING or line.count(b"[") + line.count(b"{") <= MAX_NESTING:
-        return False
-    outside_strings = b"".join(line.replace(b"\\\\", b"").replace(b'\\"', b"").split(b'"')[::2])
-    brackets = np.frombuffer(outside_strings.translate(None, _NOT_BRACKETS), np.uint8)
-    steps = (brackets & 2).astype(np.int8) - 1  # Bit 1 is set in "[" and "{" only.
-    return bool(steps.cumsum(dtype=np.int32).max(initial=0) > MAX_NESTING)

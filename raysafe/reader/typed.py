@@ -17,9 +17,9 @@ import numpy as np
 import pyarrow as pa
 
 from raysafe.io.lines import Window
-from raysafe.options import MAX_NESTING
 from raysafe.reader.bad_lines import BadLine, bad_line
-from raysafe.reader.exact import NotARow, is_too_deep, parse_line
+from raysafe.reader.depth import too_deep_lines
+from raysafe.reader.exact import NotARow, parse_line
 
 _REFUSED = (msgspec.MsgspecError, RecursionError, UnicodeDecodeError)
 _UNNAMEABLE = re.compile(r'["\\\x00-\x1f]')
@@ -122,11 +122,7 @@ class Lines:
             self._set_aside([i for i, line in enumerate(lines) if not is_utf8(line)])
         if _DIGIT_RUN in data[::_DIGIT_STRIDE].translate(_DIGITS):
             self._set_aside([i for i, line in enumerate(lines) if len(line) > 4000])
-        if max(map(len, lines)) > 2 * MAX_NESTING:
-            opening = np.flatnonzero(np.frombuffer(data, np.uint8) | 0x20 == ord("{"))
-            counts = np.diff(np.searchsorted(opening, self.starts))
-            many = np.flatnonzero(counts > MAX_NESTING).tolist()
-            self._set_aside([i for i in many if is_too_deep(lines[i])])
+        self._set_aside(too_deep_lines(data, lines))
 
     def run(self, decode: Decode, consume: Callable[[Iterator[Any]], object]) -> int | None:
         """Hand decoded lines to `consume` until one is refused. Returns that line's index."""
