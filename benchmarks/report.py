@@ -16,7 +16,7 @@ CLEAN = {
     "events-nan": "events",
     "events-bad": "events",
 }
-_TENTHS = {"text-tenfold": "text-tenth", "text-huge": "text"}
+TENTHS = {"text-tenfold": "text-tenth", "text-huge": "text"}
 OURS = ("raysafe", "raysafe cached", "datasource", "datasource cached")
 LABELS = {
     "raysafe": "raysafe, first read",
@@ -71,14 +71,12 @@ def _speedups(results: Results) -> Iterable[list[str]]:
 
 
 def _others(results: Results) -> Iterable[list[str]]:
-    for name, clean in CLEAN.items():
-        found = results[name]["raysafe"]
-        yield [f"Time of {name} over that of {clean}", _ratio(found, found, "clean")]
-    for name, tenth in _TENTHS.items():
-        large, small = results[name]["raysafe"], results[tenth]["raysafe"]
-        yield [f"Time of {name} over that of {tenth}", _ratio(large, small)]
-        peaks = (_cell(found, "mebibytes", ".0f") for found in (large, small))
-        yield ["Their peak memory, MiB", " and ".join(peaks)]
+    for name, base in (CLEAN | TENTHS).items():
+        found = results[name]["in turns"]
+        yield [f"Time of {name} over that of {base}", _ratio(found, found, "base")]
+        if name in TENTHS:
+            peaks = (_cell(results[each]["raysafe"], "mebibytes", ".0f") for each in (name, base))
+            yield ["Their peak memory, MiB", " and ".join(peaks)]
     take = results["take"]["raysafe"]
     yield ["`take(5)` on text-huge, scan cached: seconds", _cell(take, "seconds", ".2f")]
     yield ["`take(5)`: MB read", _cell(take, "megabytes", ".0f")]

@@ -8,7 +8,7 @@ from typing import Any
 from benchmarks.inputs import prepare
 from benchmarks.isolate import isolated
 from benchmarks.readers import READERS
-from benchmarks.report import CLEAN, OURS, SHAPES, draw, markdown
+from benchmarks.report import CLEAN, OURS, SHAPES, TENTHS, draw, markdown
 
 _MATRIX = {shape: list(READERS) for shape in SHAPES} | {
     "small-files": [*OURS, "ray"],
@@ -29,9 +29,9 @@ def run(data: Path, scale: float, repeats: int) -> dict[str, Any]:
         folder = prepare(name, data, scale)
         for reader in readers:
             record(name, reader, "readers", reader, folder, repeats)
-    for name, clean in CLEAN.items():
-        folders = prepare(name, data, scale), prepare(clean, data, scale)
-        record(name, "raysafe", "spoiled", *folders, repeats)
+    for name, base in (CLEAN | TENTHS).items():
+        folders = prepare(name, data, scale), prepare(base, data, scale)
+        record(name, "in turns", "turns", *folders, repeats)
     record("take", "raysafe", "take", prepare("text-huge", data, scale))
     for mode in ("declared", "scanned"):
         record("planning", mode, "planning", mode)
