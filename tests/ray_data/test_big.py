@@ -32,8 +32,8 @@ def corpus(tmp_path_factory):
     path.unlink()
 
 
-def peak(folder, rows):
-    result = isolated("benchmarks.readers", "datasource", folder, 1)
+def peak(folder, rows, reads=1):
+    result = isolated("benchmarks.readers", "datasource", folder, reads)
     print(folder.name, result)
     assert result.get("rows") == rows, result
     return result["mebibytes"]
@@ -52,7 +52,8 @@ def summary(ds):
 
 
 def test_memory_does_not_grow_with_the_file(corpus, folder):
-    tenth = peak(folder, write_corpus("text", 240_000_000, str(folder / "a.jsonl")))
+    # One read of the small file is two tasks a worker, too few to reach a worker's usual peak.
+    tenth = peak(folder, write_corpus("text", 240_000_000, str(folder / "a.jsonl")), reads=5)
     assert peak(corpus[0].parent, corpus[1]) <= min(MOST_MEBIBYTES, 1.25 * tenth)
 
 
