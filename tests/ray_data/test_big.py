@@ -54,7 +54,9 @@ def summary(ds):
 def test_memory_does_not_grow_with_the_file(corpus, folder):
     # One read of the small file is two tasks a worker, too few to reach a worker's usual peak.
     tenth = peak(folder, write_corpus("text", 240_000_000, str(folder / "a.jsonl")), reads=5)
-    assert peak(corpus[0].parent, corpus[1]) <= min(MOST_MEBIBYTES, 1.25 * tenth)
+    peaks = [peak(corpus[0].parent, corpus[1]) for _ in range(3)]  # They differ by up to a tenth.
+    assert max(peaks) <= MOST_MEBIBYTES
+    assert np.median(peaks) <= 1.25 * tenth
 
 
 def test_memory_of_a_gzip_file(corpus, folder):
