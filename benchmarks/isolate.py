@@ -12,7 +12,6 @@ from typing import Any
 import psutil
 
 _RESERVED_BYTES = 3 << 30
-_MOST_SECONDS = 400
 _MARK = "RESULT "
 LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}
 
@@ -22,7 +21,7 @@ def hand_back(result: dict[str, Any]) -> None:
     print(f"\n{_MARK}{json.dumps(result)}", flush=True)
 
 
-def isolated(module: str, *arguments: object) -> dict[str, Any]:
+def isolated(module: str, *arguments: object, most_seconds: int = 400) -> dict[str, Any]:
     """What the module hands back, or `{"failed": why}`."""
     with tempfile.TemporaryDirectory() as cache, tempfile.TemporaryFile("w+") as log:
         child = psutil.Popen(
@@ -31,7 +30,7 @@ def isolated(module: str, *arguments: object) -> dict[str, Any]:
             stdout=log,
             stderr=subprocess.STDOUT,
         )
-        ended = _wait(child)
+        ended = _wait(child, most_seconds)
         log.seek(0)
         lines = log.read().splitlines()
     for line in lines:
@@ -41,14 +40,14 @@ def isolated(module: str, *arguments: object) -> dict[str, Any]:
     return {"failed": ended or (errors or lines or ["crashed"])[-1][:300]}
 
 
-def _wait(child: psutil.Popen) -> str | None:
-    deadline = time.monotonic() + _MOST_SECONDS
+def _wait(child: psutil.Popen, most_seconds: int) -> str | None:
+    deadline = time.monotonic() + most_seconds
     try:
         while child.poll() is None:
             if psutil.virtual_memory().available < _RESERVED_BYTES:
                 return "out of memory"
             if time.monotonic() > deadline:
-                return f"over {_MOST_SECONDS} s"
+                return f"over {most_seconds} s"
             time.sleep(0.2)
         return None
     finally:

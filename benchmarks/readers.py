@@ -129,13 +129,13 @@ def start_ray() -> None:
     logging.getLogger("ray.data").setLevel(logging.CRITICAL)
 
 
-def warm_ray(read: Reader) -> None:
-    """Start the workers and have them import the reader, on a small input."""
+def warm_ray(*reads: Reader) -> None:
+    """Start the workers and have them import the readers, on a small input."""
     start_ray()
     with tempfile.TemporaryDirectory() as folder:
         for index in range(8):
             Path(folder, f"{index}.jsonl").write_text(f'{{"text": "{"x" * 999}"}}\n' * 9000)
-        for _ in range(2):
+        for read in reads * 2:
             sum(read(Path(folder)))
 
 

@@ -1,5 +1,6 @@
 """The results as Markdown tables and as a chart."""
 
+import statistics
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ from matplotlib.figure import Figure
 Results = dict[str, dict[str, dict[str, Any]]]
 
 SHAPES = ("text", "events", "text-gzip", "books", "mixed", "chat", "tokens")
+RACED = (*SHAPES, "small-files")
 CLEAN = {
     "drift": "text",
     "text-nan": "text",
@@ -47,33 +49,37 @@ def _cell(result: dict[str, Any] | None, key: str, form: str) -> str:
     return "" if result is None else format(result[key], form) if key in result else _why(result)
 
 
-def _ratio(above: dict[str, Any], below: dict[str, Any], key: str = "seconds") -> str:
-    return (
-        f"{above['seconds'] / below[key]:.2f}" if "seconds" in above and key in below else "fails"
-    )
+def rival(found: dict[str, dict[str, Any]]) -> str:
+    """Ray's default reader, if it can read the input."""
+    return "ray lines" if "failed" in found["ray"] and "ray lines" in found else "ray"
+
+
+def _ratio(turns: dict[str, Any], place: int) -> str:
+    """The first read's time over that at `place`: the median of the rounds, and their range."""
+    if "failed" in turns:
+        return _why(turns)
+    rounds = zip(turns["seconds"][0], turns["seconds"][place], strict=True)
+    ratios = [above / below for above, below in rounds]
+    return f"{statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
 
 
 def _by_reader(results: Results, title: str, key: str, form: str) -> str:
-    names = [*SHAPES, "small-files"]
     rows = (
-        [label, *(_cell(results[name].get(reader), key, form) for name in names)]
+        [label, *(_cell(results[name].get(reader), key, form) for name in RACED)]
         for reader, label in LABELS.items()
     )
-    return _table(title, ["", *names], rows)
+    return _table(title, ["", *RACED], rows)
 
 
 def _speedups(results: Results) -> Iterable[list[str]]:
-    for name in [*SHAPES, "small-files"]:
-        found = results[name]
-        rival = "ray lines" if "failed" in found["ray"] and "ray lines" in found else "ray"
-        ratios = (_ratio(found[rival], found[ours]) for ours in OURS)
-        yield [name, *ratios, LABELS[rival]]
+    for name in RACED:
+        ratios = (_ratio(results[name]["in turns"], 1 + index) for index in range(len(OURS)))
+        yield [name, *ratios, LABELS[rival(results[name])]]
 
 
 def _others(results: Results) -> Iterable[list[str]]:
     for name, base in (CLEAN | TENTHS).items():
-        found = results[name]["in turns"]
-        yield [f"Time of {name} over that of {base}", _ratio(found, found, "base")]
+        yield [f"Time of {name} over that of {base}", _ratio(results[name]["in turns"], 1)]
         if name in TENTHS:
             peaks = (_cell(results[each]["raysafe"], "mebibytes", ".0f") for each in (name, base))
             yield ["Their peak memory, MiB", " and ".join(peaks)]

@@ -2,13 +2,14 @@
 
 import argparse
 import json
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from benchmarks.inputs import prepare
 from benchmarks.isolate import isolated
 from benchmarks.readers import READERS
-from benchmarks.report import CLEAN, OURS, SHAPES, TENTHS, draw, markdown
+from benchmarks.report import CLEAN, OURS, RACED, SHAPES, TENTHS, draw, markdown, rival
 
 _MATRIX = {shape: list(READERS) for shape in SHAPES} | {
     "small-files": [*OURS, "ray"],
@@ -16,22 +17,29 @@ _MATRIX = {shape: list(READERS) for shape in SHAPES} | {
     "text-tenfold": ["raysafe"],
     "text-huge": ["raysafe"],
 }
+_MOST_SECONDS_A_TURN = 100
 
 
 def run(data: Path, scale: float, repeats: int) -> dict[str, Any]:
     results: dict[str, Any] = {}
 
-    def record(name: str, column: str, module: str, *arguments: object) -> None:
-        result = results.setdefault(name, {})[column] = isolated(f"benchmarks.{module}", *arguments)
+    def record(name: str, column: str, module: str, *arguments: object, **limit: int) -> None:
+        result = isolated(f"benchmarks.{module}", *arguments, **limit)
+        results.setdefault(name, {})[column] = result
         print(name, column, result, flush=True)
+
+    def in_turns(name: str, *reads: tuple[str, Path]) -> None:
+        limit = _MOST_SECONDS_A_TURN * len(reads) * (repeats + 1)
+        record(name, "in turns", "turns", repeats, *chain(*reads), most_seconds=limit)
 
     for name, readers in _MATRIX.items():
         folder = prepare(name, data, scale)
         for reader in readers:
             record(name, reader, "readers", reader, folder, repeats)
+        if name in RACED:
+            in_turns(name, *((reader, folder) for reader in (rival(results[name]), *OURS)))
     for name, base in (CLEAN | TENTHS).items():
-        folders = prepare(name, data, scale), prepare(base, data, scale)
-        record(name, "in turns", "turns", *folders, repeats)
+        in_turns(name, *(("raysafe", prepare(each, data, scale)) for each in (name, base)))
     record("take", "raysafe", "take", prepare("text-huge", data, scale))
     for mode in ("declared", "scanned"):
         record("planning", mode, "planning", mode)

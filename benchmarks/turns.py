@@ -1,12 +1,10 @@
-"""Time first reads of an input and of the one it is compared with, in turns on one Ray.
+"""Time several reads in turns on one Ray.
 
 A machine's speed drifts within minutes, so two times make a ratio only if taken close together.
-The first round fills the page cache and is not counted.
 
-python -m benchmarks.turns FOLDER BASE_FOLDER REPEATS
+python -m benchmarks.turns ROUNDS READER FOLDER [READER FOLDER ...]
 """
 
-import statistics
 import sys
 import time
 from pathlib import Path
@@ -15,19 +13,22 @@ from benchmarks.isolate import hand_back
 from benchmarks.readers import READERS, warm_ray
 
 
-def measure(folder: Path, base: Path, repeats: int) -> dict[str, float]:
-    read = READERS["raysafe"]
-    warm_ray(read)
-
-    def seconds(source: Path) -> float:
-        start = time.perf_counter()
-        sum(read(source))
-        return time.perf_counter() - start
-
-    rounds = [(seconds(folder), seconds(base)) for _ in range(repeats + 1)][1:]
-    ours, bases = map(statistics.median, zip(*rounds, strict=True))
-    return {"seconds": ours, "base": bases}
+def measure(reads: list[tuple[str, Path]], rounds: int) -> list[list[float]]:
+    """Each read's seconds, round by round."""
+    warm_ray(*(READERS[reader] for reader in dict(reads)))
+    for folder in {folder for _, folder in reads}:  # Fills the page cache and the scan cache.
+        sum(READERS["raysafe cached"](folder))
+    seconds: list[list[float]] = [[] for _ in reads]
+    turns = list(zip(reads, seconds, strict=True))
+    for _ in range(rounds):
+        for (reader, folder), times in turns:
+            start = time.perf_counter()
+            sum(READERS[reader](folder))
+            times.append(time.perf_counter() - start)
+        turns.reverse()  # So that a steady drift favours no place in the order.
+    return seconds
 
 
 if __name__ == "__main__":
-    hand_back(measure(Path(sys.argv[1]), Path(sys.argv[2]), int(sys.argv[3])))
+    asked = list(zip(sys.argv[2::2], map(Path, sys.argv[3::2]), strict=True))
+    hand_back({"seconds": measure(asked, int(sys.argv[1]))})
