@@ -141,7 +141,7 @@ class SafeJSONDatasource(Datasource):
         return clone
 
     def estimate_inmemory_data_size(self) -> int:
-        return int(self._corpus.sizes(self._corpus.plan, self.schema).sum())
+        return self._stated_size(self._corpus.sizes(self._corpus.plan, self.schema))
 
     def get_read_tasks(
         self,
@@ -163,12 +163,14 @@ class SafeJSONDatasource(Datasource):
                 "raysafe.read_json makes the limit hold."
             )
         sizes = corpus.sizes(plan, schema)
+        size = self._stated_size(sizes)
         if not self._follows_parallelism:
-            parallelism = sizing.task_count(parallelism, plan, int(sizes.sum()), context)
+            parallelism = sizing.task_count(parallelism, plan, size, context)
         cuts = plan.cuts(parallelism, sizes, self._max_block_bytes)
         spec = corpus.read_spec(schema, sizing.block_bytes(self._max_block_bytes, context))
 
         task_sizes = np.add.reduceat(sizes, cuts[:-1]).tolist()
+        task_sizes[-1] += size - sum(task_sizes)  # Ray guesses again from the tasks' sum.
         task_rows = None if plan.rows is None else np.add.reduceat(plan.rows, cuts[:-1])
         if task_rows is not None and per_task_row_limit is not None:
             task_rows = np.minimum(task_rows, per_task_row_limit)
@@ -184,6 +186,12 @@ class SafeJSONDatasource(Datasource):
             read = corpus.task(spec, part, per_task_row_limit)
             tasks.append(ReadTask(read, metadata, schema, per_task_row_limit))
         return tasks
+
+    def _stated_size(self, sizes: np.ndarray) -> int:
+        size = int(sizes.sum())
+        if self._follows_parallelism:
+            return size
+        return sizing.rounded_size(self._corpus.plan, size, DataContext.get_current())
 
     def _joins_too_much(self, context: DataContext) -> bool:
         """Whether Ray, which joins a task's blocks up to its target, could pass our limit."""

@@ -37,12 +37,31 @@ def task_count(parallelism: int, plan: Plan, size: int, context: DataContext) ->
     Ray makes up for missing tasks by splitting each one's blocks. A divisor of `parallelism`
     therefore still gives that many blocks to a user who did ask for them.
     """
+    if parallelism != _rays_guess(size, context):
+        return parallelism
+    natural = natural_task_count(plan)
+    return natural if natural == _MOST_TASKS else _divisor_from(natural, parallelism)
+
+
+def rounded_size(plan: Plan, size: int, context: DataContext) -> int:
+    """`size`, rounded up by the few MiB that give Ray's guess a divisor fit for `task_count`.
+
+    Ray guesses one block a MiB for a small input. 97 MiB would otherwise be read by 97 tasks.
+    """
+    natural = max(natural_task_count(plan), 1)
+    while (guess := _rays_guess(size, context)) < context.read_op_min_num_blocks:
+        if _divisor_from(natural, guess) <= 2 * natural:
+            break
+        size += context.target_min_block_size
+    return size
+
+
+def _rays_guess(size: int, context: DataContext) -> int:
     guess = min(context.read_op_min_num_blocks, size // context.target_min_block_size)
     if context.target_max_block_size:
         guess = max(guess, size // context.target_max_block_size)
-    natural = natural_task_count(plan)
-    if parallelism != guess:
-        return parallelism
-    if natural == _MOST_TASKS:
-        return natural
-    return next((n for n in range(natural, parallelism) if parallelism % n == 0), parallelism)
+    return int(guess)
+
+
+def _divisor_from(lowest: int, number: int) -> int:
+    return next((n for n in range(lowest, number) if number % n == 0), number)
