@@ -57,6 +57,7 @@ INPUTS: dict[str, Writer] = {
     "chat": partial(_plain, "chat", 512),
     "tokens": partial(_plain, "tokens", 256),
     "small-files": _small_files,
+    "text-small": partial(_plain, "text", 20),
     "drift": partial(_plain, "drift", 1000),
     "text-nan": partial(_spoiled, "text", b"NaN"),
     "text-bad": partial(_spoiled, "text", b"oops"),

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 Results = dict[str, dict[str, dict[str, Any]]]
 
 SHAPES = ("text", "events", "text-gzip", "books", "mixed", "chat", "tokens")
-RACED = (*SHAPES, "small-files")
+RACED = (*SHAPES, "small-files", "text-small")
 CLEAN = {
     "drift": "text",
     "text-nan": "text",

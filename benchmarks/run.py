@@ -13,6 +13,7 @@ from benchmarks.report import CLEAN, OURS, RACED, SHAPES, TENTHS, draw, markdown
 
 _MATRIX = {shape: list(READERS) for shape in SHAPES} | {
     "small-files": [*OURS, "ray"],
+    "text-small": [*OURS, "ray"],
     "text-tenth": ["raysafe"],
     "text-tenfold": ["raysafe"],
     "text-huge": ["raysafe"],
