@@ -165,7 +165,7 @@ class SafeJSONDatasource(Datasource):
         sizes = corpus.sizes(plan, schema)
         size = self._stated_size(sizes)
         if not self._follows_parallelism:
-            parallelism = sizing.task_count(parallelism, plan, size, context)
+            parallelism = sizing.task_count(parallelism, plan, size)
         cuts = plan.cuts(parallelism, sizes, self._max_block_bytes)
         spec = corpus.read_spec(schema, sizing.block_bytes(self._max_block_bytes, context))
 
@@ -191,7 +191,7 @@ class SafeJSONDatasource(Datasource):
         size = int(sizes.sum())
         if self._follows_parallelism:
             return size
-        return sizing.rounded_size(self._corpus.plan, size, DataContext.get_current())
+        return sizing.rounded_size(self._corpus.plan, size)
 
     def _joins_too_much(self, context: DataContext) -> bool:
         """Whether Ray, which joins a task's blocks up to its target, could pass our limit."""

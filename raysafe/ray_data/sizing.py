@@ -31,34 +31,42 @@ def natural_task_count(plan: Plan) -> int:
     return min(count if count < cpus else -(-count // cpus) * cpus, _MOST_TASKS, len(plan.units))
 
 
-def task_count(parallelism: int, plan: Plan, size: int, context: DataContext) -> int:
+def task_count(parallelism: int, plan: Plan, size: int) -> int:
     """`parallelism`, unless it is what Ray would guess by itself: that makes tiny tasks.
 
     Ray makes up for missing tasks by splitting each one's blocks. A divisor of `parallelism`
     therefore still gives that many blocks to a user who did ask for them.
     """
-    if parallelism != _rays_guess(size, context):
+    if parallelism != _rays_guess(size):
         return parallelism
     natural = natural_task_count(plan)
     return natural if natural == _MOST_TASKS else _divisor_from(natural, parallelism)
 
 
-def rounded_size(plan: Plan, size: int, context: DataContext) -> int:
+def rounded_size(plan: Plan, size: int) -> int:
     """`size`, rounded up by the few MiB that give Ray's guess a divisor fit for `task_count`.
 
     Ray guesses one block a MiB for a small input. 97 MiB would otherwise be read by 97 tasks.
     """
-    natural = max(natural_task_count(plan), 1)
-    while (guess := _rays_guess(size, context)) < context.read_op_min_num_blocks:
+    context = DataContext.get_current()
+    while (guess := _rays_guess(size)) < context.read_op_min_num_blocks:
+        natural = max(natural_task_count(plan), 1)
         if _divisor_from(natural, guess) <= 2 * natural:
             break
         size += context.target_min_block_size
     return size
 
 
-def _rays_guess(size: int, context: DataContext) -> int:
-    guess = min(context.read_op_min_num_blocks, size // context.target_min_block_size)
+def _rays_guess(size: int) -> int:
+    """By the global settings, even where the dataset has others.
+
+    Ray asks for tasks without the dataset's context to fix its split factor, then with it to run
+    them. Two different answers would multiply or divide the number of blocks.
+    """
+    context = DataContext.get_current()
+    guess = context.read_op_min_num_blocks
     if context.target_max_block_size:
+        guess = min(guess, size // context.target_min_block_size)
         guess = max(guess, size // context.target_max_block_size)
     return int(guess)
 
