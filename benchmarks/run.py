@@ -11,14 +11,8 @@ from benchmarks.isolate import isolated
 from benchmarks.readers import READERS
 from benchmarks.report import CLEAN, OURS, RACED, SHAPES, TENTHS, draw, markdown, rival
 
-_MATRIX = {shape: list(READERS) for shape in SHAPES} | {
-    "small-files": [*OURS, "ray"],
-    "text-small": [*OURS, "ray"],
-    "text-tenth": ["raysafe"],
-    "text-tenfold": ["raysafe"],
-    "text-huge": ["raysafe"],
-}
 _MOST_SECONDS_A_TURN = 100
+_ROUNDS_FACTOR = {"text": 3}  # Its ratios lie close to their targets, and Ray's time varies most.
 
 
 def run(data: Path, scale: float, repeats: int) -> dict[str, Any]:
@@ -30,15 +24,17 @@ def run(data: Path, scale: float, repeats: int) -> dict[str, Any]:
         print(name, column, result, flush=True)
 
     def in_turns(name: str, *reads: tuple[str, Path]) -> None:
-        limit = _MOST_SECONDS_A_TURN * len(reads) * (repeats + 1)
-        record(name, "in turns", "turns", repeats, *chain(*reads), most_seconds=limit)
+        rounds = repeats * _ROUNDS_FACTOR.get(name, 1)
+        limit = _MOST_SECONDS_A_TURN * len(reads) * (rounds + 1)
+        record(name, "in turns", "turns", rounds, *chain(*reads), most_seconds=limit)
 
-    for name, readers in _MATRIX.items():
+    for name in RACED:
         folder = prepare(name, data, scale)
-        for reader in readers:
+        for reader in READERS if name in SHAPES else (*OURS, "ray"):
             record(name, reader, "readers", reader, folder, repeats)
-        if name in RACED:
-            in_turns(name, *((reader, folder) for reader in (rival(results[name]), *OURS)))
+        in_turns(name, *((reader, folder) for reader in (rival(results[name]), *OURS)))
+    for name in sorted({*TENTHS, *TENTHS.values()} - {*RACED}):  # For their peak memory.
+        record(name, "raysafe", "readers", "raysafe", prepare(name, data, scale), repeats)
     for name, base in (CLEAN | TENTHS).items():
         in_turns(name, *(("raysafe", prepare(each, data, scale)) for each in (name, base)))
     record("take", "raysafe", "take", prepare("text-huge", data, scale))
