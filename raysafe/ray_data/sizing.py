@@ -49,8 +49,10 @@ def rounded_size(plan: Plan, size: int) -> int:
     Ray guesses one block a MiB for a small input. 97 MiB would otherwise be read by 97 tasks.
     """
     context = DataContext.get_current()
+    if _rays_guess(size) >= context.read_op_min_num_blocks:
+        return size
+    natural = max(natural_task_count(plan), 1)
     while (guess := _rays_guess(size)) < context.read_op_min_num_blocks:
-        natural = max(natural_task_count(plan), 1)
         if _divisor_from(natural, guess) <= 2 * natural:
             break
         size += context.target_min_block_size
