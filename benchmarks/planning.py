@@ -15,17 +15,17 @@ import pyarrow as pa
 import ray.data
 from fsspec import AbstractFileSystem
 from pyarrow import fs
+from raysafe.io.pieces import Piece, cut, range_bytes
+from raysafe.reader.findings import Findings
+from raysafe.reader.segments import Segment
+from raysafe.reader.stretches import append
 
 from benchmarks.isolate import hand_back
 from benchmarks.memory import PeakMemory
 from benchmarks.readers import start_ray
 from raysafe import SafeJSONDatasource
-from raysafe.io.pieces import Piece, cut, range_bytes
 from raysafe.io.store import File
 from raysafe.options import MAX_STRUCT_KEYS, FormatOptions
-from raysafe.reader.findings import Findings
-from raysafe.reader.segments import Segment
-from raysafe.reader.stretches import append
 
 FILES, FILE_BYTES = 1_000_000, 100_000_000
 

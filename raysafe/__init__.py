@@ -9,21 +9,24 @@ from typing import TYPE_CHECKING, Any
 from raysafe.blocks.concat import concat_blocks
 from raysafe.blocks.convert import promote
 from raysafe.blocks.copy import combine_chunks, copy_block, slice_block
-from raysafe.blocks.json_text import decode_json
 from raysafe.blocks.split import split_block
 from raysafe.blocks.take import sort_block, take_rows
+from raysafe.blocks.values import decode_json
 from raysafe.errors import DataError, FileError, OptionError, RaySafeError, SchemaError
 
 if TYPE_CHECKING:
-    from raysafe.ray_data.datasets import from_arrow, protect
+    from raysafe.ray_data.datasets import from_arrow, protect, union
     from raysafe.ray_data.datasource import SafeJSONDatasource
-    from raysafe.ray_data.map_batches import map_batches
+    from raysafe.ray_data.functions import filter as filter
+    from raysafe.ray_data.functions import flat_map, map_batches
+    from raysafe.ray_data.functions import map as map
     from raysafe.ray_data.read_json import read_json
-    from raysafe.ray_data.write_json import write_json
-    from raysafe.reader.schema_file import load_schema, save_schema
+    from raysafe.ray_data.writers import write_json, write_parquet
+    from raysafe.scan.schema_file import load_schema, save_schema
 
 __version__ = "0.1.0"
 
+# Without `map` and `filter`, which `from raysafe import *` would put in place of Python's own.
 __all__ = [
     "DataError",
     "FileError",
@@ -35,6 +38,7 @@ __all__ = [
     "concat_blocks",
     "copy_block",
     "decode_json",
+    "flat_map",
     "from_arrow",
     "load_schema",
     "map_batches",
@@ -46,18 +50,25 @@ __all__ = [
     "sort_block",
     "split_block",
     "take_rows",
+    "union",
     "write_json",
+    "write_parquet",
 ]
 
 _LAZY = {
     "SafeJSONDatasource": "ray_data.datasource",
     "from_arrow": "ray_data.datasets",
-    "load_schema": "reader.schema_file",
-    "map_batches": "ray_data.map_batches",
+    "load_schema": "scan.schema_file",
+    "map_batches": "ray_data.functions",
+    "map": "ray_data.functions",
+    "flat_map": "ray_data.functions",
+    "filter": "ray_data.functions",
+    "union": "ray_data.datasets",
     "protect": "ray_data.datasets",
     "read_json": "ray_data.read_json",
-    "save_schema": "reader.schema_file",
-    "write_json": "ray_data.write_json",
+    "save_schema": "scan.schema_file",
+    "write_json": "ray_data.writers",
+    "write_parquet": "ray_data.writers",
 }
 
 

@@ -1,4 +1,4 @@
-"""Every error that raysafe raises. Each holds only its message, so it survives pickling."""
+"""Every error that raysafe raises. Each survives pickling."""
 
 
 class RaySafeError(Exception):
@@ -27,3 +27,11 @@ class MissingFileError(FileError, FileNotFoundError):
 
 class RowIndexError(OptionError, IndexError):
     """A row number lies outside the table."""
+
+
+class Damage(DataError):
+    """A file's content is broken. The first `intact` bytes of its text can still be trusted."""
+
+    def __init__(self, message: str, intact: int = 0, is_cut: bool = False) -> None:
+        super().__init__(message)
+        self.intact, self.is_cut = intact, is_cut

@@ -1,5 +1,6 @@
 """Users' text inside messages: shortened, and never able to steer a terminal."""
 
+import re
 from collections.abc import Iterable
 
 
@@ -31,3 +32,9 @@ def counted(count: int, noun: str) -> str:
 def child_path(parent: str, key: str) -> str:
     """The name of a struct's field, such as `meta.at`. A list's items are `tags[]`."""
     return f"{parent}.{key}" if parent else key
+
+
+def redact(text: str) -> str:
+    """Drop the two parts of a URI that carry credentials: user information and the query."""
+    text = re.sub(r"://(?![^\s/]*:\d+/)[^\s@]*:[^\s@]*@", "://", text)
+    return re.sub(r"(https?://[^\s?]*)\?[^\s']*|(://[^\s?]*)\?\w+=[^\s']*", r"\1\2", text)

@@ -1,10 +1,10 @@
-"""The reader's options, grouped by the stage that uses them and checked when they are made."""
+"""The reader's options and limits. An option is declared here once, with its flag."""
 
 import codecs
 import operator
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, NamedTuple
 
 from raysafe.errors import OptionError
 from raysafe.messages import printable
@@ -15,6 +15,244 @@ MAX_COLUMNS = 10_000
 MAX_FIELDS = 100_000  # At all depths together.
 MAX_TYPED_DEPTH = 32
 MAX_NESTING = 512
+JSON_EXTENSIONS = ("json", "jsonl", "ndjson")
+
+# A field as users name it: "meta.at", or its keys one by one. None stands for a list's items.
+FieldName = str | tuple[str | None, ...]
+
+
+class Flag(NamedTuple):
+    """How the commands take an option. A switch with `sets` gives the option that value."""
+
+    name: str
+    help: str
+    kind: Any = str
+    sets: Any = None
+
+
+def _option(
+    default: Any,
+    flag: Flag | None = None,
+    scan: bool = False,
+    rows: bool = False,
+    choices: Any = (),
+) -> Any:
+    """`scan`: it changes what a scan finds, so it is part of the cache's key.
+
+    `rows`: it changes what good rows become, so it must stay the same from one append to the next.
+    """
+    choices = (False, True) if isinstance(default, bool) and choices == () else choices
+    return field(
+        default=default,
+        metadata={"flag": flag, "scan": scan, "shapes_rows": rows, "choices": choices},
+    )
+
+
+@dataclass(frozen=True)
+class Options:
+    """What to read and how. `SafeJSONDatasource` describes each."""
+
+    # Which files
+    file_extensions: Any = _option(
+        JSON_EXTENSIONS,
+        Flag("--extension", "What to read in folders. Default: json, jsonl, ndjson.", list[str]),
+    )
+    exclude: Any = _option((), Flag("--exclude", "Leave out files that match.", list[str]))
+    ignore_missing_paths: bool = _option(False)
+    growing: bool = _option(
+        False, Flag("--growing", "Read files that are still being written.", bool), scan=True
+    )
+
+    # From bytes to records
+    compression: str | None = _option(None, scan=True)
+    encoding: str = _option(
+        "utf-8", Flag("--encoding", "The files' text encoding."), scan=True, rows=True
+    )
+    lines: bool = _option(
+        False,
+        Flag("--lines", "A file of one line with an array is one row.", bool),
+        scan=True,
+        rows=True,
+    )
+    record_path: Any = _option(
+        None, Flag("--record-path", "The rows are the items of this array."), scan=True, rows=True
+    )
+    key_column: str | None = _option(
+        None,
+        Flag("--key-column", "The rows are an object's values; its keys go here."),
+        scan=True,
+        rows=True,
+    )
+    max_row_bytes: int = _option(
+        MAX_ROW_BYTES,
+        Flag("--max-row-bytes", "A longer row is a bad line. Default: 1 GiB.", int),
+        scan=True,
+    )
+
+    # Bad input
+    on_bad_lines: str = _option(
+        "error",
+        Flag("--skip-bad-lines", "Leave out bad lines instead of stopping.", bool, "skip"),
+        choices=("error", "skip"),
+    )
+    bad_lines_path: Any = _option(None, Flag("--bad-lines-path", "A folder that keeps bad lines."))
+    max_bad_lines: int | None = _option(
+        None, Flag("--max-bad-lines", "Stop after more bad lines than this.", int)
+    )
+    on_bad_files: str = _option(
+        "error",
+        Flag("--on-bad-files", "For damaged files: error, skip or salvage."),
+        scan=True,
+        choices=("error", "skip", "salvage"),
+    )
+
+    # The schema
+    infer: str = _option(
+        "full",
+        Flag("--sample", "Infer the schema from a 16 MiB sample.", bool, "sample"),
+        choices=("full", "sample"),
+    )
+    schema: Any = _option(
+        None, Flag("--schema", "Use this saved schema instead of a scan."), rows=True
+    )
+    schema_overrides: Any = _option(
+        None, Flag("--type", "PATH=TYPE, such as meta.at=timestamp[s].", list[str]), rows=True
+    )
+    columns: Any = _option(
+        None, Flag("--column", "Read only this column or field.", list[str]), scan=True, rows=True
+    )
+    max_struct_keys: int = _option(
+        MAX_STRUCT_KEYS,
+        Flag("--max-struct-keys", "An object with more keys is JSON text. Default: 256.", int),
+        scan=True,
+        rows=True,
+    )
+    on_extra_fields: str = _option(
+        "error",
+        Flag("--on-extra-fields", "For values outside the schema: error, ignore or rescue."),
+        choices=("error", "ignore", "rescue"),
+        rows=True,
+    )
+    scan_cache: bool = _option(
+        True,
+        Flag("--cache/--no-cache", "Reuse earlier scans of unchanged files.", bool),
+        choices=None,
+    )
+
+    # The blocks
+    include_paths: bool = _option(
+        False, Flag("--include-paths", "Add the column path.", bool), choices=None, rows=True
+    )
+    include_line_numbers: bool = _option(
+        False, Flag("--include-line-numbers", "Add the column _line.", bool), rows=True
+    )
+    include_record: bool | str = _option(
+        False, Flag("--include-record", "Add the column _record.", bool), choices=None, rows=True
+    )
+    max_block_bytes: int | None = _option(None)
+
+    @property
+    def scans(self) -> bool:
+        """Whether the schema comes from a full scan."""
+        return self.schema is None and self.infer == "full" and self.columns != ()
+
+    @property
+    def is_utf8(self) -> bool:
+        return codecs.lookup(self.encoding).name in ("utf-8", "utf-8-sig")
+
+    @property
+    def digs(self) -> bool:
+        """Whether the rows lie inside the top-level values."""
+        return self.record_path is not None or self.key_column is not None
+
+    @property
+    def allowed_bad_lines(self) -> float:
+        if self.on_bad_lines == "error":
+            return 0
+        return float("inf") if self.max_bad_lines is None else self.max_bad_lines
+
+    @property
+    def record_column(self) -> str | None:
+        return "_record" if self.include_record is True else self.include_record or None
+
+    def scan_key(self) -> dict[str, Any]:
+        return {f.name: getattr(self, f.name) for f in fields(self) if f.metadata["scan"]}
+
+    def for_tasks(self) -> "Options":
+        """Without what only the driver needs, which may be large or hold credentials."""
+        return replace(self, schema=None, schema_overrides=None, bad_lines_path=None, exclude=())
+
+
+def checked(options: Options) -> Options:
+    """The options with their lists as tuples, or an `OptionError`."""
+    for each in fields(options):
+        if each.metadata["choices"]:
+            one_of(each.name, getattr(options, each.name), each.metadata["choices"])
+    _check_records(options)
+    if options.max_bad_lines is not None:
+        positive_int("max_bad_lines", options.max_bad_lines, least=0)
+    for name in ("bad_lines_path", "max_bad_lines"):
+        if options.on_bad_lines != "skip" and getattr(options, name) is not None:
+            raise OptionError(f'{name} needs on_bad_lines="skip".')
+    extensions = options.file_extensions
+    options = replace(
+        options,
+        file_extensions=None if extensions is None else names_of("file_extensions", extensions),
+        exclude=names_of("exclude", options.exclude) if options.exclude else (),
+        columns=_columns(options),
+    )
+    _check_schema(options)
+    return options
+
+
+def _check_records(options: Options) -> None:
+    if positive_int("max_row_bytes", options.max_row_bytes) >= 2 * MAX_ROW_BYTES:
+        raise OptionError("max_row_bytes must be under 2 GiB, the limit of one array.")
+    try:
+        "".encode(options.encoding)
+    except (LookupError, TypeError):
+        shown = printable(repr(options.encoding))
+        raise OptionError(f"encoding {shown} is not a text encoding that Python has.") from None
+    path, key, record = options.record_path, options.key_column, options.include_record
+    for name, is_fine, wanted in (
+        ("record_path", path is None or (path and is_field_name(path)), 'a path like "hits.hits"'),
+        ("key_column", key is None or (key and isinstance(key, str)), "a column's name"),
+        ("include_record", isinstance(record, bool | str) and record != "", "True or a name"),
+    ):
+        if not is_fine:
+            shown = printable(repr(getattr(options, name)))
+            raise OptionError(f"{name} must be {wanted}, not {shown}.")
+
+
+def _columns(options: Options) -> tuple[FieldName, ...] | None:
+    if options.columns is None:
+        return None
+    names = [options.columns] if isinstance(options.columns, str) else options.columns
+    is_list = isinstance(names, Sequence) and all(map(is_field_name, names))
+    if not is_list or not (names or options.include_record):
+        raise OptionError(
+            "columns must be a list of names, which may be empty only with include_record, "
+            f"not {printable(repr(options.columns))}."
+        )
+    return tuple(dict.fromkeys(names))
+
+
+def _check_schema(options: Options) -> None:
+    positive_int("max_struct_keys", options.max_struct_keys)
+    if options.schema is not None and options.infer == "sample":
+        raise OptionError('Pass schema= or infer="sample", not both.')
+    rescues_overrides = options.on_extra_fields == "rescue" and options.schema_overrides
+    if options.on_extra_fields != "error" and options.scans and not rescues_overrides:
+        raise OptionError(
+            'on_extra_fields needs schema= or infer="sample": a full scan finds every field. '
+            'Only "rescue" also goes with schema_overrides.'
+        )
+
+
+def is_field_name(name: Any) -> bool:
+    if isinstance(name, tuple):
+        return bool(name) and all(key is None or isinstance(key, str) for key in name)
+    return isinstance(name, str)
 
 
 def positive_int(name: str, value: Any, least: int = 1) -> int:
@@ -36,78 +274,3 @@ def names_of(name: str, value: Any) -> tuple[str, ...]:
     if not isinstance(names, Sequence) or not names or not all(isinstance(n, str) for n in names):
         raise OptionError(f"{name} must be a list of strings, not {printable(repr(value))}.")
     return tuple(dict.fromkeys(names))
-
-
-@dataclass(frozen=True)
-class FormatOptions:
-    """How a file's bytes become lines."""
-
-    encoding: str = "utf-8"
-    compression: str | None = None  # None: by each file's suffix.
-    lines: bool = False
-    max_row_bytes: int = MAX_ROW_BYTES
-
-    def __post_init__(self) -> None:
-        if positive_int("max_row_bytes", self.max_row_bytes) >= 2 * MAX_ROW_BYTES:
-            raise OptionError("max_row_bytes must be under 2 GiB, the limit of one array.")
-        one_of("lines", self.lines, (False, True))
-        try:
-            "".encode(self.encoding)
-        except (LookupError, TypeError):
-            shown = printable(repr(self.encoding))
-            raise OptionError(f"encoding {shown} is not a text encoding that Python has.") from None
-
-    @property
-    def is_utf8(self) -> bool:
-        return codecs.lookup(self.encoding).name in ("utf-8", "utf-8-sig")
-
-
-@dataclass(frozen=True)
-class BadLineOptions:
-    """What happens to a line that is not a row."""
-
-    on_bad_lines: str = "error"
-    keeps_lines: bool = False  # bad_lines_path was given.
-    max_bad_lines: int | None = None
-
-    def __post_init__(self) -> None:
-        one_of("on_bad_lines", self.on_bad_lines, ("error", "skip"))
-        if self.max_bad_lines is not None:
-            positive_int("max_bad_lines", self.max_bad_lines, least=0)
-        if self.on_bad_lines != "skip" and (self.keeps_lines or self.max_bad_lines is not None):
-            name = "bad_lines_path" if self.keeps_lines else "max_bad_lines"
-            raise OptionError(f'{name} needs on_bad_lines="skip".')
-
-    @property
-    def allowed(self) -> float:
-        """How many bad lines a read may meet and go on."""
-        if self.on_bad_lines == "error":
-            return 0
-        return float("inf") if self.max_bad_lines is None else self.max_bad_lines
-
-
-@dataclass(frozen=True)
-class SchemaOptions:
-    """Where the schema comes from, and what happens to values outside it."""
-
-    infer: str = "full"
-    schema: Any = None
-    schema_overrides: Any = None
-    columns: tuple[str, ...] | None = None
-    on_extra_fields: str = "error"
-    max_struct_keys: int = MAX_STRUCT_KEYS
-
-    def __post_init__(self) -> None:
-        one_of("infer", self.infer, ("full", "sample"))
-        one_of("on_extra_fields", self.on_extra_fields, ("error", "ignore", "rescue"))
-        positive_int("max_struct_keys", self.max_struct_keys)
-        if self.schema is not None and self.infer == "sample":
-            raise OptionError('Pass schema= or infer="sample", not both.')
-        if self.on_extra_fields != "error" and self.scans:
-            raise OptionError(
-                'on_extra_fields needs schema= or infer="sample": a full scan finds every field.'
-            )
-
-    @property
-    def scans(self) -> bool:
-        return self.schema is None and self.infer == "full"

@@ -12,7 +12,7 @@ from pyarrow import types
 from raysafe.batches.from_python import to_arrow
 from raysafe.batches.to_numpy import objects, to_numpy
 from raysafe.blocks.convert import convert_column
-from raysafe.blocks.json_text import decode_json, json_text_paths, map_json_text
+from raysafe.blocks.json_text import json_text_paths, map_json_text
 from raysafe.blocks.types import (
     is_any_list,
     is_bytes,
@@ -22,18 +22,22 @@ from raysafe.blocks.types import (
     large_type,
     with_fields,
 )
+from raysafe.blocks.values import decode_json
 from raysafe.errors import DataError, SchemaError
 
 
 class Column:
-    def __init__(self, field: pa.Field, data: pa.ChunkedArray) -> None:
-        self._field, self._data = field, data
+    def __init__(self, field: pa.Field, data: pa.ChunkedArray, is_parsed: bool = False) -> None:
+        """`is_parsed`: its JSON text is handed over as values, and comes back encoded."""
+        self.field, self._data, self.is_parsed = field, data, is_parsed
         self.handed: Any = data
         self._numpy: np.ndarray | None = None  # A shallow copy of what was handed over.
+        self._date_dtypes: list[Any] = []
 
     def as_numpy(self) -> np.ndarray:
         self._numpy = to_numpy(self._data)
         self.handed = self._numpy.copy()
+        self._date_dtypes.append(self._numpy.dtype)
         return self.handed
 
     def as_series(self) -> pd.Series:
@@ -44,30 +48,46 @@ class Column:
         if types.is_integer(kind) and values.dtype == object:
             return pd.Series(pd.array(values, str(kind).title().replace("Uint", "UInt")))
         values = objects(values) if values.ndim > 1 else values
-        return pd.Series(values, dtype=object if values.dtype == object else None)
+        series = pd.Series(values, dtype=object if values.dtype == object else None)
+        self._date_dtypes.append(series.dtype)
+        return series
 
     def take_back(
         self, values: Any, pinned: pa.DataType | None
     ) -> tuple[pa.Field, pa.ChunkedArray]:
         """What came back under this column's name: itself, a selection, or something new."""
+        values = self._as_dates(values)
         if self._is_unchanged(values):
-            return self._field, self._data
-        kind = self._field.type
+            return self.field, self._data
+        kind = self.field.type
         was_floats = self._numpy is not None and self._numpy.dtype.kind == "f"
         nan_is_null = was_floats and types.is_floating(kind) and self._data.null_count
         data = to_arrow(values, pinned or kind, bool(nan_is_null))
         if self._chose_its_type(values, data):
-            return large_field(pa.field(self._field.name, data.type)), data
+            return large_field(pa.field(self.field.name, data.type)), data
         for candidate in self._candidates(values, data):
-            field = _restored(candidate.type, self._field)
+            field = _restored(candidate.type, self.field)
             try:
                 restored = pa.chunked_array(convert_column(candidate, field), field.type)
             except SchemaError:
                 continue
-            if not _parses(field, restored):
-                field = map_json_text(field, lambda text: pa.field(text.name, pa.large_string()))
+            if not self.is_parsed and not _parses(field, restored):
+                (field,) = map_json_text(
+                    pa.schema([field]), lambda text: pa.field(text.name, pa.large_string())
+                )
             return field, restored
-        return large_field(pa.field(self._field.name, data.type)), data
+        return large_field(pa.field(self.field.name, data.type)), data
+
+    def _as_dates(self, values: Any) -> Any:
+        """pandas has no unit of days, and numpy cannot tell a `date64` from a timestamp."""
+        is_times = isinstance(getattr(values, "dtype", None), np.dtype) and values.dtype.kind == "M"
+        if not (is_times and types.is_date(self.field.type) and self._numpy is not None):
+            return values
+        times = np.asarray(values)
+        days = times.astype("datetime64[D]")
+        if times.dtype not in self._date_dtypes or not np.array_equal(days, times, equal_nan=True):
+            return values
+        return pa.chunked_array([pa.array(days).cast(self.field.type)])
 
     def _is_unchanged(self, values: Any) -> bool:
         if isinstance(values, pa.ChunkedArray):
@@ -92,7 +112,7 @@ class Column:
 
     def _chose_its_type(self, values: Any, data: pa.ChunkedArray) -> bool:
         """Python's values have no width or zone, but an array of another dtype is meant so."""
-        kind = self._field.type
+        kind = self.field.type
         if isinstance(values, pa.Array | pa.ChunkedArray):
             return data.type != kind
         dtype, before = _dtype(values), _dtype(self._numpy)
@@ -101,7 +121,7 @@ class Column:
     def _candidates(self, values: Any, data: pa.ChunkedArray) -> list[pa.ChunkedArray]:
         """Tensor types store each row flat."""
         before = self._numpy
-        if not is_extension(self._field.type) or before is None or before.ndim < 2:
+        if not is_extension(self.field.type) or before is None or before.ndim < 2:
             return [data]
         if not isinstance(values, np.ndarray) or values.shape[1:] != before.shape[1:]:
             return []

@@ -1,5 +1,7 @@
 """Columns that users return, as Arrow data. Arrays of any shape become plain nested lists."""
 
+import datetime
+import decimal
 from collections.abc import Sequence
 from itertools import chain
 from typing import Any
@@ -12,9 +14,20 @@ from raysafe.blocks.concat import concat_blocks
 from raysafe.blocks.layout import bitmap_of, make_list, make_struct, offsets_of
 from raysafe.blocks.split import MAX_ARRAY_BYTES
 from raysafe.blocks.types import contains
+from raysafe.blocks.values import NanoTime, nanoseconds_of
 
 CANNOT_CONVERT = (pa.ArrowException, ValueError, TypeError, OverflowError)
 _SEQUENCES = (list, tuple, np.ndarray)
+_NUMBERS = (int, float, decimal.Decimal, np.integer, np.floating)
+_FAMILIES = (
+    (bool, np.bool_),
+    (datetime.timedelta, np.timedelta64),
+    _NUMBERS,
+    str,
+    (bytes, bytearray, memoryview),
+    (datetime.datetime, np.datetime64),
+    datetime.time,
+)
 
 
 def to_arrow(
@@ -69,12 +82,28 @@ def _infer(values: Any, nan_is_null: bool = False) -> pa.Array:
         return _structs(values)
     if isinstance(first, _SEQUENCES) or getattr(first, "ndim", 0) > 0:
         return _lists(values)
+    return _scalars(values, nan_is_null)
+
+
+def _scalars(values: Any, nan_is_null: bool) -> pa.Array:
+    """Left to itself, pyarrow makes 1.0 of True, a time of a number, and drops nanoseconds."""
+    kinds = set(map(type, values)) - {type(None), type(pd.NaT)}
+    families = {next((f for f in _FAMILIES if issubclass(kind, f)), kind) for kind in kinds}
+    if len(families) > 1:
+        raise TypeError(f"it mixes {' and '.join(sorted(kind.__name__ for kind in kinds))}")
+    if NanoTime in kinds:
+        return pa.array([v if v is None else nanoseconds_of(v) for v in values], pa.time64("ns"))
     try:
-        return pa.array(values, from_pandas=nan_is_null)
+        array = pa.array(values, from_pandas=nan_is_null)
     except (OverflowError, pa.ArrowInvalid):
-        if not all(value is None or type(value) is int for value in values):
+        if kinds != {int}:
             raise
         return pa.array(values, pa.uint64())
+    if pd.Timestamp in kinds and any(getattr(value, "nanosecond", 0) for value in values):
+        return pa.array(values, pa.timestamp("ns", array.type.tz))
+    if pd.Timedelta in kinds and any(getattr(value, "nanoseconds", 0) for value in values):
+        return pa.array(values, pa.duration("ns"))
+    return array
 
 
 def _whole(values: Any) -> pa.Array:

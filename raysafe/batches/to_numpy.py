@@ -10,7 +10,8 @@ import pyarrow.compute as pc
 from pyarrow import types
 
 from raysafe.blocks.layout import is_valid, list_parts
-from raysafe.blocks.types import is_any_list, is_extension
+from raysafe.blocks.types import contains, is_any_list, is_extension
+from raysafe.blocks.values import to_values
 
 
 def objects(values: Iterable[Any]) -> np.ndarray:
@@ -36,7 +37,23 @@ def to_numpy(column: pa.ChunkedArray, is_nested: bool = False) -> np.ndarray:
             return column.to_numpy()
     elif types.is_timestamp(kind) or types.is_duration(kind) or types.is_date(kind):
         return column.to_numpy()
+    if contains(kind, lambda inner: inner == pa.time64("ns")):  # `to_pylist` drops three digits.
+        return objects(chain.from_iterable(map(_with_all_digits, column.chunks)))
     return objects(column.to_pylist())
+
+
+def _with_all_digits(chunk: pa.Array) -> list[Any]:
+    return to_values(chunk, pa.field("", chunk.type), special=_as_pairs)
+
+
+def _as_pairs(array: pa.Array, field: pa.Field, _: object) -> list[Any] | None:
+    """Maps, as `to_pylist` gives them."""
+    if not types.is_map(field.type):
+        return None
+    offsets, entries = list_parts(array)
+    pairs = list(zip(*map(_with_all_digits, entries.flatten()), strict=True))
+    spans = zip(pairwise(offsets.tolist()), is_valid(array).tolist(), strict=True)
+    return [pairs[start:stop] if valid else None for (start, stop), valid in spans]
 
 
 def _lists(chunk: pa.Array) -> Iterable[np.ndarray | None]:

@@ -1,5 +1,8 @@
 """Take a nested array apart and put it together again, whatever its slice offset."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import numpy as np
 import pyarrow as pa
 from pyarrow import types
@@ -85,3 +88,10 @@ def make_table(schema: pa.Schema, columns: list[list[pa.Array]], rows: int) -> p
         pa.chunked_array(chunks, field.type) for chunks, field in zip(columns, schema, strict=True)
     ]
     return pa.Table.from_arrays(arrays, schema=schema)
+
+
+def text_array(texts: Sequence[Any]) -> pa.Array:
+    """A `large_string` array of bytes that are known to be UTF-8. Empty ones are null."""
+    lengths = np.fromiter(map(len, texts), np.int64, len(texts))
+    buffers = pa.py_buffer(offsets_of(lengths)), pa.py_buffer(b"".join(texts))
+    return pa.LargeStringArray.from_buffers(len(texts), *buffers, bitmap_of(lengths > 0))

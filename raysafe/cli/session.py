@@ -1,64 +1,79 @@
-"""What all commands share: the connection to Ray, logging and exit codes."""
+"""What all commands share: logging, exit codes, output, and a Ray that starts only when needed."""
 
 import contextlib
+import json
 import logging
 import os
-import re
 import sys
-from collections.abc import Collection, Iterator
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Collection, Iterable, Iterator
+from typing import Any
 
 import typer
 
+from raysafe.cli.flags import with_flags
+from raysafe.corpus import Corpus, Request
 from raysafe.errors import DataError, RaySafeError, SchemaError
+from raysafe.io.paths import resolve
 from raysafe.messages import printable
-
-if TYPE_CHECKING:
-    from raysafe.ray_data.datasource import SafeJSONDatasource
+from raysafe.options import Options
+from raysafe.read.columns import hive_partition
 
 BAD_DATA, USAGE, INTERRUPTED = 1, 2, 130
 
-# The library's messages name its arguments; on the command line they are flags.
-_FLAGS = {
-    'on_bad_lines="skip"': "--skip-bad-lines",
-    "lines=True": "--lines",
-    "partitioning=None": "--no-partitions",
-    "file_extensions=": "--extension",
-    "columns=": "--column",
-    "encoding=": "--encoding",
-    "bad_lines_path": "--bad-lines-path",
-    "max_bad_lines": "--max-bad-lines",
-    "max_row_bytes": "--max-row-bytes",
-    "max_struct_keys=": "--max-struct-keys",
-    "on_extra_fields=": "--on-extra-fields=",
-}
-_ARGUMENT = re.compile(r"(?<=\s)(" + "|".join(map(re.escape, _FLAGS)) + ")")
+
+class Session:
+    def __init__(self, address: str | None, stack: contextlib.ExitStack) -> None:
+        self.address, self._stack, self._has_ray = address, stack, False
+        if address is not None:
+            self._use_ray()
+
+    def request(self, paths: list[str], options: Options, partitions: bool) -> Request:
+        location = resolve(paths)
+
+        def mapper(work: Callable[[Any], Any], tasks: Iterable[Any]) -> Iterator[Any]:
+            self._use_ray()
+            from raysafe.ray_data.mapper import ray_map
+
+            return ray_map(work, tasks, location.driver_only)
+
+        return Request(location, options, mapper, hive_partition if partitions else None)
+
+    def corpus(self, paths: list[str], options: Options, partitions: bool) -> Corpus:
+        request = self.request(paths, options, partitions)
+        return Corpus(request, request.list_files())
+
+    def _use_ray(self) -> None:
+        if not self._has_ray:
+            from raysafe.ray_data.connect import quiet_ray
+
+            self._stack.enter_context(contextlib.redirect_stdout(sys.stderr))
+            self._stack.enter_context(quiet_ray(self.address or os.environ.get("RAY_ADDRESS")))
+            self._has_ray = True
 
 
-def with_flags(text: str) -> str:
-    return _ARGUMENT.sub(lambda match: _FLAGS[match[1]], f" {text}")[1:]
+class _WithFlags(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return with_flags(super().format(record))
 
 
 @contextlib.contextmanager
-def session(address: str | None, hidden: Collection[str] = ()) -> Iterator[None]:
-    """Keep standard output for the result, and turn a user's mistake into one line.
+def session(address: str | None = None, hidden: Collection[str] = ()) -> Iterator[Session]:
+    """Keep standard output for the result, and turn a user's mistake into a message.
 
     `hidden` are the topics of warnings that the result repeats.
     """
     handler = logging.StreamHandler(sys.stderr)
+    handler.setFormatter(_WithFlags())
     handler.addFilter(lambda record: getattr(record, "topic", None) not in hidden)
     logging.getLogger("raysafe").addHandler(handler)
     try:
-        with contextlib.redirect_stdout(sys.stderr):
-            from raysafe.ray_data.connect import quiet_ray
-
-            with quiet_ray(address or os.environ.get("RAY_ADDRESS"), sys.stderr.isatty()):
-                yield
+        with contextlib.ExitStack() as stack:
+            yield Session(address, stack)
     except RaySafeError as error:
-        cause = getattr(error, "cause", error)  # Ray wraps what a task raised.
-        typer.echo(f"error: {printable(with_flags(str(cause)), 2000)}", err=True)
+        lines = (printable(line, 2000) for line in with_flags(str(error)).split("\n"))
+        typer.echo("error: " + "\n".join(lines), err=True)
         raise typer.Exit(
-            BAD_DATA if isinstance(cause, DataError | SchemaError) else USAGE
+            BAD_DATA if isinstance(error, DataError | SchemaError) else USAGE
         ) from None
     except KeyboardInterrupt:
         typer.echo("interrupted", err=True)
@@ -67,11 +82,5 @@ def session(address: str | None, hidden: Collection[str] = ()) -> Iterator[None]
         logging.getLogger("raysafe").removeHandler(handler)
 
 
-def open_source(paths: list[str], partitions: bool, **options: Any) -> "SafeJSONDatasource":
-    """Options left at None take the library's defaults."""
-    from raysafe.ray_data.datasource import SafeJSONDatasource
-
-    given = {name: value for name, value in options.items() if value not in (None, [])}
-    if not partitions:
-        given["partitioning"] = None
-    return SafeJSONDatasource(paths, **given)
+def show(as_json: bool, result: dict[str, Any], text: str) -> None:
+    typer.echo(json.dumps(result, indent=2).replace("\x7f", "\\u007f") if as_json else text)

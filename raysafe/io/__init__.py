@@ -1,1 +1,1 @@
-"""From paths to windows of whole records. Knows bytes, not Arrow types."""
+"""From paths to files, ranges and windows. Knows bytes, not Arrow types."""

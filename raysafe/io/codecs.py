@@ -1,18 +1,24 @@
-"""Streamed compression codecs and text encodings. A cut archive is always an error."""
+"""Compression codecs and text encodings, streamed. Data that is cut or corrupt is `Damage`."""
 
+import bz2
 import codecs
 import io
 import lzma
+import re
 import sys
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
+import filetype
 import pyarrow as pa
-import snappy
-from isal import igzip
+from filetype.types import archive
+from isal import igzip_lib
 
-from raysafe.errors import DataError, RaySafeError
+from raysafe.errors import Damage, RaySafeError
+from raysafe.io.files import Restart
+from raysafe.io.restarts import STEP_BYTES, Unpacker
+from raysafe.io.streams import BUFFER_BYTES, chunks_of, stream_of
 from raysafe.messages import printable
 
 if sys.version_info >= (3, 14):
@@ -28,108 +34,175 @@ SUFFIXES = {
     "lz4": (".lz4",),
     "brotli": (".br", ".brotli"),
     "snappy": (".snappy",),
+    "deflate": (".deflate",),
+    "lzma": (".lzma",),
 }
-_CODECS = {suffix[1:]: codec for codec, suffixes in SUFFIXES.items() for suffix in suffixes}
-_CHUNK_BYTES = 1 << 20
+WRITABLE = ("gzip", "zstd", "bz2", "xz", "lz4", "brotli")
+_BY_SUFFIX = {suffix[1:]: codec for codec, suffixes in SUFFIXES.items() for suffix in suffixes}
+_SIGNED = (archive.Gz(), archive.Zstd(), archive.Bz2(), archive.Xz(), archive.Lz4())
+_BINARY = re.compile("[\0-\x08\x0e-\x1d\x1f]")
+_FRAMED_SNAPPY = b"\xff\x06\x00\x00sNaPpY"
+_MAX_BLOCK_BYTES = 256 << 20  # Hadoop writes 256 KiB unless it is told otherwise.
 
 
-def codec_of(path: str) -> str | None:
-    return _CODECS.get(path.rpartition(".")[2].lower())
+def codec_by_name(name: str) -> str | None:
+    return _BY_SUFFIX.get(name.rpartition(".")[2].lower())
 
 
 def strip_codec_suffix(name: str) -> str:
-    return name.rpartition(".")[0] if codec_of(name) else name
+    return name.rpartition(".")[0] if codec_by_name(name) else name
 
 
-def decompressed(source: Any, codec: str, path: str) -> io.RawIOBase:
-    def chunks() -> Iterator[bytes]:
+def codec_of(head: bytes, name: str, encoding: str = "utf-8") -> str | None:
+    """The first bytes decide. The suffix does for what has no signature and is not text."""
+    if head and (signed := filetype.match(head, _SIGNED)):
+        return _BY_SUFFIX[signed.extension]
+    named = codec_by_name(name)
+    if named is None or not head:
+        return None
+    try:
+        text = codecs.getincrementaldecoder(encoding)().decode(head[:64])
+    except UnicodeError:
+        return named
+    is_too_short_to_tell = len(head) < 16 and text.strip("\ufeff \r\n")[:1] not in ("", "{", "[")
+    return named if _BINARY.search(text) or is_too_short_to_tell else None
+
+
+class Unpacked:
+    """The text of compressed data, as `stream`. `restarts` grows as it is read."""
+
+    def __init__(
+        self,
+        source: io.BufferedReader,
+        codec: str,
+        name: str,
+        start: Restart | None = None,
+        spacing: int | None = None,
+        is_growing: bool = False,
+    ) -> None:
+        self._codec, self._name, self._is_growing = codec, name, is_growing
+        self._unpacker = Unpacker(_MEMBERS.get(codec, object), codec, start or Restart(), spacing)
+        self.restarts = self._unpacker.restarts
+        self.stream = stream_of(self._chunks(source))
+
+    def _chunks(self, source: io.BufferedReader) -> Iterator[bytes]:
+        unpacker, codec = self._unpacker, self._codec
         try:
-            if not source.peek(1):
-                raise EOFError("the file is empty")
-            yield from _INFLATERS[codec](source)
+            if codec in _MEMBERS:
+                yield from unpacker.chunks(chunks_of(source, STEP_BYTES))
+            elif source.peek(1):
+                for chunk in _STREAMS[codec](source):
+                    unpacker.text += len(chunk)
+                    yield chunk
         except (RaySafeError, MemoryError):
             raise
         except Exception as error:  # Each codec library has error types of its own.
-            raise DataError(
-                f"{printable(path)}: the {codec} data is cut short or corrupt "
-                f"({printable(str(error))}). Fetch the file again, or leave it out."
+            is_cut = isinstance(error, EOFError) or "Truncated" in str(error)
+            if is_cut and self._is_growing:
+                return
+            raise Damage(
+                f"{printable(self._name)}: the {codec} data is cut short or corrupt "
+                f"({printable(str(error))})",
+                # Corrupt data unpacks to garbage for a while before anything notices.
+                unpacker.text if is_cut else unpacker.verified,
+                is_cut,
             ) from None
 
-    return _ChunkStream(chunks())
 
-
-def transcoded(source: Any, encoding: str, path: str) -> io.RawIOBase:
+def transcoded(source: Any, encoding: str, name: str) -> io.BufferedReader:
     """The text as UTF-8."""
 
     def chunks() -> Iterator[bytes]:
+        decoder, handed = codecs.getincrementaldecoder(encoding)(), 0
         try:
-            yield from map(str.encode, codecs.iterdecode(_chunks(source), encoding))
+            for data in iter(partial(source.read1, BUFFER_BYTES), b""):
+                handed += len(text := decoder.decode(data).encode())
+                yield text
+            yield decoder.decode(b"", final=True).encode()
+        except Damage as damage:  # Its offset counts other bytes.
+            raise Damage(str(damage), handed * damage.is_cut, damage.is_cut) from None
         except UnicodeError as error:
-            raise DataError(
-                f"{printable(path)} is not {encoding} text ({printable(str(error))}). "
-                "Pass its real encoding as encoding=."
+            raise Damage(
+                f"{printable(name)} is not {encoding} text ({printable(str(error))}). "
+                "Pass its real encoding as encoding=",
+                handed,
+                is_cut="truncated" in str(error) or "incomplete" in str(error),
             ) from None
 
-    return _ChunkStream(chunks())
+    return stream_of(chunks())
 
 
-def compressing(sink: pa.NativeFile, codec: str) -> Any:
+def compressing(sink: Any, codec: str) -> Any:
     if codec == "xz":
         return lzma.LZMAFile(sink, "wb")
     return pa.CompressedOutputStream(sink, codec)
 
 
-def _chunks(stream: Any) -> Iterator[bytes]:
-    return iter(partial(stream.read, _CHUNK_BYTES), b"")
+def _snappy(source: io.BufferedReader) -> Iterator[bytes]:
+    import snappy
 
-
-def _xz(source: Any) -> Iterator[bytes]:
-    """`lzma.open` would take a corrupt second stream for trailing garbage, and end in silence."""
-    data = source.read(_CHUNK_BYTES)
-    while data:
-        stream = lzma.LZMADecompressor()
-        while not stream.eof:
-            if stream.needs_input and not (data := data or source.read(_CHUNK_BYTES)):
-                raise EOFError("the stream has no end marker")
-            yield stream.decompress(data, _CHUNK_BYTES)
-            data = b""
-        data = stream.unused_data.lstrip(b"\0")  # Zeros may pad streams.
-        while not data and (more := source.read(_CHUNK_BYTES)):
-            data = more.lstrip(b"\0")
-
-
-def _snappy(source: Any) -> Iterator[bytes]:
+    if not _FRAMED_SNAPPY.startswith(source.peek(10)[:10]):
+        yield from _hadoop_blocks(source, lambda data, _: snappy.uncompress(data))
+        return
     stream = snappy.StreamDecompressor()
-    yield from map(stream.decompress, _chunks(source))
-    if (stream.remains or b"").removeprefix(b"\xff\x06\x00\x00sNaPpY"):
+    yield from map(stream.decompress, chunks_of(source))
+    if (stream.remains or b"").removeprefix(_FRAMED_SNAPPY):
         raise EOFError("the last frame is incomplete")
 
 
+def _lz4(source: io.BufferedReader) -> Iterator[bytes]:
+    import cramjam
+
+    def unpack(data: bytes, most: int) -> bytes:
+        out = bytearray(most)
+        return bytes(out[: cramjam.lz4.decompress_block_into(data, out, output_len=most)])
+
+    if source.peek(4)[1:4] in (b"\x22\x4d\x18", b"\x2a\x4d\x18"):  # A frame, or one to skip.
+        return _by_arrow("lz4", source)
+    return _hadoop_blocks(source, unpack)
+
+
+def _hadoop_blocks(source: Any, unpack: Callable[[bytes, int], bytes]) -> Iterator[bytes]:
+    """Each block has its text's length, then one or more packed chunks, each after its length."""
+
+    def exactly(size: int) -> bytes:
+        if len(data := source.read(size)) < size:
+            raise EOFError("the last block is incomplete")
+        return bytes(data)
+
+    def length() -> int:
+        if (size := int.from_bytes(exactly(4), "big")) > _MAX_BLOCK_BYTES:
+            raise ValueError(f"a block claims {size:,} bytes")
+        return size
+
+    while source.peek(1):
+        left = length()
+        while left:
+            text = unpack(exactly(length()), left)
+            if not 0 < len(text) <= left:
+                raise ValueError("a block has another length than it claims")
+            left -= len(text)
+            yield text
+
+
 def _by_arrow(codec: str, source: Any) -> Iterator[bytes]:
-    return _chunks(pa.CompressedInputStream(source, codec))
+    return chunks_of(pa.CompressedInputStream(source, codec), BUFFER_BYTES)
 
 
-_INFLATERS: dict[str, Callable[[Any], Iterator[bytes]]] = {
-    "gzip": lambda source: _chunks(igzip.IGzipFile(fileobj=source, mode="rb")),
-    "zstd": lambda source: _chunks(
-        zstd.ZstdFile(source, options={zstd.DecompressionParameter.window_log_max: 31})
+# Each gives a decompressor for one member. The libraries' file classes would take a corrupt second
+# member for trailing garbage, and end in silence.
+_MEMBERS: dict[str, Callable[[], Any]] = {
+    "gzip": partial(igzip_lib.IgzipDecompressor, igzip_lib.DECOMP_GZIP),
+    "deflate": partial(igzip_lib.IgzipDecompressor, igzip_lib.DECOMP_ZLIB),
+    "zstd": partial(
+        zstd.ZstdDecompressor, options={zstd.DecompressionParameter.window_log_max: 31}
     ),
-    "xz": _xz,
-    "snappy": _snappy,
-    **{codec: partial(_by_arrow, codec) for codec in ("bz2", "lz4", "brotli")},
+    "bz2": bz2.BZ2Decompressor,
+    "xz": lzma.LZMADecompressor,
+    "lzma": lzma.LZMADecompressor,
 }
-
-
-class _ChunkStream(io.RawIOBase):
-    def __init__(self, chunks: Iterator[bytes]) -> None:
-        self._chunks = filter(None, chunks)
-        self._ready = memoryview(b"")
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        ready = self._ready or memoryview(next(self._chunks, b""))
-        count = min(len(buffer), len(ready))
-        buffer[:count], self._ready = ready[:count], ready[count:]
-        return count
+_STREAMS: dict[str, Callable[[Any], Iterator[bytes]]] = {
+    "snappy": _snappy,
+    "lz4": _lz4,
+    "brotli": partial(_by_arrow, "brotli"),
+}

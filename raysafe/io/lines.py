@@ -1,72 +1,52 @@
-"""Cut line-delimited bytes into windows of whole lines.
+"""Cut line-delimited text into windows. A line belongs to the range that holds its first byte."""
 
-A line belongs to the byte range that holds its first byte.
-"""
-
+import io
 from collections.abc import Iterator
-from typing import IO, NamedTuple
 
-import numpy as np
-
-_SKIP_BYTES = 1 << 20
+from raysafe.io.streams import CHUNK_BYTES
+from raysafe.io.windows import NEAR_BYTES, OPENINGS, Window, byte_after, byte_before, cut_at
 
 
-class Window(NamedTuple):
-    """Whole lines: at most twice the size asked for, or else one line alone."""
-
-    data: bytes
-    offset: int
-    size: int  # In the file. More than `len(data)` for a line that was too long to hold.
-    origins: list[tuple[int, int]] | None = None  # Offset and line of rows put on one line each.
+def pass_to_line(stream: io.BufferedReader, at: int, start: int, stop: int) -> tuple[int, bytes]:
+    """Move from `at` to the first line from `start` on. Returns its offset, and the byte before."""
+    near = stream.read(start - 1 - at)
+    passed, tail = _skip_line(stream, stop - start + 1)
+    return start - 1 + passed, byte_before(near + tail, len(near + tail))
 
 
 def line_windows(
-    stream: IO[bytes], start: int, stop: int | None, size: int, hold: int
+    stream: io.BufferedReader, offset: int, stop: int | None, size: int, hold: int, before: bytes
 ) -> Iterator[Window]:
-    """The lines that begin in `start` to `stop`. Of a longer line only `hold` bytes are kept.
-
-    `stream` stands one byte before `start`, or at 0.
-    """
-    offset = start - 1 + _skip_line(stream, stop and stop - start + 1) if start else 0
+    """The lines that begin in `offset` to `stop`. Of a longer line only `hold` bytes are kept."""
     while stop is None or offset < stop:
         data = stream.read(size if stop is None else min(size, stop - offset))
         if not data:
             return
         rest = b"" if data.endswith(b"\n") else stream.readline(hold)
         if len(rest) > size and (cut := data.rfind(b"\n") + 1):
-            yield Window(data[:cut], offset, cut)
-            data, offset = data[cut:], offset + cut
-        dropped = _skip_line(stream) if len(rest) == hold and not rest.endswith(b"\n") else 0
+            first, second = cut_at(Window(data, offset, len(data), None, before, rest[:1]), cut)
+            yield first
+            data, offset, before = second.data, second.offset, second.before
+        dropped = _skip_line(stream)[0] if len(rest) == hold and not rest.endswith(b"\n") else 0
         data += rest
         del rest
-        yield Window(data, offset, len(data) + dropped)
-        offset += len(data) + dropped
+        after = byte_after(stream.peek(1), 0) if _may_end_inside_a_value(data, before) else b""
+        yield Window(data, offset, len(data) + dropped, None, before, after)
+        offset, before = offset + len(data) + dropped, byte_before(data, len(data)) or before
 
 
-def halves(window: Window) -> tuple[Window, Window] | None:
-    """Cut a window at a line end near its middle. None if it is one line."""
-    data, offset, _, origins = window
-    cut = data.find(b"\n", len(data) // 2, -1) + 1 or data.rfind(b"\n", 0, -1) + 1
-    if not cut:
-        return None
-    lines = data.count(b"\n", 0, cut) if origins else 0
-    return (
-        Window(data[:cut], offset, cut, origins and origins[:lines]),
-        Window(data[cut:], offset + cut, len(data) - cut, origins and origins[lines:]),
-    )
+def _may_end_inside_a_value(data: bytes, before: bytes) -> bool:
+    tail = data[-NEAR_BYTES:]
+    start = data.rfind(b"\n", 0, len(data) - len(tail) + len(tail.rstrip())) + 1
+    return (byte_before(data, start) or before) in OPENINGS
 
 
-def count_byte(data: bytes, byte: bytes) -> int:
-    """Quicker than `bytes.count` on a window, and it frees the GIL."""
-    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(byte)))
-
-
-def _skip_line(stream: IO[bytes], most: int | None = None) -> int:
-    """Pass the next newline, or at least `most` bytes. Returns the bytes passed."""
-    passed = 0
+def _skip_line(stream: io.BufferedReader, most: int | None = None) -> tuple[int, bytes]:
+    """Pass the next newline, or `most` bytes. Returns how many were passed, and the last ones."""
+    passed, data = 0, b""
     while most is None or passed < most:
-        part = stream.readline(_SKIP_BYTES if most is None else min(_SKIP_BYTES, most - passed))
-        passed += len(part)
-        if not part or part.endswith(b"\n"):
+        data = stream.readline(CHUNK_BYTES if most is None else min(CHUNK_BYTES, most - passed))
+        passed += len(data)
+        if not data or data.endswith(b"\n"):
             break
-    return passed
+    return passed, data

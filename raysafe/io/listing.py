@@ -1,98 +1,183 @@
-"""Find the files that paths, folders and globs stand for."""
+"""Find the files that paths, folders, globs and archives stand for."""
 
 import glob
 import logging
 import posixpath
 import re
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from fsspec.utils import glob_translate
 from pyarrow import fs
 
-from raysafe.errors import FileError, MissingFileError
-from raysafe.io.codecs import strip_codec_suffix
-from raysafe.io.paths import redact
-from raysafe.io.store import File, Store
-from raysafe.messages import counted, listed, printable
+from raysafe.errors import Damage, FileError, MissingFileError
+from raysafe.io import archives
+from raysafe.io.codecs import codec_by_name, strip_codec_suffix
+from raysafe.io.files import File
+from raysafe.io.source import requests
+from raysafe.io.store import Store
+from raysafe.messages import counted, listed, printable, redact
+from raysafe.options import JSON_EXTENSIONS, Options
 
 logger = logging.getLogger("raysafe")
 
-JSON_EXTENSIONS = ("json", "jsonl", "ndjson")
 _HIDDEN = re.compile(r"(^|/)(\.|_(?![^/]*=[^/]*/))")  # `_key=value/` is a Hive folder.
+_CLUTTER = re.compile(r"(^|/)(__MACOSX/|\._|\.raysafe|\.incomplete/)")  # Never data.
 _NAMES_WORTH_A_LISTING = 32
+_JSON_ENDINGS = tuple(f".{extension}" for extension in JSON_EXTENSIONS)
+_ARCHIVE_HINT = " To read an archive, name it outright or by a pattern, or pass file_extensions=."
 
 
 def list_files(
     store: Store,
     paths: Sequence[str],
-    extensions: Sequence[str] | None = JSON_EXTENSIONS,
-    ignore_missing: bool = False,
+    options: Options,
+    is_done: Callable[[File], bool] | None = None,
 ) -> list[File]:
-    """The files in the order of `paths`, each folder or glob sorted by name."""
-    finder = _Finder(store, extensions)
-    known = finder.list_crowded_folders(paths)
-    files: list[File] = []
-    for path in paths:
-        info = known.get(path) or finder.info(path)
-        if info.type == fs.FileType.File:
-            files.append(_file(info, path))
-        elif info.type == fs.FileType.Directory:
-            files += finder.in_folder(path)
-        elif info.type == fs.FileType.Unknown:
-            raise FileError(f"{printable(path)} is a pipe or a device. Save its data to a file.")
-        elif glob.has_magic(path):
-            files += finder.matching(path, ignore_missing)
-        elif not ignore_missing:
-            raise MissingFileError(f"{printable(redact(path))} does not exist.")
-    left_out = finder.other_names + finder.hidden
-    if not files:
-        seen = f" Left out: {listed(left_out)}." if left_out else ""
-        hint = " Name a file outright, or pass file_extensions=." if left_out else ""
-        raise MissingFileError(f"No JSON files in {listed(map(redact, paths))}.{seen}{hint}")
-    if finder.other_names:
-        count = counted(len(finder.other_names), "file")
-        logger.warning("Left out %s of other types: %s", count, listed(finder.other_names, 3))
+    """The files in the order of `paths`, each folder, glob or zip sorted by name."""
+    files = list(find_files(store, paths, options, True, is_done))
+    if len(files) <= _NAMES_WORTH_A_LISTING and not store.is_local:
+        files = list(requests().map(lambda f: f if f.member else store.with_version(f), files))
     return files
 
 
-def _file(info: fs.FileInfo, path: str) -> File:
-    if info.size is None:
-        raise FileError(f"The size of {printable(redact(path))} is unknown. Download it first.")
-    return File(path, info.size, info.mtime_ns)
+def find_files(
+    store: Store,
+    paths: Sequence[str],
+    options: Options,
+    whole_archives: bool = False,
+    is_done: Callable[[File], bool] | None = None,
+) -> Iterator[File]:
+    """As they are found. Only with `whole_archives` is an archive checked before it is used."""
+    finder = _Finder(store, options, whole_archives)
+    empty: list[str] = []
+    for file in finder.files(paths, is_done):
+        if not (file.size or file.is_stream) and codec_by_name(file.name):
+            empty.append(file.name)
+        yield file
+    hint = _ARCHIVE_HINT * any(map(archives.is_archive, finder.other_names))
+    if not finder.has_found:
+        left_out = finder.other_names + finder.hidden + finder.excluded
+        hint = hint or " Name a file outright, or pass file_extensions=."
+        seen = f" Left out: {listed(left_out)}.{hint}" if left_out else ""
+        raise MissingFileError(f"No JSON files in {listed(map(redact, paths))}.{seen}")
+    hidden = [n for n in finder.hidden if finder.is_wanted(n) and not _CLUTTER.search(n)]
+    for names, text in (
+        (finder.other_names, f"Left out %s of other types: %s.{hint}"),
+        (hidden, 'Left out %s with "." or "_" before a name: %s. Name them outright to read them.'),
+        (empty, "Reading %s of 0 bytes as empty, though compressed data is never that short: %s."),
+    ):
+        if names:
+            logger.warning(text, counted(len(names), "file"), listed(names, 3))
+
+
+def _glob(pattern: str) -> Callable[[str], object]:
+    from fsspec.utils import glob_translate
+
+    pattern = re.sub(r"\*\*(?=[^/*])", "**/*", re.sub(r"(?<=[^/*])\*\*+", "*", pattern))
+    return re.compile(glob_translate(pattern)).match
 
 
 class _Finder:
     """Lists folders, and remembers what it left out."""
 
-    def __init__(self, store: Store, extensions: Sequence[str] | None) -> None:
-        self._store = store
-        self._endings = tuple(f".{e.lower().lstrip('.')}" for e in extensions or ())
+    def __init__(self, store: Store, options: Options, whole_archives: bool) -> None:
+        self._store, self._options, self._whole_archives = store, options, whole_archives
+        self._endings = tuple(f".{e.lower().lstrip('.')}" for e in options.file_extensions or ())
+        # Inside an archive, the extensions that chose the archive say nothing.
+        inner = tuple(ending for ending in self._endings if not archives.is_archive(ending))
+        self._inner_endings = (inner or _JSON_ENDINGS) if self._endings else ()
+        patterns = (pattern.removeprefix("./").strip("/") for pattern in options.exclude)
+        self._excludes = [_glob(f"**/{p}{below}") for p in patterns for below in ("", "/**")]
+        self.has_found = False
         self.other_names: list[str] = []
         self.hidden: list[str] = []
+        self.excluded: list[str] = []
 
-    def info(self, path: str) -> fs.FileInfo:
-        return self._store.call("list", path, lambda: self._store.filesystem.get_file_info(path))
+    def files(self, paths: Sequence[str], is_done: Callable[[File], bool] | None) -> Iterator[File]:
+        known = self._in_crowded_folders(paths)
+        for path in paths:
+            for file in self._kept(self._at(path, known.get(path) or self._store.find(path))):
+                if file.size < 0:
+                    if not self._options.ignore_missing_paths:
+                        raise MissingFileError(f"{printable(file.name)} is a link to nothing.")
+                elif is_done and is_done(file):
+                    self.has_found = True
+                else:
+                    for each in self._opened(file):
+                        self.has_found = True
+                        yield each
 
-    def list_crowded_folders(self, paths: Sequence[str]) -> dict[str, fs.FileInfo]:
+    def _opened(self, file: File) -> Iterable[File]:
+        if archives.is_archive(file.name):
+            return self._kept(self._in_archive(file))
+        is_growing = self._options.growing and not file.is_stream
+        return [self._store.with_fingerprint(file) if is_growing else file]
+
+    def is_wanted(self, name: str, endings: tuple[str, ...] | None = None) -> bool:
+        lower, endings = name.lower(), self._endings if endings is None else endings
+        return not endings or lower.endswith(endings) or strip_codec_suffix(lower).endswith(endings)
+
+    def _at(self, path: str, found: File | fs.FileType) -> Iterable[File]:
+        if isinstance(found, File):
+            return [found]
+        if found == fs.FileType.Directory:
+            return [file for name, file in self._list(path, True) if self._picks(name)]
+        if found == fs.FileType.Unknown:
+            raise FileError(f"{printable(path)} is a pipe or a device. Save its data to a file.")
+        if glob.has_magic(File(path, 0, None).name):
+            return self._matching(path)
+        if not self._options.ignore_missing_paths:
+            raise MissingFileError(f"{printable(redact(path))} does not exist.")
+        return []
+
+    def _kept(self, files: Iterable[File]) -> Iterator[File]:
+        for file in files:
+            if any(matches(file.name.lstrip("/")) for matches in self._excludes):
+                self.excluded.append(file.name)
+            else:
+                yield file
+
+    def _picks(self, name: str, archive: File | None = None) -> bool:
+        """The rules for a name in a folder or an archive."""
+        shown = f"{posixpath.basename(archive.name)}/{name}" if archive else name
+        if _HIDDEN.search(name):
+            self.hidden.append(shown)
+        elif archive and archives.is_archive(name):
+            self.other_names.append(shown)
+        elif self.is_wanted(name, self._inner_endings if archive else None):
+            return True
+        else:
+            self.other_names.append(shown)
+        return False
+
+    def _in_archive(self, archive: File) -> Iterator[File]:
+        """A damaged archive is listed itself, after the members that can be salvaged."""
+        found: list[File] = []
+        is_zip = archives.is_zip(archive)
+        waits = self._whole_archives or is_zip
+        try:
+            for name, file in archives.members(self._store, archive):
+                if self._picks(name, archive):
+                    yield from () if waits else [file]
+                    found += [file] * waits
+        except Damage as damage:
+            if self._options.on_bad_files == "salvage":
+                yield from (f for f in found if f.member and f.member.place < damage.intact)
+            yield archive._replace(damage=str(damage))
+            return
+        yield from sorted(found, key=lambda file: file.path) if is_zip else found
+
+    def _in_crowded_folders(self, paths: Sequence[str]) -> dict[str, File]:
         """One listing for each remote folder in which many files are named."""
-        counts: dict[str, int] = defaultdict(int)
-        for path in () if self._store.is_local else paths:
-            counts[posixpath.dirname(path)] += 1
+        is_listed = not self._store.is_local and "://" not in paths[0]
+        counts = Counter(map(posixpath.dirname, paths if is_listed else ()))
         crowded = [folder for folder, count in counts.items() if count >= _NAMES_WORTH_A_LISTING]
         try:
-            return {info.path: info for folder in crowded for _, info in self._list(folder, False)}
+            return {file.path: file for folder in crowded for _, file in self._list(folder, False)}
         except FileError:  # The right to read objects does not include the right to list them.
             return {}
 
-    def in_folder(self, folder: str) -> Iterator[File]:
-        for name, info in self._list(folder, True):
-            if _HIDDEN.search(name):
-                self.hidden.append(name)
-            elif self._has_wanted_name(name):
-                yield _file(info, info.path)
-
-    def matching(self, pattern: str, ignore_missing: bool) -> list[File]:
+    def _matching(self, pattern: str) -> list[File]:
         """Files that match, and files in folders that match.
 
         A last part such as `part-*` names files outright. A bare `*` picks as a folder does.
@@ -100,49 +185,37 @@ class _Finder:
         parts = pattern.split("/")
         first = next(index for index, part in enumerate(parts) if glob.has_magic(part))
         folder, tail = "/".join(parts[:first]) or "/" * (first > 0), "/".join(parts[first:])
-        tail = re.sub(r"\*\*(?=[^/*])", "**/*", re.sub(r"(?<=[^/*])\*\*+", "*", tail))
-        named, below = (re.compile(glob_translate(p)).match for p in (tail, f"{tail}/**"))
+        named, below = _glob(tail), _glob(f"{tail}/**")
         wants_hidden, outright = bool(_HIDDEN.search(tail)), bool(parts[-1].strip("*"))
+        is_flat = "/" not in tail and "**" not in tail
         files, missed = [], []
-        for name, info in self._list(folder, True, deep_if=named if "/" not in tail else None):
+        for name, file in self._list(folder, True, deep_if=named if is_flat else None):
             is_named = named(name)
             if not (is_named or below(name)):
                 missed.append(name)
             elif _HIDDEN.search(name) and not wants_hidden:
                 self.hidden.append(name)
-            elif (is_named and outright) or self._has_wanted_name(name):
-                files.append(_file(info, info.path))
-        if not files and not ignore_missing:
+            elif (is_named and outright) or self.is_wanted(name):
+                files.append(file)
+            else:
+                self.other_names.append(name)
+        if not files and not self._options.ignore_missing_paths:
             there = listed(missed + self.other_names + self.hidden) or "nothing"
             shown = printable(redact(pattern))
             raise MissingFileError(f"No JSON files match {shown}. Its folder holds {there}.")
         return files
 
-    def _has_wanted_name(self, name: str) -> bool:
-        lower, endings = name.lower(), self._endings
-        if not endings or lower.endswith(endings) or strip_codec_suffix(lower).endswith(endings):
-            return True
-        self.other_names.append(name)
-        return False
-
     def _list(
         self, folder: str, recursive: bool, deep_if: Callable[[str], object] | None = None
-    ) -> list[tuple[str, fs.FileInfo]]:
-        """Files by their names below `folder`, sorted.
+    ) -> list[tuple[str, File]]:
+        """Files by their names below `folder`, sorted. A link to nothing has a negative size.
 
         With `deep_if`, subfolders are listed only if one of them matches it.
         """
-        selector = fs.FileSelector(folder, True, recursive and deep_if is None)
-        infos = self._store.call(
-            "list", folder, lambda: self._store.filesystem.get_file_info(selector)
-        )
-        folders = (info for info in infos if info.type == fs.FileType.Directory)
-        if deep_if and any(deep_if(info.base_name) for info in folders):
+        found = self._store.list(folder, recursive and deep_if is None)
+        if deep_if and any(deep_if(posixpath.basename(path)) for path in found.folders):
             return self._list(folder, True)
         base = folder.strip("/")
-        found = [
-            (info.path.lstrip("/").removeprefix(base).lstrip("/"), info)
-            for info in infos
-            if info.is_file
-        ]
-        return sorted(found, key=lambda entry: entry[0])
+        files = [*found.files, *(File(path, -1, None) for path in found.dangling)]
+        named = [(file.path.lstrip("/").removeprefix(base).lstrip("/"), file) for file in files]
+        return sorted(named, key=lambda entry: entry[0])

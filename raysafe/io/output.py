@@ -1,46 +1,44 @@
 """Write files so that a repeated or interrupted attempt leaves no partial one in sight."""
 
 import contextlib
-import posixpath
+import io
+import os
+import tempfile
 import uuid
 from collections.abc import Iterator
 
-import pyarrow as pa
-from pyarrow import fs
-
+from raysafe.errors import RaySafeError
+from raysafe.io.local import LocalStore
+from raysafe.io.retries import file_error
 from raysafe.io.store import Store
 
 
-def make_folder(store: Store, folder: str) -> None:
-    """Object stores need no folders, and creating one takes rights beyond writing."""
-    if store.filesystem.type_name not in ("s3", "gcs"):
-        store.call("create", folder, lambda: store.filesystem.create_dir(folder))
+def put(store: Store, path: str, data: bytes) -> None:
+    store.publish(io.BytesIO(data), path)
 
 
 @contextlib.contextmanager
-def atomic_output(store: Store, path: str) -> Iterator[pa.NativeFile]:
-    """Write under a hidden name, which becomes `path` only if the block ends well."""
-    folder, name = posixpath.split(path)
-    hidden = posixpath.join(folder, f".{name}.{uuid.uuid4().hex[:8]}.tmp")
-    filesystem = store.filesystem
+def writing(store: Store, path: str, is_hidden: bool = False) -> Iterator[str]:
+    """The name of a local file, which becomes `path` only if the block ends well.
+
+    A remote file waits on the local disk, so that a failed upload can be tried again. `is_hidden`:
+    no reader looks at `path`, so it may be seen in part.
+    """
+    is_local = isinstance(store, LocalStore)
+    final = store.root + path if isinstance(store, LocalStore) else ""
+    folder = os.path.dirname(final) if is_local else tempfile.gettempdir()
+    local = os.path.join(folder, f".raysafe-{uuid.uuid4().hex}.tmp")
     try:
-        with store.call("write", path, lambda: filesystem.open_output_stream(hidden, None)) as out:
-            yield out
-        store.call("write", path, lambda: filesystem.move(hidden, path))
-    except BaseException:
+        yield local
+        if is_local:
+            os.replace(local, final)
+        else:
+            with open(local, "rb") as content:
+                (store.upload if is_hidden else store.publish)(content, path)
+    except OSError as error:
+        raise (
+            error if isinstance(error, RaySafeError) else file_error("write", path, error)
+        ) from None
+    finally:
         with contextlib.suppress(OSError):
-            filesystem.delete_file(hidden)
-        raise
-
-
-def folder_entries(store: Store, folder: str) -> list[fs.FileInfo]:
-    selector = fs.FileSelector(folder, allow_not_found=True)
-    return store.call("list", folder, lambda: store.filesystem.get_file_info(selector))
-
-
-def remove_unfinished(store: Store, folder: str, prefix: str) -> None:
-    """Delete what killed writers left of files whose names start with `prefix`."""
-    for info in folder_entries(store, folder):
-        if info.base_name.startswith(f".{prefix}") and info.base_name.endswith(".tmp"):
-            with contextlib.suppress(OSError):
-                store.filesystem.delete_file(info.path)
+            os.unlink(local)

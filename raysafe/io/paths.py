@@ -1,17 +1,21 @@
-"""Turn what a user passes as paths into one filesystem and plain paths on it."""
+"""Turn what a user passes as paths into one store and plain paths on it."""
 
 import os
 import re
-from collections.abc import Iterable
+import sys
+from collections.abc import Iterable, Sequence
+from functools import cache
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
-import fsspec
 import pyarrow as pa
 from pyarrow import fs
 
 from raysafe.errors import FileError, OptionError
-from raysafe.messages import printable
+from raysafe.io.fsspec_store import FsspecStore
+from raysafe.io.local import LocalStore
+from raysafe.io.store import Store
+from raysafe.messages import printable, redact
 
 PathLike = str | os.PathLike[str]
 
@@ -23,17 +27,14 @@ _LOCAL_SCHEMES = ("file", "local")
 
 
 class Location(NamedTuple):
-    filesystem: fs.FileSystem
+    store: Store
     paths: list[str]
     driver_only: bool  # The paths were given as local://.
 
 
-def redact(text: str) -> str:
-    """Drop the two parts of a URI that carry credentials: user information and the query."""
-    return re.sub(r"(://[^\s?]*)\?\w+=[^\s']*", r"\1", re.sub(r"://[^\s@]*:[^\s@]*@", "://", text))
-
-
-def resolve(paths: PathLike | Iterable[PathLike], filesystem: Any = None) -> Location:
+def resolve(
+    paths: PathLike | Iterable[PathLike], filesystem: Any = None, retried_errors: Sequence[str] = ()
+) -> Location:
     texts = _as_texts(paths)
     uris = [_URI.fullmatch(text) for text in texts]
     schemes = {uri["scheme"].lower() if uri else "file" for uri in uris}
@@ -43,13 +44,40 @@ def resolve(paths: PathLike | Iterable[PathLike], filesystem: Any = None) -> Loc
         if len({_authority(uri) for uri in uris if uri}) > 1:
             raise OptionError("The paths differ in host, credentials or query: use one filesystem.")
         filesystem = _filesystem_for(uris[0])
-    if isinstance(filesystem, fsspec.AbstractFileSystem):
+    store = _store_for(filesystem, tuple(retried_errors))
+    plain = [_plain_path(text, uri, store) for text, uri in zip(texts, uris, strict=True)]
+    return Location(store, plain, "local" in schemes)
+
+
+def resolve_beside(path: PathLike, store: Store) -> Location:
+    """A URI without a filesystem of its own uses `store`, if both are of one kind."""
+    scheme = str(path).partition("://")[0] if "://" in str(path) else None
+    is_alike = {"gs": "gcs", "abfss": "abfs", "az": "abfs"}.get(scheme or "", scheme) == store.kind
+    shared = store.filesystem if is_alike and not store.is_local else None
+    return resolve([path], shared, store.retried_errors)
+
+
+def _store_for(filesystem: Any, retried_errors: tuple[str, ...]) -> Store:
+    fsspec = sys.modules.get("fsspec")  # Slow to import, and loaded if the user has one of its.
+    if fsspec and isinstance(filesystem, fsspec.AbstractFileSystem):
         filesystem = fs.PyFileSystem(fs.FSSpecHandler(filesystem))
     if not isinstance(filesystem, fs.FileSystem):
         kind = type(filesystem).__name__
         raise OptionError(f"filesystem must be a pyarrow or fsspec filesystem, not {kind}.")
-    plain = [_plain_path(text, uri, filesystem) for text, uri in zip(texts, uris, strict=True)]
-    return Location(filesystem, plain, "local" in schemes)
+    if isinstance(filesystem, fs.LocalFileSystem):
+        return LocalStore(filesystem, retried_errors)
+    if isinstance(getattr(filesystem, "base_fs", None), fs.LocalFileSystem):
+        return LocalStore(filesystem, retried_errors, filesystem.base_path)
+    if fsspec is None or type(getattr(filesystem, "handler", None)) is not fs.FSSpecHandler:
+        return Store(filesystem, retried_errors)
+    client = filesystem.handler.fs
+    if type(client) is fsspec.get_filesystem_class("file"):
+        return LocalStore(fs.LocalFileSystem(), retried_errors)
+    if "http" in client.protocol and hasattr(client, "set_session"):
+        from raysafe.io.http import HttpStore
+
+        return HttpStore(filesystem, retried_errors)
+    return FsspecStore(filesystem, retried_errors)
 
 
 def _as_texts(paths: Any) -> list[str]:
@@ -72,16 +100,41 @@ def _authority(uri: re.Match[str]) -> tuple[str, str]:
 def _filesystem_for(uri: re.Match[str] | None) -> Any:
     if uri is None or uri["scheme"].lower() in _LOCAL_SCHEMES:
         return fs.LocalFileSystem()
+    if uri["scheme"].lower() in _ARROW_SCHEMES:
+        return _from_uri(uri, "")[0]
+    import fsspec
+
     try:
-        if uri["scheme"].lower() in _ARROW_SCHEMES:
-            return fs.FileSystem.from_uri(f"{uri['scheme']}://{uri['host']}{uri['query'] or ''}")[0]
         return fsspec.url_to_fs(uri.string)[0]
-    except (pa.ArrowException, OSError, ValueError, ImportError) as error:
-        message = f"Cannot open {redact(uri.string)} ({redact(str(error))}). Pass filesystem=."
-        raise FileError(printable(message, 600)) from None
+    except (OSError, ValueError, ImportError) as error:
+        raise _cannot_open(uri, error) from None
 
 
-def _plain_path(text: str, uri: re.Match[str] | None, filesystem: fs.FileSystem) -> str:
+def _from_uri(uri: re.Match[str], path: str) -> tuple[fs.FileSystem, str]:
+    try:
+        return fs.FileSystem.from_uri(f"{uri['scheme']}://{uri['host']}{path}{uri['query'] or ''}")  # type: ignore[no-any-return]
+    except (pa.ArrowException, OSError, ValueError) as error:
+        raise _cannot_open(uri, error) from None
+
+
+def _cannot_open(uri: re.Match[str], error: Exception) -> FileError:
+    message = f"Cannot open {redact(uri.string)} ({redact(str(error))}). Pass filesystem=."
+    return FileError(printable(message, 600))
+
+
+@cache
+def _azure_root(scheme: str, host: str) -> str:
+    """What Arrow puts before the URI's path: the container, if the host part names one."""
+    uri = _URI.fullmatch(f"{scheme}://{host}?credential_kind=anonymous")
+    assert uri is not None
+    user, at, server = host.rpartition("@")
+    if ":" in user:  # Arrow refuses a password, and the filesystem has its own.
+        return _azure_root(scheme, user.partition(":")[0] + at + server)
+    return _from_uri(uri, "/x")[1].removesuffix("x").rstrip("/")
+
+
+def _plain_path(text: str, uri: re.Match[str] | None, store: Store) -> str:
+    filesystem = store.filesystem
     if uri and uri["scheme"].lower() in _LOCAL_SCHEMES:
         text, uri = text.partition("://")[2], None
         text = text if os.path.exists(text) else unquote(text)
@@ -89,9 +142,12 @@ def _plain_path(text: str, uri: re.Match[str] | None, filesystem: fs.FileSystem)
         return os.path.abspath(os.path.expanduser(text)).replace(os.sep, "/")
     if isinstance(getattr(filesystem, "handler", None), fs.FSSpecHandler):
         # Despite its underscore, this is the hook by which fsspec filesystems map URIs to paths.
-        return str(filesystem.handler.fs._strip_protocol(text))
+        path = str(filesystem.handler.fs._strip_protocol(text))
+        return path if "://" in path else path.rstrip("/") or path
     if uri is None:
         return text.rstrip("/") or text
-    user, _, host = uri["host"].rpartition("@")
-    roots = {"hdfs": "", "viewfs": "", "abfs": user or host, "abfss": user or host}
-    return (roots.get(uri["scheme"].lower(), host) + uri["rest"]).rstrip("/")
+    scheme = uri["scheme"].lower()
+    if scheme in ("abfs", "abfss"):
+        return (_azure_root(scheme, uri["host"]) + uri["rest"]).strip("/")
+    root = "" if scheme in ("hdfs", "viewfs") else uri["host"].rpartition("@")[2]
+    return (root + uri["rest"]).rstrip("/")

@@ -1,15 +1,16 @@
-"""A file's bytes from an offset on: retried, read ahead, and never from a changed file."""
+"""A file's stored bytes from an offset on: retried, read ahead, and never from a changed file."""
 
 import io
 from collections import deque
+from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
 from typing import Any
 
-import pyarrow as pa
-
 from raysafe.errors import MissingFileError
-from raysafe.io.store import File, Store, vanished
+from raysafe.io.files import File, misreported, vanished
+from raysafe.io.local import LocalStore
+from raysafe.io.store import Handle, Store
 
 REQUEST_BYTES = 8 << 20
 _FIRST_REQUEST_PAST_STOP = 128 << 10
@@ -17,13 +18,15 @@ _REQUESTS_AHEAD = 2
 
 
 @cache
-def _requests() -> ThreadPoolExecutor:
+def requests() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(16, thread_name_prefix="raysafe-read")
 
 
 def open_source(store: Store, file: File, start: int, stop: int) -> "Source":
     """Bytes from `start` to the file's end. The caller expects to need those before `stop`."""
-    return Source(store, file, start) if store.is_local else _RemoteSource(store, file, start, stop)
+    if isinstance(store, LocalStore):
+        return _LocalSource(store, file, start)
+    return _RemoteSource(store, file, start, stop)
 
 
 class Source(io.RawIOBase):
@@ -31,47 +34,71 @@ class Source(io.RawIOBase):
 
     def __init__(self, store: Store, file: File, start: int) -> None:
         self._store, self._file, self._offset = store, file, start
-        self._handle: pa.NativeFile | None = None
+
+    @property
+    def file(self) -> File:
+        """With all that opening it revealed."""
+        return self._file
+
+    def expect(self, stop: int) -> None:
+        """The caller will need the bytes before `stop` after all."""
 
     def readable(self) -> bool:
         return True
 
-    def readinto(self, buffer: Any) -> int:
-        view = memoryview(buffer).cast("B")[: self._file.size - self._offset]
-        count = self._fill(view) if len(view) else 0
-        self._offset += count
-        return count
+    def seekable(self) -> bool:
+        return not self.file.is_stream
 
-    def close(self) -> None:
-        self._handle = None  # A request under way may still use it; it closes with its last user.
-        super().close()
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._offset = max(offset + (0, self._offset, self._file.size)[whence], 0)
+        return self._offset
 
-    def _fill(self, view: memoryview) -> int:
-        def read(handle: pa.NativeFile) -> int:
-            handle.seek(self._offset)
-            return int(handle.readinto(view))
-
-        return int(self._checked(read))
-
-    def _checked(self, read: Any) -> Any:
-        def attempt() -> Any:
-            try:
-                handle = self._handle or self._store.filesystem.open_input_file(self._file.path)
-                self._handle = handle
-                if result := read(handle):
-                    return result
-                self._store.check_unchanged(self._file)
-                raise ConnectionError("the read ended before the file did")
-            except BaseException:
-                self._handle = None
-                raise
-
+    def _checked(self, attempt: Any) -> Any:
         try:
             result = self._store.call("read", self._file.path, attempt)
         except MissingFileError:
             raise vanished(self._file) from None
+        except OSError:  # Such as a range that lies past the end of what is there now.
+            self._store.check_unchanged(self._file)
+            raise
         self._store.check_unchanged(self._file)
         return result
+
+    def _asked(self, offset: int, size: int) -> int:
+        """The read that reaches the listed end asks for one byte more, which must not come."""
+        return size + (offset + size == self._file.size and self._file.fingerprint is None)
+
+    def _check_length(self, count: int, size: int) -> None:
+        if count > size or (size and not count):
+            raise misreported(self._file, "longer" if count else "shorter")
+
+
+class _LocalSource(Source):
+    def __init__(self, store: LocalStore, file: File, start: int) -> None:
+        super().__init__(store, file, start)
+        self._path = store.root + file.path
+        self._handle: io.FileIO | None = None
+
+    def readinto(self, buffer: Any) -> int:
+        view = memoryview(buffer).cast("B")[: max(self._file.size - self._offset, 0)]
+        if not len(view) and (self._handle or self._file.size):
+            return 0
+
+        def attempt() -> int:
+            self._handle = self._handle or io.FileIO(self._path)
+            self._handle.seek(self._offset)
+            count = self._handle.readinto(view) or 0
+            return count + len(self._handle.read(self._asked(self._offset, count) - count))
+
+        count = int(self._checked(attempt))
+        self._check_length(count, len(view))
+        self._offset += count
+        return count
+
+    def close(self) -> None:
+        if self._handle:
+            self._handle.close()
+        super().close()
 
 
 class _RemoteSource(Source):
@@ -83,23 +110,65 @@ class _RemoteSource(Source):
         self._past_stop = _FIRST_REQUEST_PAST_STOP
         self._pending: deque[Future[bytes]] = deque()
         self._ready = memoryview(b"")
+        self._stream: Iterator[bytes] | None = None
+        self._opening = requests().submit(self._open)
         self._request_ahead()
 
+    @property
+    def file(self) -> File:
+        return self._opening.result().file
+
+    def expect(self, stop: int) -> None:
+        self._stop = min(stop, self._file.size)
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        ahead = -self._offset + super().seek(offset, whence)
+        if 0 <= ahead <= len(self._ready):
+            self._ready = self._ready[ahead:]
+        else:
+            self._cancel()
+            self._ready, self._requested, self._stop = memoryview(b""), self._offset, 0
+            self._past_stop = _FIRST_REQUEST_PAST_STOP
+        return self._offset
+
+    def readinto(self, buffer: Any) -> int:
+        ready = self._ready or memoryview(self._next())
+        count = min(len(buffer), len(ready))
+        buffer[:count], self._ready = ready[:count], ready[count:]
+        self._offset += count
+        return count
+
     def close(self) -> None:
-        for future in getattr(self, "_pending", ()):
-            future.cancel()
+        self._cancel()
         super().close()
 
-    def _fill(self, view: memoryview) -> int:
-        if not self._ready:
-            if not self._pending:
-                self._request(self._past_stop)
-                self._past_stop = min(2 * self._past_stop, REQUEST_BYTES)
-            self._ready = memoryview(self._pending.popleft().result())
-            self._request_ahead()
-        count = min(len(view), len(self._ready))
-        view[:count], self._ready = self._ready[:count], self._ready[count:]
-        return count
+    def _cancel(self) -> None:
+        while getattr(self, "_pending", None):
+            self._pending.pop().cancel()
+
+    def _open(self) -> Handle:
+        listed = self._file
+        try:
+            handle = self._store.call("read", listed.path, lambda: self._store.try_open(listed))
+        except MissingFileError:
+            raise vanished(listed) from None
+        if handle.file.version != listed.version or not listed.size:
+            self._store.check_unchanged(listed)  # Only then is this the version that was listed.
+        self._file = handle.file
+        return handle
+
+    def _next(self) -> bytes:
+        if self.file.is_stream:
+            self._stream = self._stream or self._streamed()
+            return next(self._stream, b"")
+        if not self._pending:
+            if self._requested >= self._file.size:
+                return b""
+            self._request(self._past_stop)
+            self._past_stop = min(2 * self._past_stop, REQUEST_BYTES)
+        data = self._pending.popleft().result()
+        self._request_ahead()
+        return data
 
     def _request_ahead(self) -> None:
         while self._requested < self._stop and len(self._pending) < _REQUESTS_AHEAD:
@@ -107,12 +176,40 @@ class _RemoteSource(Source):
 
     def _request(self, size: int) -> None:
         size = min(size, self._file.size - self._requested)
-        self._pending.append(_requests().submit(self._fetch, self._requested, size))
+        self._pending.append(requests().submit(self._fetch, self._requested, size))
         self._requested += size
 
     def _fetch(self, offset: int, size: int) -> bytes:
-        data = b""
-        while len(data) < size:
+        handle, data = self._opening.result(), b""
+        while len(data) < size and not handle.file.is_stream:
             at, rest = offset + len(data), size - len(data)
-            data += self._checked(lambda handle, at=at, rest=rest: handle.read_at(rest, at))
+            more = self._checked(lambda at=at, n=rest: handle.read(at, self._asked(at, n)))
+            self._check_length(len(more), rest)
+            data += more
         return data
+
+    def _streamed(self) -> Iterator[bytes]:
+        """A retry starts from the beginning, and passes over what has been handed out."""
+        stream: Iterator[bytes] | None = None
+        handed = passed = 0
+
+        def attempt() -> bytes:
+            nonlocal stream, passed
+            try:
+                is_new = stream is None
+                if stream is None:
+                    stream, passed = self._store.try_stream(self._file), 0
+                while (data := next(stream, b"")) and (passed := passed + len(data)) <= handed:
+                    pass
+            except BaseException:
+                stream = None
+                raise
+            if is_new or not data:
+                self._store.check_unchanged(self._file)
+            if passed < handed:
+                raise misreported(self._file, "shorter")
+            return data[len(data) - (passed - handed) :]
+
+        while data := self._store.call("read", self._file.path, attempt):
+            handed += len(data)
+            yield data

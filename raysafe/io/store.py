@@ -1,107 +1,185 @@
-"""A filesystem with the rules for using it: retries, clear errors and unchanged files."""
+"""A store as pyarrow's filesystems give it. `local`, `fsspec_store` and `http` say what differs."""
 
-import re
-from collections.abc import Callable
+import contextlib
+import posixpath
+import uuid
+import zlib
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple, TypeVar
+from functools import partial
+from typing import IO, NamedTuple, TypeVar
 
-import tenacity
 from pyarrow import fs
 
-from raysafe.errors import FileError, MissingFileError, RaySafeError
-from raysafe.io.paths import redact
+from raysafe.errors import FileError, MissingFileError
+from raysafe.io.files import File, changed, vanished
+from raysafe.io.retries import retried
 from raysafe.messages import printable
 
 T = TypeVar("T")
 
-ATTEMPTS = 8
-BACKOFF = tenacity.wait_exponential(multiplier=0.1, max=10) + tenacity.wait_random(0, 0.05)
-_DENIED = re.compile("ACCESS_DENIED|HTTP status 40[13]")
+STREAM_BYTES = 1 << 20
+_UPLOAD_BYTES = 8 << 20
+_FINGERPRINT_BYTES = 4096
 _SECOND = 10**9
+_VERSION_KEYS = {"s3": "ETag", "gcs": "generation", "abfs": "ETag"}
 
 
-class File(NamedTuple):
-    path: str
-    size: int
-    mtime_ns: int | None
+class Listing(NamedTuple):
+    files: list[File]
+    folders: list[str]
+    dangling: list[str]  # Links to nothing.
 
-    @property
-    def name(self) -> str:
-        """The path as users see it. On HTTP it is a URL, which may carry credentials."""
-        return redact(self.path) if "://" in self.path else self.path
+
+class Handle(NamedTuple):
+    """An open file, with what opening it revealed. `read` takes an offset and a size."""
+
+    file: File
+    read: Callable[[int, int], bytes]
 
 
 @dataclass(frozen=True)
 class Store:
+    """Methods that start with `try_` make one attempt, and belong inside `call`."""
+
     filesystem: fs.FileSystem
     retried_errors: tuple[str, ...] = ()
 
+    is_local = False
+
     @property
-    def is_local(self) -> bool:
-        return isinstance(self.filesystem, fs.LocalFileSystem)
+    def kind(self) -> str:
+        return str(self.filesystem.type_name)
 
     def call(self, action: str, path: str, attempt: Callable[[], T]) -> T:
-        """Run a filesystem call. Transient failures are retried, others become a `FileError`."""
-        try:
-            try:
-                return attempt()  # Setting up the retries costs more than a local call does.
-            except Exception as error:
-                if not self._is_transient(error):
-                    raise
-            return tenacity.Retrying(
-                retry=tenacity.retry_if_exception(self._is_transient),
-                stop=tenacity.stop_after_attempt(ATTEMPTS - 1),
-                wait=BACKOFF,
-                reraise=True,
-            )(attempt)
-        except RaySafeError:
-            raise
-        except (OSError, ValueError) as error:
-            kind = MissingFileError if isinstance(error, FileNotFoundError) else FileError
-            raise kind(printable(redact(f"Cannot {action} {path}: {error}"), 800)) from None
+        return retried(action, path, attempt, self.retried_errors)
+
+    def find(self, path: str) -> File | fs.FileType:
+        """The file at `path`, or else what is there."""
+        info = self.call("list", path, lambda: self.filesystem.get_file_info(path))
+        return _file(info, path) if info.is_file else info.type
+
+    def list(self, folder: str, recursive: bool) -> Listing:
+        selector = fs.FileSelector(folder, True, recursive)
+        infos = self.call("list", folder, lambda: self.filesystem.get_file_info(selector))
+        folders = [info.path for info in infos if info.type == fs.FileType.Directory]
+        return Listing([_file(info, info.path) for info in infos if info.is_file], folders, [])
+
+    def with_version(self, file: File) -> File:
+        """pyarrow's listings leave out the ETag. It takes one more request."""
+        if file.version or self.kind not in _VERSION_KEYS:
+            return file
+        return self.call("read", file.path, lambda: self.try_open(file)).file
+
+    def with_fingerprint(self, file: File) -> File:
+        """From now on, the file counts as unchanged while it only grows."""
+        return file._replace(fingerprint=self._fingerprint(file))
+
+    def try_open(self, file: File) -> Handle:
+        opened = self.filesystem.open_input_file(file.path)
+        if self.kind in _VERSION_KEYS:
+            metadata = {key: value.decode() for key, value in opened.metadata().items()}
+            version = metadata.get(_VERSION_KEYS[self.kind])
+            # GCS unpacks such an object as it serves it, and ignores ranges.
+            is_stream = self.kind == "gcs" and metadata.get("Content-Encoding") == "gzip"
+            file = file._replace(version=file.version or version, is_stream=is_stream)
+        return Handle(file, lambda offset, size: opened.read_at(size, offset))
+
+    def try_stream(self, file: File) -> Iterator[bytes]:
+        with self.filesystem.open_input_stream(file.path, compression=None) as stream:
+            yield from iter(partial(stream.read, STREAM_BYTES), b"")
 
     def check_unchanged(self, file: File) -> None:
         """Refuse a file that is no longer the one that was listed."""
-        now = self.call("read", file.path, lambda: self.filesystem.get_file_info(file.path))
-        if now.type == fs.FileType.NotFound:
+        now = self._now(file)
+        if not isinstance(now, File):
             raise vanished(file)
-        if now.size != file.size or not _same_time(now.mtime_ns, file.mtime_ns):
-            raise changed(file)
+        if file.fingerprint is not None:
+            if now.size < file.size or self._fingerprint(file) != file.fingerprint:
+                raise changed(file)
+        elif now.size != file.size or not self.is_same(file, now):
+            raise changed(file, grew=now.size > file.size)
 
-    def _is_transient(self, error: BaseException) -> bool:
-        text = str(error)
-        if isinstance(error, RaySafeError | FileNotFoundError | PermissionError):
-            return False
-        if isinstance(error, ConnectionError | TimeoutError):
+    def _now(self, file: File) -> File | fs.FileType:
+        if not file.version or self.kind not in _VERSION_KEYS:
+            return self.find(file.path)
+        try:
+            opened = self.call(
+                "read", file.path, lambda: self.filesystem.open_input_file(file.path)
+            )
+        except MissingFileError:
+            return fs.FileType.NotFound
+        version = opened.metadata().get(_VERSION_KEYS[self.kind], b"").decode()
+        return File(file.path, opened.size(), None, version)
+
+    def is_same(self, listed: File, now: File) -> bool:
+        if listed.version and now.version:
+            return listed.version == now.version
+        a, b = listed.mtime_ns, now.mtime_ns
+        if a is None or b is None:
             return True
-        return not _DENIED.search(text) and any(_matches(p, text) for p in self.retried_errors)
+        # S3 lists times in milliseconds, but gives a single object's in seconds.
+        return a == b or (0 in (a % _SECOND, b % _SECOND) and abs(a - b) < _SECOND)
+
+    def _fingerprint(self, file: File) -> int:
+        def attempt() -> int:
+            size = min(file.size, _FINGERPRINT_BYTES)
+            read = self.try_open(file._replace(fingerprint=0)).read
+            return zlib.crc32(read(0, size) + read(file.size - size, size))
+
+        return self.call("read", file.path, attempt) if file.size else 0
+
+    def read_whole(self, path: str) -> bytes:
+        return self.call("read", path, lambda: b"".join(self.try_stream(File(path, 0, None))))
+
+    def make_folder(self, folder: str) -> None:
+        """Object stores need no folders, and creating one takes rights beyond writing."""
+        if self.kind not in _VERSION_KEYS:
+            self.call("create", folder, lambda: self.filesystem.create_dir(folder))
+
+    def upload(self, content: IO[bytes], path: str) -> None:
+        """Write a whole file. Each attempt starts anew, since a failed upload cannot go on."""
+
+        def attempt() -> None:
+            content.seek(0)
+            with self.filesystem.open_output_stream(path, compression=None) as out:
+                for data in iter(partial(content.read, _UPLOAD_BYTES), b""):
+                    out.write(data)
+
+        self.call("write", path, attempt)
+
+    def publish(self, content: IO[bytes], path: str) -> None:
+        """Write a whole file that is never seen in part."""
+        if self.kind in ("s3", "gcs"):  # An object appears only when its upload ends.
+            return self.upload(content, path)
+        folder, name = posixpath.split(path)
+        hidden = posixpath.join(folder, f".{name}.{uuid.uuid4().hex[:8]}.tmp")
+        try:
+            self.upload(content, hidden)
+            self.move(hidden, path)
+        except BaseException:
+            with contextlib.suppress(OSError):
+                self.filesystem.delete_file(hidden)
+            raise
+
+    def move(self, source: str, path: str) -> None:
+        """Replaces `path` at once. Azure has no move without a hierarchical namespace."""
+        if self.kind not in _VERSION_KEYS:
+            return self.call("write", path, lambda: self.filesystem.move(source, path))
+        self.call("write", path, lambda: self.filesystem.copy_file(source, path))
+        self.delete(source)
+
+    def delete(self, path: str) -> None:
+        with contextlib.suppress(MissingFileError):
+            self.call("delete", path, lambda: self.filesystem.delete_file(path))
+
+    def delete_folder(self, folder: str) -> None:
+        if self.find(folder) == fs.FileType.Directory:
+            with contextlib.suppress(MissingFileError):
+                self.call("delete", folder, lambda: self.filesystem.delete_dir(folder))
 
 
-def changed(file: File) -> FileError:
-    return FileError(
-        f"{printable(file.name)} changed after it was listed or scanned. "
-        "Wait until nothing writes to it, then create the datasource again."
-    )
-
-
-def vanished(file: File) -> FileError:
-    return MissingFileError(
-        f"{printable(file.name)} was listed by the driver, but this process does not find "
-        "it. Either it was deleted, or only the driver can see it: then put the data on shared "
-        "storage, or prefix the path with local:// to read on the driver's node."
-    )
-
-
-def _matches(pattern: str, text: str) -> bool:
-    """Ray reads each of its `retried_io_errors` as a substring or a regular expression."""
-    try:
-        return pattern in text or re.search(pattern, text) is not None
-    except re.error:
-        return False
-
-
-def _same_time(a: int | None, b: int | None) -> bool:
-    """S3 lists times in milliseconds, but gives a single object's in seconds."""
-    if a is None or b is None:
-        return True
-    return a == b or (0 in (a % _SECOND, b % _SECOND) and abs(a - b) < _SECOND)
+def _file(info: fs.FileInfo, path: str) -> File:
+    if info.size is None:
+        raise FileError(f"The size of {printable(path)} is unknown. Download it first.")
+    return File(path, info.size, info.mtime_ns)

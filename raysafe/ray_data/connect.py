@@ -8,7 +8,6 @@ from typing import Any
 from urllib.parse import urlsplit
 
 import ray
-from ray.data import DataContext
 
 from raysafe.errors import OptionError
 from raysafe.messages import printable
@@ -24,12 +23,8 @@ def ensure_ray() -> None:
 
 
 @contextlib.contextmanager
-def quiet_ray(address: str | None, shows_progress: bool) -> Iterator[None]:
+def quiet_ray(address: str | None) -> Iterator[None]:
     """Without an address, a local Ray starts only if the work needs one."""
-    context = DataContext.get_current()
-    context.enable_progress_bars = shows_progress
-    context.enable_operator_progress_bars = context.print_on_execution_start = False
-    logging.getLogger("ray.data").setLevel(logging.CRITICAL)
     _init_args.update(address=address or "local", logging_level=logging.ERROR)
     was_running = ray.is_initialized()
     try:

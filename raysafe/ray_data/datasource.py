@@ -3,7 +3,7 @@
 import copy
 import logging
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import fields
 from functools import partial
 from itertools import pairwise
 from typing import Any, Literal
@@ -15,27 +15,26 @@ from ray.data import DataContext, Dataset, Datasource, FileShuffleConfig, ReadTa
 from ray.data.block import BlockMetadata
 from ray.data.datasource import Partitioning, PathPartitionFilter
 
-from raysafe.blocks.json_text import json_text_paths
-from raysafe.io.listing import JSON_EXTENSIONS
-from raysafe.io.paths import PathLike, resolve
+from raysafe.corpus import Corpus, Request
+from raysafe.io.paths import PathLike
 from raysafe.options import (
+    JSON_EXTENSIONS,
     MAX_ROW_BYTES,
     MAX_STRUCT_KEYS,
-    BadLineOptions,
-    FormatOptions,
-    SchemaOptions,
-    names_of,
+    FieldName,
+    Options,
+    checked,
     one_of,
 )
-from raysafe.ray_data import inputs, sizing
+from raysafe.ray_data import inputs, lineage, sizing
 from raysafe.ray_data.connect import ensure_ray
 from raysafe.ray_data.mapper import driver_node, ray_map
-from raysafe.reader.corpus import Corpus, Request, with_a_column
-from raysafe.reader.report import Report
+from raysafe.read.plan import FILE
+from raysafe.read.schemas import with_a_column
+from raysafe.scan.report import Report
 
 logger = logging.getLogger("raysafe")
 
-READ_AS_JSON_TEXT = "raysafe.json_text_fields"  # In the context of a dataset and its heirs.
 _HIVE = Partitioning("hive")  # type: ignore[arg-type]
 
 
@@ -43,7 +42,43 @@ class SafeJSONDatasource(Datasource):
     """JSON files as blocks of bounded size with one exact, large-typed schema.
 
     The constructor lists the files and, by default, scans them all. It raises for a bad line or
-    a wrong option before any pipeline starts. docs/options.md describes every argument.
+    a wrong option before any pipeline starts. Sizes are bytes. A field is named by a path such as
+    "meta.at" or "messages[].args", or by a tuple of its keys.
+
+    Args:
+        paths: A file, folder, glob, archive or URI, or a list of them on one filesystem.
+        max_block_bytes: The largest block. Default: `DataContext.target_max_block_size`.
+        max_row_bytes: A longer record is a bad line.
+        infer: "full" scans all data for the schema, "sample" 16 MiB of it.
+        schema: A schema, or the path of a saved one, in place of a scan.
+        schema_overrides: Fields, each with a type, its name such as "int32", or "json".
+        columns: The columns, or fields inside them, to read.
+        max_struct_keys: An object with more distinct keys is JSON text.
+        on_extra_fields: For values outside the schema: "error", "ignore" unknown keys, or "rescue"
+            them and misfits into the column `_rescued`.
+        on_bad_lines: "error" or "skip".
+        bad_lines_path: A folder that keeps each skipped line.
+        max_bad_lines: Fail after more bad lines than this.
+        on_bad_files: For a damaged file: "error", "skip" it whole, or "salvage" the complete
+            records before the damage.
+        growing: Read files that are still being written, up to their last complete line.
+        record_path: The rows are the items of the array at this path in each top-level value.
+        key_column: The rows are the values of an object, and its keys go into this column.
+        encoding: The files' text encoding.
+        lines: A file whose only line is an array is one row, not a container of rows.
+        scan_cache: Reuse earlier scans of unchanged files.
+        filesystem: A pyarrow or fsspec filesystem, if the paths do not say which.
+        partitioning: How folders become columns, or None.
+        partition_filter: Which folders to read.
+        include_paths: Add the column `path`.
+        include_line_numbers: Add the column `_line`.
+        include_record: Add each record's own bytes as the JSON-text column `_record`, or as the
+            column of this name.
+        ignore_missing_paths: Leave out paths that do not exist.
+        file_extensions: What to read in folders. None: everything.
+        exclude: Glob patterns of files to leave out.
+        shuffle: "files" or a `FileShuffleConfig`, to read the files in random order.
+        arrow_open_stream_args: `{"compression": ...}` names the codec of all files.
     """
 
     def __init__(
@@ -54,13 +89,17 @@ class SafeJSONDatasource(Datasource):
         max_row_bytes: int = MAX_ROW_BYTES,
         infer: Literal["full", "sample"] = "full",
         schema: pa.Schema | PathLike | None = None,
-        schema_overrides: Mapping[str, pa.DataType | Literal["json"]] | pa.Schema | None = None,
-        columns: Sequence[str] | None = None,
+        schema_overrides: Mapping[Any, pa.DataType | str] | pa.Schema | None = None,
+        columns: Sequence[FieldName] | None = None,
         max_struct_keys: int = MAX_STRUCT_KEYS,
         on_extra_fields: Literal["error", "ignore", "rescue"] = "error",
         on_bad_lines: Literal["error", "skip"] = "error",
         bad_lines_path: PathLike | None = None,
         max_bad_lines: int | None = None,
+        on_bad_files: Literal["error", "skip", "salvage"] = "error",
+        growing: bool = False,
+        record_path: FieldName | None = None,
+        key_column: str | None = None,
         encoding: str = "utf-8",
         lines: bool = False,
         scan_cache: bool = True,
@@ -68,8 +107,11 @@ class SafeJSONDatasource(Datasource):
         partitioning: Partitioning | None = _HIVE,
         partition_filter: PathPartitionFilter | None = None,
         include_paths: bool = False,
+        include_line_numbers: bool = False,
+        include_record: bool | str = False,
         ignore_missing_paths: bool = False,
         file_extensions: Sequence[str] | None = JSON_EXTENSIONS,
+        exclude: Sequence[str] | None = None,
         shuffle: Literal["files"] | FileShuffleConfig | None = None,
         arrow_open_stream_args: Mapping[str, Any] | None = None,
     ) -> None:
@@ -78,34 +120,24 @@ class SafeJSONDatasource(Datasource):
         if not isinstance(shuffle, FileShuffleConfig):
             one_of("shuffle", shuffle, (None, "files"))
         compression = inputs.compression_of(arrow_open_stream_args)
-        format_options = FormatOptions(encoding, compression, lines, max_row_bytes)
-        bad_lines = BadLineOptions(on_bad_lines, bad_lines_path is not None, max_bad_lines)
-        chosen = None if columns is None else names_of("columns", columns)
-        schema_options = SchemaOptions(
-            infer, schema, schema_overrides, chosen, on_extra_fields, max_struct_keys
-        )
-
-        location = resolve(paths, filesystem)
+        given = locals()
+        options = checked(Options(**{each.name: given[each.name] for each in fields(Options)}))
+        location = inputs.locate(paths, filesystem)
         if location.driver_only and ray.is_initialized():
             driver_node()
-        keeper = inputs.keeper_for(bad_lines_path, location)
-        files = inputs.find_files(
-            location, file_extensions, ignore_missing_paths, partition_filter, keeper
-        )
         request = Request(
-            store=inputs.store_of(location),
-            files=files,
-            format=format_options,
-            bad_lines=bad_lines,
-            schema=schema_options,
-            partitions=inputs.partition_values(files, partitioning),
-            include_paths=include_paths,
-            keeper=keeper,
-            max_block_bytes=max_block_bytes,
-            scan_cache=scan_cache,
-            progress=DataContext.get_current().enable_progress_bars,
+            location,
+            options,
+            partial(ray_map, driver_only=location.driver_only),
+            inputs.partition_parser(partitioning),
+            DataContext.get_current().enable_progress_bars,
         )
-        self._corpus = Corpus(request, partial(ray_map, driver_only=location.driver_only))
+        self._corpus = corpus = Corpus(
+            request, inputs.filtered(request.list_files(), partition_filter)
+        )
+        if len(indices := np.unique(corpus.plan.ranges[:, FILE])):
+            first = corpus.plan.files[indices[0]].name
+            lineage.remember(lineage.Read(first, len(indices), corpus.schema, corpus.facts()))
         self._driver_only = location.driver_only
         self._max_block_bytes = max_block_bytes
         self._shuffle = FileShuffleConfig() if shuffle == "files" else shuffle
@@ -122,7 +154,7 @@ class SafeJSONDatasource(Datasource):
 
     @property
     def report(self) -> Report:
-        """Rows, bytes, JSON-text fields and why, bad lines and repairs."""
+        """Rows, bytes, JSON-text fields and why, bad lines, bad files and repairs."""
         return self._corpus.report
 
     @property
@@ -151,11 +183,10 @@ class SafeJSONDatasource(Datasource):
     ) -> list[ReadTask]:
         corpus, plan, schema = self._corpus, self._corpus.plan, self.schema
         context = data_context or DataContext.get_current()
-        if not len(plan.units):
+        if not len(plan.ranges):
             return []
         if isinstance(self._shuffle, FileShuffleConfig):
-            order = plan.file_order(self._shuffle.get_seed(self._executions[0]))
-            plan = replace(plan, units=plan.units[order])
+            plan = plan.shuffled(self._shuffle.get_seed(self._executions[0]))
             self._executions[0] += data_context is not None  # Ray passes it only to execute.
         if data_context is not None and self._joins_too_much(data_context):
             logger.warning(
@@ -176,14 +207,13 @@ class SafeJSONDatasource(Datasource):
             task_rows = np.minimum(task_rows, per_task_row_limit)
         tasks = []
         for index, (start, stop) in enumerate(pairwise(cuts)):
-            part = plan.part(start, stop)
+            read = corpus.task(spec, plan, start, stop, per_task_row_limit)
             metadata = BlockMetadata(
                 num_rows=None if task_rows is None else int(task_rows[index]),
                 size_bytes=task_sizes[index],
                 exec_stats=None,
-                input_files=tuple(file.name for file in part.files.values()),
+                input_files=tuple(file.name for file in read.files()),
             )
-            read = corpus.task(spec, part, per_task_row_limit)
             tasks.append(ReadTask(read, metadata, schema, per_task_row_limit))
         return tasks
 
@@ -208,9 +238,8 @@ def to_dataset(source: SafeJSONDatasource, **ray_args: Any) -> Dataset:
     ensure_ray()
     if ray_args.get("override_num_blocks") is None and ray_args.get("parallelism", -1) == -1:
         # Ray would split our blocks to reach its own guess, and then not fuse the next step.
-        ray_args["override_num_blocks"] = max(sizing.natural_task_count(source._corpus.plan), 1)
+        ray_args["override_num_blocks"] = sizing.block_count(source._corpus.plan)
     dataset = ray.data.read_datasource(source, **ray_args)
-    dataset.context.set_config(READ_AS_JSON_TEXT, json_text_paths(source.schema))
     if source._max_block_bytes and source._joins_too_much(dataset.context):
         # Up to half the limit waits in Ray's buffer when a block of half the limit arrives.
         dataset.context.target_max_block_size = max(source._max_block_bytes // 2, 1)

@@ -1,7 +1,7 @@
-"""Ray's own file arguments: filesystems, partitions, extensions and stream options."""
+"""Ray's own file arguments: filesystems, partitions and stream options."""
 
-import posixpath
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 from ray.data import DataContext
@@ -9,17 +9,15 @@ from ray.data.datasource import Partitioning, PathPartitionParser
 
 from raysafe.errors import MissingFileError, OptionError
 from raysafe.io.codecs import SUFFIXES
-from raysafe.io.listing import list_files
-from raysafe.io.output import make_folder
+from raysafe.io.files import File
 from raysafe.io.paths import Location, PathLike, resolve
-from raysafe.io.store import File, Store
 from raysafe.messages import counted, listed, printable
-from raysafe.options import names_of, one_of
-from raysafe.reader.bad_lines import Keeper
+from raysafe.options import one_of
+from raysafe.read.columns import HIVE_NULL, Partition
 
 
-def store_of(location: Location) -> Store:
-    return Store(location.filesystem, tuple(DataContext.get_current().retried_io_errors))
+def locate(paths: PathLike | Iterable[PathLike], filesystem: Any) -> Location:
+    return resolve(paths, filesystem, DataContext.get_current().retried_io_errors)
 
 
 def compression_of(open_stream_args: Mapping[str, Any] | None) -> str | None:
@@ -33,57 +31,30 @@ def compression_of(open_stream_args: Mapping[str, Any] | None) -> str | None:
     return None if codec == "detect" else codec
 
 
-def keeper_for(path: PathLike | None, location: Location) -> Keeper | None:
-    """A URI without a filesystem of its own uses the input's, if both are of one kind."""
-    if path is None:
-        return None
-    scheme = str(path).partition("://")[0].replace("gs", "gcs") if "://" in str(path) else None
-    shared = location.filesystem if scheme == location.filesystem.type_name != "local" else None
-    target = resolve([path], shared)
-    keeper = Keeper(store_of(target), target.paths[0])
-    make_folder(keeper.store, keeper.folder)
-    return keeper
+def filtered(files: list[File], partition_filter: Any) -> list[File]:
+    if partition_filter is None:
+        return files
+    kept = set(partition_filter([file.name for file in files]))
+    if not kept:
+        found = f"{counted(len(files), 'file')}: {listed((f.name for f in files), 3)}"
+        raise MissingFileError(f"partition_filter leaves none of {found}.")
+    return [file for file in files if file.name in kept]
 
 
-def find_files(
-    location: Location,
-    extensions: Sequence[str] | None,
-    ignore_missing: bool,
-    partition_filter: Any,
-    keeper: Keeper | None,
-) -> list[File]:
-    extensions = None if extensions is None else names_of("file_extensions", extensions)
-    files = list_files(store_of(location), location.paths, extensions, ignore_missing)
-    if keeper is not None:  # Its folder may lie among the input, or be the input's.
-        files = [file for file in files if not keeper.owns(file.path)]
-    if partition_filter is not None:
-        kept = set(partition_filter([file.path for file in files]))
-        if not kept:
-            found = f"{counted(len(files), 'file')}: {listed((f.name for f in files), 3)}"
-            raise MissingFileError(f"partition_filter leaves none of {found}.")
-        files = [file for file in files if file.path in kept]
-    return files
-
-
-def partition_values(
-    files: Sequence[File], partitioning: Partitioning | None
-) -> dict[str, Mapping[str, Any]]:
-    """By path, for the files that have any. Files in one folder share one mapping."""
+def partition_parser(partitioning: Partitioning | None) -> Callable[[str], Partition] | None:
     if partitioning is None:
-        return {}
+        return None
     if not isinstance(partitioning, Partitioning):
         shown = printable(repr(partitioning))
         raise OptionError(f"partitioning must be a Ray Partitioning or None, not {shown}.")
-    parse = PathPartitionParser(partitioning)
-    by_folder: dict[str, Mapping[str, Any]] = {}
-    values = {}
-    for file in files:
-        folder = posixpath.dirname(file.path)
-        if folder not in by_folder:
-            try:
-                by_folder[folder] = parse(file.path)
-            except ValueError as error:
-                raise OptionError(printable(f"{file.name}: {error}", 600)) from None
-        if by_folder[folder]:
-            values[file.path] = by_folder[folder]
-    return values
+    parse, types = PathPartitionParser(partitioning), partitioning.field_types or {}
+
+    def with_nulls(path: str) -> Partition:
+        if HIVE_NULL not in path:
+            return parse(path)
+        texts = PathPartitionParser(replace(partitioning, field_types=None))(path)
+        nulls = {key: None for key, value in texts.items() if value in (HIVE_NULL, None)}
+        others = {key: kind for key, kind in types.items() if key not in nulls}
+        return {**PathPartitionParser(replace(partitioning, field_types=others))(path), **nulls}
+
+    return with_nulls

@@ -1,4 +1,4 @@
-"""Run the scan's jobs as Ray tasks."""
+"""The map function that runs work as Ray tasks."""
 
 import contextlib
 import time
@@ -12,8 +12,8 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from raysafe.errors import OptionError, RaySafeError
 from raysafe.ray_data.connect import ensure_ray
 
-_JOBS_PER_CPU = 4
-_FEWEST_QUEUED_CPUS = 16  # Waiting jobs are what makes an autoscaler add nodes.
+_TASKS_PER_CPU = 4
+_FEWEST_QUEUED_CPUS = 16  # Waiting tasks are what makes an autoscaler add nodes.
 _RECOUNT_SECONDS = 5  # The cluster may grow during a scan.
 
 
@@ -32,32 +32,37 @@ def driver_node() -> str:
     return str(node)
 
 
-def _attempt(work: Callable[[Any], Any], job: Any) -> Any:
+def _attempt(work: Callable[[Any], Any], task: Any) -> Any:
     """Return a user's error, so that the driver can raise it without Ray's traceback."""
     try:
-        return work(job)
+        return work(task)
     except RaySafeError as error:
         return error
 
 
 def ray_map(
-    work: Callable[[Any], Any], jobs: Iterable[Any], driver_only: bool = False
+    work: Callable[[Any], Any],
+    tasks: Iterable[Any],
+    driver_only: bool = False,
+    most: int | None = None,
+    remote_args: dict[str, Any] | None = None,
 ) -> Iterator[Any]:
-    """Like `map`, with a bounded number of jobs under way. Starts a local Ray if none runs."""
+    """Like `map`, with a bounded number of tasks under way. Starts a local Ray if none runs."""
     ensure_ray()
     strategy: Any = "SPREAD"
     if driver_only:
         strategy = NodeAffinitySchedulingStrategy(driver_node(), soft=False)
-    task = ray.remote(_attempt).options(name="raysafe scan", scheduling_strategy=strategy)
+    options = {"name": "raysafe", "scheduling_strategy": strategy, **(remote_args or {})}
+    remote = ray.remote(_attempt).options(**options)
     pending: deque[Any] = deque()
-    most, counted_at = 0, -float("inf")
+    room, counted_at = 0, -float("inf")
     try:
-        for job in jobs:
+        for task in tasks:
             if time.monotonic() > counted_at + _RECOUNT_SECONDS:
-                most = _JOBS_PER_CPU * max(cluster_cpus(), _FEWEST_QUEUED_CPUS)
+                room = most or _TASKS_PER_CPU * max(cluster_cpus(), _FEWEST_QUEUED_CPUS)
                 counted_at = time.monotonic()
-            pending.append(task.remote(work, job))
-            while len(pending) > most:
+            pending.append(remote.remote(work, task))
+            while len(pending) >= room:
                 yield _result(pending.popleft())
         while pending:
             yield _result(pending.popleft())

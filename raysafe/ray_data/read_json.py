@@ -24,8 +24,13 @@ def read_json(
 ) -> ray.data.Dataset:
     """Read JSON files into a dataset.
 
-    Takes the arguments of `ray.data.read_json` and those of `SafeJSONDatasource`. `read_options`
-    and `memory_pool` only tune pyarrow's parser, and have no effect here.
+    Args:
+        paths: A file, folder, glob, archive or URI, or a list of them on one filesystem.
+        parse_options: Its explicit schema acts as `schema` or `schema_overrides`.
+        read_options: Only tunes pyarrow's parser, and has no effect here.
+        memory_pool: Has no effect here.
+        **arguments: Those of `SafeJSONDatasource`, and the others of `ray.data.read_json`, such as
+            `override_num_blocks`, `concurrency` and `ray_remote_args`.
     """
     ours = inspect.signature(SafeJSONDatasource).parameters
     rays = inspect.signature(ray.data.read_datasource).parameters

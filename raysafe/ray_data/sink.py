@@ -1,28 +1,27 @@
-"""A datasink that writes one file for each task, so that a retry replaces its own output."""
+"""A datasink whose tasks stage files and report them. Publishing is left to the caller."""
 
-import posixpath
-import uuid
-from collections.abc import Callable, Iterable, Iterator
-from itertools import chain
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import pyarrow as pa
 from ray.data import Datasink
 from ray.data.block import BlockAccessor
 
-from raysafe.io.output import atomic_output, make_folder, remove_unfinished
-from raysafe.io.paths import Location
-from raysafe.ray_data.inputs import store_of
+from raysafe.batches.from_python import CANNOT_CONVERT, to_arrow
+from raysafe.blocks.json_text import json_text_field
+from raysafe.blocks.layout import text_array
+from raysafe.blocks.to_json import json_bytes
+from raysafe.write.marks import Marks
+from raysafe.write.staging import Staged, Stager
 
-WriteFile = Callable[[Iterator[pa.Table], pa.NativeFile], None]
+_Report = tuple[list[Staged], Marks]
 
 
-class FileSink(Datasink[None]):
-    def __init__(self, location: Location, suffix: str, write_file: WriteFile) -> None:
-        self._store, self._folder = store_of(location), location.paths[0]
-        self._driver_only = location.driver_only
-        self._prefix, self._suffix = f"part-{uuid.uuid4().hex[:8]}", suffix
-        self._write_file = write_file
+class StagingSink(Datasink[_Report]):
+    def __init__(self, stager: Stager, driver_only: bool) -> None:
+        self._stager, self._driver_only = stager, driver_only
+        self.staged: list[Staged] = []
+        self.marks = Marks()
 
     @property
     def supports_distributed_writes(self) -> bool:
@@ -31,17 +30,43 @@ class FileSink(Datasink[None]):
     def get_name(self) -> str:
         return "SafeWrite"
 
-    def on_write_start(self, schema: pa.Schema | None = None) -> None:
-        make_folder(self._store, self._folder)
+    def write(self, blocks: Iterable[Any], ctx: Any) -> _Report:
+        marks = Marks()
 
-    def write(self, blocks: Iterable[Any], ctx: Any) -> None:
-        tables = (BlockAccessor.for_block(block).to_arrow() for block in blocks)
-        filled = (table for table in tables if table.num_rows)
-        if (first := next(filled, None)) is None:
-            return
-        name = f"{self._prefix}-{ctx.task_idx:06}{self._suffix}"
-        with atomic_output(self._store, posixpath.join(self._folder, name)) as out:
-            self._write_file(chain([first], filled), out)
+        def tables() -> Iterator[tuple[str, pa.Table]]:
+            for block in blocks:
+                table = without_rays_types(BlockAccessor.for_block(block).to_arrow())
+                marks.observe(table)
+                yield "", table
+
+        staged = self._stager(tables())
+        for file in staged:
+            file.order = ctx.task_idx
+        return staged, marks
 
     def on_write_complete(self, write_result: Any) -> None:
-        remove_unfinished(self._store, self._folder, self._prefix)
+        for staged, marks in write_result.write_returns:
+            self.staged += staged
+            self.marks.merge(marks)
+        self.staged.sort(key=lambda file: file.order)
+
+
+def without_rays_types(table: pa.Table) -> pa.Table:
+    """Ray's steps make tensors whose type varies by block, and pickle what Arrow does not take."""
+    for at, field in enumerate(table.schema):
+        name = getattr(field.type, "extension_name", "")
+        if not name.startswith("ray.data."):
+            continue
+        chunks = table.column(at).chunks
+        if "tensor" in name:
+            values = [row for chunk in chunks for row in chunk.to_numpy(zero_copy_only=False)]
+            valid = table.column(at).is_valid().to_pylist()
+            values = [row if ok else None for row, ok in zip(values, valid, strict=True)]
+        else:
+            values = table.column(at).to_pylist()
+        try:
+            table = table.set_column(at, field.name, to_arrow(values))
+        except CANNOT_CONVERT:
+            texts = text_array([b"" if value is None else json_bytes(value) for value in values])
+            table = table.set_column(at, json_text_field(field.name), texts)
+    return table

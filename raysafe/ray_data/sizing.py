@@ -5,7 +5,7 @@ from ray.data import DataContext
 from raysafe.blocks.split import MAX_ARRAY_BYTES
 from raysafe.options import positive_int
 from raysafe.ray_data.mapper import cluster_cpus
-from raysafe.reader.plan import Plan
+from raysafe.read.plan import Plan
 
 _TASK_BYTES = 64 << 20
 _MIN_TASK_BYTES = 1 << 20
@@ -28,11 +28,18 @@ def natural_task_count(plan: Plan) -> int:
     """Tasks large enough to be cheap, and enough of them to keep all CPUs busy to the end."""
     work, cpus = int(plan.costs().sum()), cluster_cpus()
     count = max(-(-work // _TASK_BYTES), min(_TASKS_PER_CPU * cpus, work // _MIN_TASK_BYTES), 1)
-    return min(count if count < cpus else -(-count // cpus) * cpus, _MOST_TASKS, len(plan.units))
+    return min(count if count < cpus else -(-count // cpus) * cpus, _MOST_TASKS, len(plan.ranges))
+
+
+def block_count(plan: Plan) -> int:
+    """Also where there are few ranges, later steps get a block for each CPU: Ray splits ours."""
+    rows = _MOST_TASKS if plan.rows is None else int(plan.rows.sum())
+    return max(natural_task_count(plan), min(cluster_cpus(), rows), 1)
 
 
 def task_count(parallelism: int, plan: Plan, size: int) -> int:
-    """`parallelism`, unless it is what Ray would guess by itself: that makes tiny tasks.
+    """`parallelism`, unless it is what Ray would guess by itself: that makes tiny tasks,
+    which take more than twice as long.
 
     Ray makes up for missing tasks by splitting each one's blocks. A divisor of `parallelism`
     therefore still gives that many blocks to a user who did ask for them.

@@ -1,12 +1,12 @@
-"""Types that the user gives: a whole schema, or overrides of single fields."""
+"""Types that the user gives, as they are read."""
 
-from collections.abc import Mapping
+import re
 from typing import Any
 
 import pyarrow as pa
 from pyarrow import types
 
-from raysafe.blocks.json_text import is_json_text, json_text_field, walk_fields
+from raysafe.blocks.json_text import is_json_text, json_text_field
 from raysafe.blocks.types import child_fields, is_any_list, is_text, large_type, with_fields
 from raysafe.errors import OptionError
 from raysafe.messages import child_path, listed, printable
@@ -34,10 +34,10 @@ def normalize(schema: pa.Schema) -> pa.Schema:
 def _fields(fields: list[pa.Field], parent: str) -> list[pa.Field]:
     if len({field.name for field in fields}) < len(fields):
         raise OptionError(f"The schema repeats a name among {listed(f.name for f in fields)}.")
-    return [_field(field, child_path(parent, field.name)) for field in fields]
+    return [declared_field(field, child_path(parent, field.name)) for field in fields]
 
 
-def _field(field: pa.Field, path: str) -> pa.Field:
+def declared_field(field: pa.Field, path: str) -> pa.Field:
     kind = field.type
     if is_json_text(field) or kind == pa.struct([]):
         return json_text_field(field.name)
@@ -46,9 +46,9 @@ def _field(field: pa.Field, path: str) -> pa.Field:
     elif types.is_struct(kind):
         kind = pa.struct(_fields(child_fields(kind), path))
     elif is_any_list(kind):
-        kind = large_type(with_fields(kind, [_field(kind.value_field, f"{path}[]")]))
+        kind = large_type(with_fields(kind, [declared_field(kind.value_field, f"{path}[]")]))
     elif types.is_map(kind) and is_text(kind.key_type):
-        kind = pa.map_(pa.large_string(), _field(kind.item_field, f"{path}[]"))
+        kind = pa.map_(pa.large_string(), declared_field(kind.item_field, f"{path}[]"))
     elif types.is_dictionary(kind) and is_text(kind.value_type):
         kind = large_type(kind)
     elif not any(test(kind := large_type(kind)) for test in _LEAVES):
@@ -56,90 +56,21 @@ def _field(field: pa.Field, path: str) -> pa.Field:
     return pa.field(field.name, kind, metadata=field.metadata)
 
 
-def apply_overrides(
-    schema: pa.Schema, overrides: Any, may_add: bool
-) -> tuple[pa.Schema, frozenset[str]]:
-    """Replace the types of fields named by paths. Returns the schema and the fields' full paths.
-
-    `overrides` may also be a partial schema. With `may_add`, a path may name a new column,
-    or a new field of a struct.
-    """
-    root = pa.field("", pa.struct(schema))
-    paths: list[str] = []
-    if isinstance(overrides, pa.Schema):
-        root = _overlay(root.with_type(pa.struct(normalize(overrides))), root, "", paths)
-        overrides = None
-    for name, kind in checked_overrides(overrides).items():
-        found = _override(root, "", name, kind, False) or (
-            may_add and _override(root, "", name, kind, True)
-        )
-        if not found:
-            known = listed(path for path, _ in walk_fields(schema))
-            raise OptionError(
-                f"schema_overrides names '{printable(name)}', which is no field, or lies inside "
-                f"JSON text. The fields are {known}."
-            )
-        root = found[0]
-        paths.append(found[1])
-    return pa.schema(root.type, schema.metadata), frozenset(paths)
-
-
-def _overlay(given: pa.Field, found: pa.Field | None, path: str, paths: list[str]) -> pa.Field:
-    """The given field, followed at each depth by the fields that only the data has."""
-    if found is not None and types.is_struct(given.type) and types.is_struct(found.type):
-        rest = {field.name: field for field in found.type}
-        first = [
-            _overlay(field, rest.pop(field.name, None), child_path(path, field.name), paths)
-            for field in given.type
-        ]
-        return given.with_type(pa.struct([*first, *rest.values()]))
-    if found is not None and types.is_large_list(given.type) and types.is_large_list(found.type):
-        item = _overlay(given.type.value_field, found.type.value_field, f"{path}[]", paths)
-        return given.with_type(pa.large_list(item))
-    paths.append(path)
-    return given
-
-
-def checked_overrides(overrides: Any) -> Mapping[str, Any]:
-    if overrides is None or isinstance(overrides, pa.Schema):
-        return {}
-    if not isinstance(overrides, Mapping) or not all(
-        isinstance(name, str) and (isinstance(kind, pa.DataType) or kind == "json")
-        for name, kind in overrides.items()
-    ):
+def field_of(name: str, kind: Any) -> pa.Field:
+    """A field from a pyarrow type, or from a name such as "json", "int32" or "timestamp[s]"."""
+    if isinstance(kind, pa.DataType):
+        return pa.field(name, kind)
+    if kind == "json":
+        return json_text_field(name)
+    try:
+        if zoned := re.fullmatch(r"timestamp\[(\w+), *(?:tz=)?(.+)\]", kind):
+            return pa.field(name, pa.timestamp(*zoned.groups()))
+        if digits := re.fullmatch(r"decimal(32|64|128|256|)\((\d+), *(-?\d+)\)", kind):
+            make = getattr(pa, f"decimal{digits[1] or 128}")
+            return pa.field(name, make(int(digits[2]), int(digits[3])))
+        return pa.field(name, pa.type_for_alias(kind))
+    except (ValueError, TypeError):
         raise OptionError(
-            'schema_overrides must map field paths to pyarrow types or "json", '
-            f"not {printable(repr(overrides))}."
-        )
-    return overrides
-
-
-def _override(
-    field: pa.Field, path: str, rest: str, kind: Any, add: bool
-) -> tuple[pa.Field, str] | None:
-    """The field with the type at `rest` replaced. Keys may hold dots, and `[]` may be left out."""
-    if is_any_list(field.type):
-        item, path, rest = field.type.value_field, f"{path}[]", rest.removeprefix("[]")
-        if rest:
-            found = _override(item, path, rest.removeprefix("."), kind, add)
-        else:
-            found = _declared(item.name, path, kind), path
-        return found and (field.with_type(with_fields(field.type, [found[0]])), found[1])
-    if not types.is_struct(field.type):
-        return None
-    children = {child.name: child for child in field.type}
-    found = None
-    if rest in children or (add and "." not in rest):
-        found = _declared(rest, child_path(path, rest), kind), child_path(path, rest)
-    for name, child in children.items():
-        if not found and rest.startswith((f"{name}.", f"{name}[]")):
-            inner = rest[len(name) :].removeprefix(".")
-            found = _override(child, child_path(path, name), inner, kind, add)
-    if not found:
-        return None
-    children[found[0].name] = found[0]
-    return field.with_type(pa.struct(children.values())), found[1]
-
-
-def _declared(name: str, path: str, kind: Any) -> pa.Field:
-    return json_text_field(name) if isinstance(kind, str) else _field(pa.field(name, kind), path)
+            f"{printable(repr(kind))} is no type. Give a pyarrow type, or a name such as "
+            '"json", "int32", "timestamp[s]", "timestamp[us, tz=UTC]" or "decimal128(9, 2)".'
+        ) from None

@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 import pyarrow as pa
 
+from raysafe.blocks.fields import FieldPath
 from raysafe.blocks.json_text import json_text_field
 from raysafe.errors import DataError
-from raysafe.messages import child_path
 from raysafe.options import MAX_FIELDS, MAX_TYPED_DEPTH
 from raysafe.schema import shape as kind
 from raysafe.schema.shape import Place, Shape, conflicts
@@ -33,30 +33,34 @@ _SCALARS = (
 
 def resolve(
     columns: dict[str, Shape], max_keys: int, describe: Callable[[Place], str]
-) -> tuple[pa.Schema, dict[str, str]]:
+) -> tuple[pa.Schema, dict[FieldPath, str]]:
     """The schema, and why each JSON-text field in it is one."""
-    reasons: dict[str, str] = {}
+    reasons: dict[FieldPath, str] = {}
     count = 0
 
-    def field(name: str, path: str, shape: Shape) -> pa.Field:
+    def field(name: str, path: FieldPath, shape: Shape) -> pa.Field:
         nonlocal count
         if (count := count + 1) > MAX_FIELDS:
-            raise DataError(
-                f"The input has more than {MAX_FIELDS:,} nested fields. Lower max_struct_keys=, "
-                "so that objects keyed by data become JSON text, or choose columns=."
-            )
+            raise too_many_fields()
         if shape.is_text or (shape.kinds == kind.OBJECT and not shape.keys):
             reasons[path] = _reason(shape, max_keys, describe)
             return json_text_field(name)
         if shape.keys:
-            children = [field(key, child_path(path, key), s) for key, s in shape.keys.items()]
+            children = [field(key, (*path, key), s) for key, s in shape.keys.items()]
             return pa.field(name, pa.struct(children))
         if shape.item is not None:
-            return pa.field(name, pa.large_list(field("item", f"{path}[]", shape.item)))
+            return pa.field(name, pa.large_list(field("item", (*path, None), shape.item)))
         matches = (scalar for bit, scalar in _SCALARS if shape.kinds & bit)
         return pa.field(name, next(matches, pa.large_string()))
 
-    return pa.schema([field(name, name, shape) for name, shape in columns.items()]), reasons
+    return pa.schema([field(name, (name,), shape) for name, shape in columns.items()]), reasons
+
+
+def too_many_fields() -> DataError:
+    return DataError(
+        f"The input has more than {MAX_FIELDS:,} nested fields. Lower max_struct_keys=, "
+        "so that objects keyed by data become JSON text, or choose columns=."
+    )
 
 
 def _reason(shape: Shape, max_keys: int, describe: Callable[[Place], str]) -> str:

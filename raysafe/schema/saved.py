@@ -33,6 +33,15 @@ def schema_from_bytes(data: bytes, name: str) -> pa.Schema:
         raise OptionError(printable(f"{name} is not a usable saved schema: {cause}.")) from None
 
 
+def is_saved_schema(head: bytes) -> bool:
+    """Whether a file was saved as a schema, of any version."""
+    try:
+        saved = json.loads(head)
+    except (ValueError, RecursionError):
+        return False
+    return isinstance(saved, dict) and saved.get("format") == _FORMAT
+
+
 def _metadata(holder: pa.Schema | pa.Field) -> dict[str, Any]:
     pairs = (holder.metadata or {}).items()
     try:

@@ -30,7 +30,7 @@ def conflicts(kinds: int) -> bool:
     )
 
 
-def _integer_kinds(value: int) -> int:
+def integer_kinds(value: int) -> int:
     kinds = INT | (NEGATIVE if value < 0 else 0)
     if abs(value) > FLOAT_EXACT:
         kinds |= WIDE | (UNSIGNED if value >= 2**63 else 0)
@@ -47,45 +47,52 @@ class Shape(msgspec.Struct, array_like=True, gc=False):
     item: Shape | None = None
     is_text: bool = False  # The kinds conflict, so nothing more is recorded.
 
-    def observe(self, value: Any, place: Place, max_keys: int, depth: int = 0) -> bool:
-        """Add one value as `json.loads` gives it. Returns whether the shape changed."""
+    def observe(self, value: Any, place: Place, max_keys: int, depth: int = 0) -> int:
+        """Add one value as `json.loads` gives it. Returns the number of changes to the shape."""
         if value is None or self.is_text:
-            return False
-        kinds = _integer_kinds(value) if type(value) is int else _KIND_OF[type(value)]
+            return 0
+        kinds = integer_kinds(value) if type(value) is int else _KIND_OF[type(value)]
         if kinds & (ARRAY | OBJECT) and depth >= MAX_TYPED_DEPTH:
             kinds |= DEEP
-        changed = self._add(kinds, place)
+        changed = int(self._add(kinds, place))
         if self.is_text:
             return changed
         if kinds == ARRAY:
             self.item = self.item or Shape()
             for item in value:
-                changed |= self.item.observe(item, place, max_keys, depth + 1)
+                changed += self.item.observe(item, place, max_keys, depth + 1)
         elif kinds == OBJECT:
             for key, item in value.items():
                 if key not in self.keys:
-                    self.keys[key], changed = Shape(), True
+                    self.keys[key], changed = Shape(), changed + 1
                 if self._is_crowded(place, max_keys, depth):
                     break
-                changed |= self.keys[key].observe(item, place, max_keys, depth + 1)
+                changed += self.keys[key].observe(item, place, max_keys, depth + 1)
         return changed
 
-    def merge(self, later: Shape, base: Place, max_keys: int, depth: int = 0) -> None:
-        """Add the shape of later input, whose lines count from `base`."""
+    def merge(self, later: Shape, base: Place, max_keys: int, depth: int = 0) -> int:
+        """Add the shape of later input, whose lines count from `base`. Returns the new keys."""
         if later.kinds & ~self.kinds:
             for kinds, (_, line) in later.firsts:
                 self._add(kinds, (base[0], base[1] + line))
         if self.is_text:
-            return
+            return 0
+        new = 0
         if later.item is not None:
             self.item = self.item or Shape()
-            self.item.merge(later.item, base, max_keys, depth + 1)
+            new += self.item.merge(later.item, base, max_keys, depth + 1)
         for key, shape in later.keys.items():
             if key not in self.keys:
-                self.keys[key] = Shape()
+                self.keys[key], new = Shape(), new + 1
                 if self._is_crowded(base, max_keys, depth):
-                    return
-            self.keys[key].merge(shape, base, max_keys, depth + 1)
+                    break
+            new += self.keys[key].merge(shape, base, max_keys, depth + 1)
+        return new
+
+    def fields(self) -> int:
+        """How many fields lie inside, at all depths."""
+        inner = self.keys.values() if self.item is None else [self.item]
+        return sum(1 + shape.fields() for shape in inner)
 
     def _is_crowded(self, place: Place, max_keys: int, depth: int) -> bool:
         return depth > 0 and len(self.keys) > max_keys and self._add(CROWDED, place)

@@ -11,7 +11,7 @@ import pytest
 import snappy
 
 from raysafe import DataError, SafeJSONDatasource
-from raysafe.io import documents
+from raysafe.io import structure
 from raysafe.io.codecs import zstd
 from tests.support.reading import assert_rows, jsonl, put, read
 
@@ -38,7 +38,7 @@ def test_codec_with_several_members(tmp_path, suffix):
 @pytest.mark.parametrize("suffix", CODECS)
 def test_a_cut_archive_is_never_a_short_read(tmp_path, suffix):
     packed = CODECS[suffix](DATA)
-    for length in (0, 3, len(packed) // 2, len(packed) - 5, len(packed) - 1):
+    for length in (1, 3, len(packed) // 2, len(packed) - 5, len(packed) - 1):
         with pytest.raises(DataError, match=rf"a\.jsonl\.{suffix}.*cut short or corrupt"):
             read(put(tmp_path, packed[:length], f"a.jsonl.{suffix}"), on_bad_lines="skip")
 
@@ -59,8 +59,8 @@ def test_zstd_with_a_2_gib_window(tmp_path):
 
 
 def test_the_codec_can_be_named(tmp_path):
-    path = put(tmp_path, gzip.compress(DATA))
-    assert read(path, arrow_open_stream_args={"compression": "gzip"}) == ROWS
+    path = put(tmp_path, CODECS["br"](DATA))
+    assert read(path, arrow_open_stream_args={"compression": "brotli"}) == ROWS
     with pytest.raises(DataError, match="compressed"):
         read(path)
 
@@ -101,7 +101,7 @@ def test_an_array_is_streamed_across_any_read_size(tmp_path, monkeypatch):
     items = [rng.choice([10**20, -1.5e-7, True, None, 'é"\\', float("nan")]) for _ in range(300)]
     path = put(tmp_path, json.dumps(items).encode())
     for size in (1, 7, 50):
-        monkeypatch.setattr(documents, "_READ_BYTES", size)
+        monkeypatch.setattr(structure, "STEP_BYTES", size)
         assert_rows(read(path, scan_cache=False), [{"item": item} for item in items])
 
 

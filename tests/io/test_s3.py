@@ -79,11 +79,11 @@ def test_faults_in_mid_read_lose_and_double_nothing(proxy, key):
     proxy.faults = faults.copy()
     source = SafeJSONDatasource(f"corpus/{key}", filesystem=client(proxy.server_port))
     assert not proxy.faults
-    assert len(source.get_read_tasks(3)) == (1 if key.endswith("gz") else 3)
+    assert len(source.get_read_tasks(3)) == 3
     proxy.faults, proxy.requests = faults.copy(), []
     assert rows_of(source, 3) == ROWS
     assert not proxy.faults
-    assert sum(method == "GET" for method, _, _ in proxy.requests) <= 15
+    assert sum(method == "GET" for method, _, _ in proxy.requests) <= 18
 
 
 def test_a_missing_key_and_denied_access_fail_at_once_without_credentials(proxy):

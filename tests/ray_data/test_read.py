@@ -10,7 +10,7 @@ import ray.data
 import raysafe
 from benchmarks.corpus import write_corpus
 from raysafe import DataError, OptionError, SafeJSONDatasource, SchemaError
-from raysafe.reader import jobs
+from raysafe.scan import tasks
 from tests.support.reading import dataset_blocks, dataset_table, jsonl, put
 
 pytestmark = pytest.mark.usefixtures("local_ray")
@@ -24,7 +24,7 @@ def in_order(ds):
 
 @pytest.mark.parametrize("prefix", ["", "local://"])
 def test_a_distributed_scan_then_rows_in_file_order(tmp_path, monkeypatch, prefix):
-    monkeypatch.setattr(jobs, "IN_PROCESS_BYTES", 0)
+    monkeypatch.setattr(tasks, "IN_PROCESS_BYTES", 0)
     put(tmp_path, ROWS[:9000], "a.jsonl")
     put(tmp_path, ROWS[9000:], "b.jsonl")
     ds = ray.data.read_datasource(SafeJSONDatasource(f"{prefix}{tmp_path}"), override_num_blocks=7)
@@ -34,7 +34,7 @@ def test_a_distributed_scan_then_rows_in_file_order(tmp_path, monkeypatch, prefi
 
 
 def test_a_bad_line_in_a_distributed_scan_is_a_plain_error(tmp_path, monkeypatch):
-    monkeypatch.setattr(jobs, "IN_PROCESS_BYTES", 0)
+    monkeypatch.setattr(tasks, "IN_PROCESS_BYTES", 0)
     with pytest.raises(DataError, match="line 12001") as caught:
         SafeJSONDatasource(put(tmp_path, jsonl(ROWS) + b"oops"))
     assert type(caught.value) is DataError

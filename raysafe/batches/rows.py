@@ -1,0 +1,98 @@
+"""A table's way through a function of one row, which sees plain Python values."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from raysafe.batches.column import Column
+from raysafe.batches.output import Pins, output_table
+from raysafe.batches.parsing import Originals, Visit, visitor
+from raysafe.blocks.split import split_block
+from raysafe.blocks.take import take_rows
+from raysafe.blocks.values import parsed_json_text, to_rows
+from raysafe.errors import SchemaError
+
+_PART_BYTES = 4 << 20  # Python's objects take many times the room of Arrow's buffers.
+_HELD_ROWS = 1 << 14  # Of a `flat_map`, whose output has no bound.
+
+
+@dataclass(frozen=True)
+class RowExchange:
+    kind: str  # "map", "flat_map" or "filter".
+    pins: Pins
+    max_block_bytes: int
+
+    def parts(self, table: pa.Table) -> Iterator["Rows"]:
+        size = min(_PART_BYTES, self.max_block_bytes)
+        return (Rows(self, part) for part in split_block(table, size))
+
+
+class Rows:
+    """`rows` go to the function, and `tables` takes its result for each."""
+
+    def __init__(self, exchange: RowExchange, table: pa.Table) -> None:
+        self._exchange, self._table = exchange, table
+        self._fields = {field.name: field for field in table.schema}
+        self._originals: list[Originals | None] = [None] * table.num_rows
+        if exchange.kind == "filter":
+            self.rows = to_rows(table, special=parsed_json_text)
+            return
+        self.rows, self._parsed = to_rows(table), _visitors(self._fields)
+        self._encoded = _visitors(self._fields | dict(exchange.pins.fields))
+        for at, row in enumerate(self.rows) if self._encoded or self._parsed else ():
+            self._originals[at] = originals = Originals()
+            for name, visit in self._parsed.items():
+                row[name] = visit(row[name], originals.parse)
+
+    def tables(self, results: Iterable[Any]) -> Iterator[pa.Table]:
+        if self._exchange.kind == "filter":
+            kept = np.flatnonzero(np.fromiter(map(bool, results), bool, len(self.rows)))
+            yield self._table if len(kept) == len(self.rows) else take_rows(self._table, kept)
+            return
+        held: list[Mapping[str, Any]] = []
+        for result, originals in zip(results, self._originals, strict=True):
+            for row in [result] if self._exchange.kind == "map" else _several(result):
+                held.append(self._encode(row, originals))
+                if len(held) == _HELD_ROWS:
+                    yield from self._blocks(held)
+                    held = []
+        yield from self._blocks(held) if held else ()
+
+    def _encode(self, row: Any, originals: Originals | None) -> Mapping[str, Any]:
+        """A copy, since a function may edit and return one dict again and again."""
+        if not isinstance(row, Mapping):
+            raise SchemaError(f"The function gave {type(row).__name__} as a row, not a dict.")
+        row = dict(row)
+        for name, visit in self._encoded.items() if originals else ():
+            if name in row:
+                row[name] = visit(row[name], originals.encode)  # type: ignore[union-attr]
+        return row
+
+    def _blocks(self, rows: list[Mapping[str, Any]]) -> Iterator[pa.Table]:
+        pins, table = self._exchange.pins, self._table
+        outputs = []
+        for name in dict.fromkeys(chain(chain.from_iterable(rows), pins.fields)):
+            field = self._fields.get(name)
+            source = field and Column(field, table[name], name in self._parsed)
+            encoded = pins.fields.get(name, field) if name in self._encoded else None
+            outputs.append((str(name), [row.get(name) for row in rows], source, encoded, None))
+        if not outputs:
+            raise SchemaError("The function gave only rows without keys, which Arrow cannot hold.")
+        block = output_table(outputs, pins).replace_schema_metadata(table.schema.metadata)
+        return split_block(block, self._exchange.max_block_bytes)
+
+
+def _visitors(fields: Mapping[str, pa.Field]) -> dict[str, Visit]:
+    return {name: visit for name, field in fields.items() if (visit := visitor(field, (name,)))}
+
+
+def _several(result: Any) -> Iterable[Any]:
+    if isinstance(result, Mapping) or not isinstance(result, Iterable):
+        raise SchemaError(
+            f"flat_map's function returned {type(result).__name__}, not a list of rows."
+        )
+    return result

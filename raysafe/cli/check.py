@@ -1,0 +1,39 @@
+"""`raysafe check`"""
+
+from dataclasses import replace
+from typing import Any
+
+import typer
+
+from raysafe.cli import flags
+from raysafe.cli.session import BAD_DATA, session, show
+from raysafe.corpus import Corpus
+from raysafe.messages import counted
+
+
+@flags.takes(*flags.INPUT, *flags.KEEPING, "on_bad_files", "scan_cache")
+def check(
+    paths: flags.Paths,
+    given: dict[str, Any],
+    address: flags.Address = None,
+    as_json: flags.AsJson = False,
+) -> None:
+    """Count the rows, and list the bad lines and damaged files. Exits with 1 if there are any."""
+    with session(address, hidden=["json_text", "bad_lines", "bad_files"]) as this:
+        options = flags.options_from(
+            given, on_bad_lines="skip", on_bad_files=given["on_bad_files"] or "skip"
+        )
+        request = replace(this.request(paths, options, partitions=False), needs_rows=False)
+        report = Corpus(request, request.list_files()).report
+    text = [flags.with_flags(str(bad)) for bad in report.first_bad_lines]
+    if unlisted := (report.bad_lines or 0) - len(text):
+        text.append(f"... and {unlisted:,} more. --bad-lines-path keeps them all.")
+    text += [flags.with_flags(str(bad)) for bad in report.bad_files]
+    damaged = f", {counted(len(report.bad_files), 'damaged file')}" * bool(report.bad_files)
+    text.append(
+        f"{counted(report.rows or 0, 'row')}, {counted(report.bytes, 'byte')} in "
+        f"{counted(report.files, 'file')}, longest row {counted(report.longest_row or 0, 'byte')}, "
+        f"{counted(report.bad_lines or 0, 'bad line')}{damaged}"
+    )
+    show(as_json, report.to_dict(), "\n".join(text))
+    raise typer.Exit(BAD_DATA if report.bad_lines or report.bad_files else 0)

@@ -1,0 +1,72 @@
+"""`raysafe convert`"""
+
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from raysafe.blocks.fields import path_text
+from raysafe.cli import flags
+from raysafe.cli.session import session, show
+from raysafe.errors import OptionError
+from raysafe.io.paths import resolve
+from raysafe.messages import counted, printable
+from raysafe.options import one_of
+
+
+@flags.takes(
+    *flags.INPUT,
+    *flags.SKIPPING,
+    *flags.KEEPING,
+    "schema",
+    *flags.TYPING,
+    *flags.ADDING,
+    "scan_cache",
+)
+def convert(
+    paths: flags.Paths,
+    out: Annotated[str, Argument(help="The output folder.", show_default=False)],
+    given: dict[str, Any],
+    append: Annotated[
+        bool, Option("--append", help="Convert only the files that are new or changed.")
+    ] = False,
+    overwrite: Annotated[
+        bool, Option("--overwrite", help="Replace the data files in OUT.")
+    ] = False,
+    to: Annotated[str, Option(help="parquet, or jsonl for the records as they were.")] = "parquet",
+    partition_by: Annotated[
+        list[str] | None, Option(metavar="COLUMN", help="Write key=value folders. Repeatable.")
+    ] = None,
+    partitions: flags.Partitions = True,
+    address: flags.Address = None,
+    as_json: flags.AsJson = False,
+) -> None:
+    """Write Parquet files of one schema. A finished folder holds a _SUCCESS file."""
+    from raysafe.write.convert import Target
+    from raysafe.write.convert import convert as run
+
+    with session(address) as this:
+        one_of("--to", to, ("parquet", "jsonl"))
+        if append and overwrite:
+            raise OptionError("Pass --append or --overwrite, not both.")
+        request = this.request(paths, flags.options_from(given), partitions)
+        location = resolve([out])
+        mode = "append" if append else "overwrite" if overwrite else "error"
+        names = tuple(dict.fromkeys(partition_by or ()))
+        done = run(request, Target(location, mode, to, names, uses_cluster=address is not None))
+    files = counted(done.files, f"{'Parquet' if to == 'parquet' else 'JSONL'} file")
+    text = [f"Wrote {counted(done.rows, 'row')} to {files} in {printable(location.paths[0])}"]
+    if append:
+        text.append(
+            f"Sources: {done.new_sources:,} new, {done.replaced_sources:,} changed, "
+            f"{done.unchanged_sources:,} unchanged. Rewrote {counted(done.rewritten_files, 'older file')}."
+        )
+    changes = [
+        {"path": path_text(p), "from": a, "to": b} for p, (a, b) in done.changed_fields.items()
+    ]
+    for change in changes:
+        how = f"changed from {change['from']} to" if change["from"] else "is new, as"
+        text.append(printable(f"Field '{change['path']}' {how} {change['to']}."))
+    counts = ("new_sources", "replaced_sources", "unchanged_sources", "rewritten_files")
+    result = {"rows": done.rows, "output_files": done.files, "changed_fields": changes}
+    result |= {name: getattr(done, name) for name in counts}
+    show(as_json, done.report.to_dict() | result, "\n".join(text))

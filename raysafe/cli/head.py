@@ -1,0 +1,75 @@
+"""`raysafe head`"""
+
+import json
+import os
+import re
+import sys
+from collections.abc import Iterable
+from itertools import islice
+from typing import Annotated, Any
+
+import msgspec
+from typer import Option
+
+from raysafe.cli import flags
+from raysafe.cli.session import session
+from raysafe.errors import OptionError
+from raysafe.io.paths import resolve
+from raysafe.messages import listed
+from raysafe.read.head import first_records, only_wanted
+from raysafe.schema.selection import wanted_keys
+
+# What valid JSON may hold unescaped in a string, and a terminal would act on.
+_CONTROLS = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+
+
+@flags.takes(*flags.INPUT, *flags.SKIPPING)
+def head(
+    paths: flags.Paths,
+    given: dict[str, Any],
+    count: Annotated[int, Option("-n", "--count", min=0, help="How many records.")] = 10,
+) -> None:
+    """Print the first records as JSON lines, indented and coloured on a terminal."""
+    with session():
+        options = flags.options_from(given)
+        texts: Iterable[str] = islice(first_records(resolve(paths), options), count)
+        if options.columns:
+            texts = _with_columns(texts, options.columns)
+        try:
+            _print(_CONTROLS.sub(lambda char: f"\\u{ord(char[0]):04x}", text) for text in texts)
+        except BrokenPipeError:  # Python would try the pipe again as it exits.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def _with_columns(texts: Iterable[str], columns: Any) -> Iterable[str]:
+    wanted, first, has_any = wanted_keys(columns), None, False
+    held = 0
+    for text in texts:
+        first, kept = first or text, only_wanted(text, wanted)
+        has_any |= kept != "{}"
+        held += 1
+        if has_any:
+            yield from [*["{}"] * (held - 1), kept]
+            held = 0
+    if held and first:
+        raise OptionError(
+            f"None of these records has {listed(map(str, columns))}. The first has {listed(json.loads(first))}."
+        )
+
+
+def _print(texts: Iterable[str]) -> None:
+    if not sys.stdout.isatty():
+        for text in texts:
+            sys.stdout.buffer.write(text.replace("\r", " ").replace("\t", " ").encode() + b"\n")
+        sys.stdout.flush()
+        return
+    from rich.console import Console
+    from rich.highlighter import JSONHighlighter
+
+    console, highlight = Console(soft_wrap=True), JSONHighlighter()
+    for text in texts:
+        try:
+            text = msgspec.json.format(text, indent=2)
+        except msgspec.DecodeError:  # NaN
+            text = json.dumps(json.loads(text), indent=2)
+        console.print(highlight(text))

@@ -1,0 +1,96 @@
+"""`raysafe profile`"""
+
+import json
+import shlex
+from collections import Counter
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from raysafe.blocks.fields import FieldPath, path_text, walk_fields
+from raysafe.cli import flags
+from raysafe.cli.session import session, show
+from raysafe.cli.tree import type_name
+from raysafe.messages import counted, place, printable
+from raysafe.read.profile import KINDS, Tally
+
+_TYPES = {bool: "bool", int: "int64", float: "float64", str: "string"}
+_SPREAD = {"min": 0, "median": 0.5, "p90": 0.9, "p99": 0.99, "max": 1}
+
+
+@flags.takes(*flags.INPUT, *flags.SKIPPING, "schema_overrides", "max_struct_keys", "scan_cache")
+def profile(
+    paths: flags.Paths,
+    given: dict[str, Any],
+    address: flags.Address = None,
+    as_json: flags.AsJson = False,
+) -> None:
+    """Count the kinds of value in each field, and show where the rare ones are."""
+    with session(address, hidden=["json_text"]) as this:
+        corpus = this.corpus(paths, flags.options_from(given), partitions=False)
+        found = corpus.profile()
+    known = dict(walk_fields(corpus.schema))
+    spelled = Counter(map(path_text, known))
+    fields = [
+        _entry(path, known[path], tally, places, is_ambiguous=spelled[path_text(path)] > 1)
+        for path, tally, places in found.root.walk()
+        if path in known
+    ]
+    sizes = _spread(found.sizes)
+    spread = ", ".join(f"{name} {size:,}" for name, size in sizes.items())
+    title = f"{counted(corpus.report.rows or 0, 'row')} in {counted(corpus.report.files, 'file')}"
+    text = [f"{title}. Bytes a row: {spread}" if sizes else title, *_table(fields)]
+    show(as_json, corpus.report.to_dict() | {"row_bytes": sizes, "fields": fields}, "\n".join(text))
+
+
+def _entry(
+    path: FieldPath, field: pa.Field, tally: Tally, places: int, is_ambiguous: bool
+) -> dict[str, Any]:
+    counts = dict(sorted(tally.counts.items(), key=lambda entry: -entry[1]))
+    values = {kind: count for kind, count in counts.items() if kind is not type(None)}
+    flag = None
+    numbers = values.get(int, 0) + values.get(float, 0)
+    usual = next(iter(values), None)
+    if values and numbers >= max(values.values()):
+        usual = float if float in values else int
+    if type_name(field) == "json" and len(values) > 1 and usual in _TYPES:
+        name = json.dumps(path) if is_ambiguous else path_text(path)
+        flag = f"--type {shlex.quote(f'{name}={_TYPES[usual]}')} --on-extra-fields rescue"
+    return {
+        "path": path_text(path),
+        "keys": path,
+        "type": type_name(field),
+        "values": sum(values.values()),
+        "absent": places - sum(counts.values()),
+        "absent_or_null": 1 - sum(values.values()) / places if places else 0.0,
+        "kinds": {KINDS[kind]: count for kind, count in counts.items()},
+        "first": {
+            KINDS[k]: dict(zip(("file", "line"), tally.firsts[k], strict=True)) for k in counts
+        },
+        "rescue": flag,
+    }
+
+
+def _spread(sizes: Counter[int]) -> dict[str, int]:
+    """Each figure is the length of a real row."""
+    lengths = sorted(sizes)
+    ranks = np.cumsum([sizes[length] for length in lengths])
+    shares = _SPREAD.items() if sizes else ()
+    return {name: lengths[int(ranks.searchsorted(share * ranks[-1]))] for name, share in shares}
+
+
+def _table(fields: list[dict[str, Any]]) -> list[str]:
+    names = [printable(entry["path"], 60) for entry in fields]
+    width = max(map(len, ["field", *names]))
+    lines = [f"{'field':{width}}  {'type':8} {'values':>13}  absent or null"] * bool(fields)
+    for name, entry in zip(names, fields, strict=True):
+        lines.append(
+            f"{name:{width}}  {entry['type']:8} {entry['values']:13,}  {entry['absent_or_null']:14.1%}"
+        )
+        kinds = {kind: count for kind, count in entry["kinds"].items() if kind != "null"}
+        for kind, count in kinds.items() if len(kinds) > 1 else ():
+            lines.append(f"    {count:,} {kind}, first at {place(*entry['first'][kind].values())}")
+        if entry["rescue"]:
+            lines.append(f"    to keep the usual type: {printable(entry['rescue'])}")
+    return lines

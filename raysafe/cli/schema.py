@@ -1,0 +1,31 @@
+"""`raysafe schema`"""
+
+from typing import Annotated, Any
+
+from typer import Option
+
+from raysafe.cli import flags
+from raysafe.cli.session import session, show
+from raysafe.cli.tree import schema_tree
+from raysafe.scan.schema_file import check_replaceable, save_schema
+from raysafe.schema.saved import schema_to_dict
+
+
+@flags.takes(*flags.INPUT, *flags.SKIPPING, *flags.TYPING, *flags.ADDING, "scan_cache")
+def schema(
+    paths: flags.Paths,
+    given: dict[str, Any],
+    save: Annotated[str | None, Option(metavar="FILE", help="Save the schema here too.")] = None,
+    partitions: flags.Partitions = True,
+    address: flags.Address = None,
+    as_json: flags.AsJson = False,
+) -> None:
+    """Print the schema, with the reason for each JSON-text field."""
+    with session(address, hidden=["json_text"]) as this:
+        if save is not None:
+            check_replaceable(save)
+        corpus = this.corpus(paths, flags.options_from(given), partitions)
+        if save is not None:
+            save_schema(corpus.schema, save)
+    result = corpus.report.to_dict() | {"schema": schema_to_dict(corpus.schema)}
+    show(as_json, result, schema_tree(corpus.schema, corpus.reasons) or "The input has no rows.")

@@ -1,0 +1,287 @@
+"""Files with their schema, report and plan: the one door to the reader, which needs no Ray."""
+
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import pairwise
+
+import numpy as np
+import pyarrow as pa
+
+from raysafe.blocks.fields import FieldPath, path_text
+from raysafe.blocks.json_text import json_text_paths
+from raysafe.decode.row_spec import pack
+from raysafe.decode.widths import widths_of
+from raysafe.io.files import File
+from raysafe.io.listing import list_files
+from raysafe.io.paths import Location, resolve_beside
+from raysafe.io.ranges import MAX_RANGE_BYTES
+from raysafe.messages import listed, place, printable
+from raysafe.options import Options
+from raysafe.read import plan as column
+from raysafe.read.columns import PATH, Partition, hive_partition, partitions_of
+from raysafe.read.keeping import keep_bad_lines
+from raysafe.read.plan import Plan, scanned_plan, unscanned_plan
+from raysafe.read.profile import Profile, Tally, outline_of, profile_ranges
+from raysafe.read.schemas import Schemas, observed_columns
+from raysafe.read.tables import ReadSpec
+from raysafe.read.task import Task
+from raysafe.scan import inference
+from raysafe.scan.bad_lines import Keeper
+from raysafe.scan.inference import Inference
+from raysafe.scan.report import Report, warn_about
+from raysafe.scan.sample import glance, sample
+from raysafe.scan.scanner import ScanSpec
+from raysafe.scan.schema_file import declared_schema
+from raysafe.scan.survey import Survey, grid_for, power_of_two, progress_bar
+from raysafe.scan.tasks import Mapper, for_size, task_bytes
+from raysafe.schema.merge import Facts, facts_of_shapes
+from raysafe.schema.overrides import checked_overrides
+
+logger = logging.getLogger("raysafe")
+
+_LONG_RANGE_BYTES = 1 << 30
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the user asked to read."""
+
+    location: Location
+    options: Options
+    mapper: Mapper = map
+    parse_partition: Callable[[str], Partition] | None = hive_partition
+    shows_progress: bool = True
+    always_counts: bool = False  # Pass over the data even if the schema does not need that.
+    needs_rows: bool = True  # Bad lines without any row are an error.
+    is_continued: bool = (
+        False  # Earlier data had the rows and the fields that these files may lack.
+    )
+
+    def keeper(self) -> Keeper | None:
+        if self.options.bad_lines_path is None:
+            return None
+        store, (folder,), _ = resolve_beside(self.options.bad_lines_path, self.location.store)
+        return Keeper(store, folder)
+
+    def list_files(self, is_done: Callable[[File], bool] | None = None) -> list[File]:
+        """Files that are done are left out before anything is read of them."""
+        (store, paths, _), keeper = self.location, self.keeper()
+        files = list_files(store, paths, self.options, is_done)
+        # The folder for bad lines may lie among the input, or be the input's.
+        return [file for file in files if not keeper.owns(file.path)] if keeper else files
+
+
+class Corpus:
+    """Scans the files as far as the options ask, and settles the schema and the plan."""
+
+    def __init__(self, request: Request, files: Sequence[File]) -> None:
+        self.request, options = request, request.options
+        overrides, declared = (
+            checked_overrides(options.schema_overrides),
+            declared_schema(options.schema),
+        )
+        self._keeper = request.keeper()
+        if self._keeper:
+            self._keeper.store.make_folder(self._keeper.folder)
+        parse = request.parse_partition
+        self._partitions = partitions_of(files, parse) if parse else {}
+        self._scan = ScanSpec(
+            request.location.store,
+            replace(options.for_tasks(), columns=observed_columns(options)),
+            grid_for(files, options.max_block_bytes),
+            counts_items=options.max_block_bytes is not None,
+        )
+
+        # Line numbers and damage are known only after a pass over the data, whatever the schema.
+        is_counted = (
+            options.scans or options.include_line_numbers or options.on_bad_files != "error"
+        )
+        is_counted |= request.always_counts
+        self.report = Report(len(files), sum(file.size for file in files))
+        if is_counted:
+            self.inference, self.plan = self._survey(files, declared)
+        else:
+            self.inference, self.plan = self._guess(files, declared), unscanned_plan(files, options)
+        self._schemas = Schemas(
+            self.inference,
+            options,
+            overrides,
+            self._partitions,
+            self.report.rows != 0,
+            request.is_continued,
+        )
+        self.schema = self._schemas.output
+        self._report_json_text()
+        if is_counted:
+            self._finish_plan()
+        self._warn_about_long_ranges()
+
+    def sizes(self, plan: Plan, schema: pa.Schema | None = None) -> np.ndarray:
+        """Each range's Arrow size: an upper bound if it was scanned under `max_block_bytes`."""
+        ranges, options = plan.ranges, self.request.options
+        text = ranges[:, column.TEXT_BYTES] * (1 + bool(options.include_record))
+        if plan.rows is None:
+            return text
+        widths = widths_of(schema or self.schema)
+        row = widths.row
+        if options.include_paths or self._partitions:
+            row += 2 * max(len(file.path.encode(errors="replace")) for file in plan.files)
+        slots = plan.rows * row + ranges[:, column.ITEMS] * widths.item + widths.table
+        return np.asarray(text + np.ceil(slots).astype(np.int64))
+
+    @property
+    def tasks_bound_blocks(self) -> bool:
+        """Whether every task can be made small enough for `max_block_bytes`."""
+        plan, limit = self.plan, self.request.options.max_block_bytes
+        if plan.rows is None or any(file.member and file.member.restart for file in plan.files):
+            return False
+        return bool(((self.sizes(plan) <= limit) | (plan.rows == 1)).all())
+
+    def facts(self) -> Facts:
+        """What a full scan knows beyond the schema, for merging that with others."""
+        if self.inference.origin != "scanned":
+            return {}
+        added = [(name,) for each in self._partitions.values() for name in each] + [(PATH,)]
+        return facts_of_shapes(self.inference.shapes, [*self._schemas.overridden, *added])
+
+    def select(self, names: Sequence[str], schema: pa.Schema) -> pa.Schema:
+        return self._schemas.select(names, schema)
+
+    def read_spec(self, output: pa.Schema, max_block_bytes: int) -> ReadSpec:
+        """How to read the columns of `output`."""
+        return ReadSpec(
+            self.request.location.store,
+            self.request.options.for_tasks(),
+            self._schemas.row_spec(output),
+            pack(output),
+            max_block_bytes,
+            self._keeper if self.plan.rows is None else None,
+        )
+
+    def task(
+        self, spec: ReadSpec, plan: Plan, start: int, stop: int, row_limit: int | None = None
+    ) -> Task:
+        ranges, known = plan.between(start, stop), self._partitions
+        paths = (each.range.file.path for each in ranges) if known else ()
+        return Task(spec, ranges, {path: known[path] for path in paths if path in known}, row_limit)
+
+    def profile(self) -> Profile:
+        """Counts for each field of a scanned input."""
+        request, plan, outline = self.request, self.plan, outline_of(self.inference.shapes)
+        text_bytes = plan.ranges[:, column.TEXT_BYTES]
+        size, total = int(text_bytes.sum()), Profile(Tally(outline))
+        cuts = plan.cuts(-(-size // task_bytes(size)), text_bytes, None) if size else []
+        store, options = request.location.store, request.options.for_tasks()
+        work = partial(profile_ranges, store, options, outline, self.inference.wraps_rows)
+        tasks = (plan.between(start, stop) for start, stop in pairwise(cuts))
+        results = for_size(request.mapper, self.report.bytes)(work, tasks)
+        with progress_bar("Profiling", size, request.shows_progress) as advance:
+            for (start, stop), profile in zip(pairwise(cuts), results, strict=True):
+                total.merge(profile)
+                advance(int(text_bytes[start:stop].sum()))
+        return total
+
+    def _survey(self, files: Sequence[File], declared: pa.Schema | None) -> tuple[Inference, Plan]:
+        options, request = self.request.options, self.request
+        spec = self._scan if options.scans else self._counting(self._scan)
+        survey = Survey(spec, request.mapper, request.shows_progress)
+        plan, found = scanned_plan(files, survey.run(files)), survey.total.found
+        self.report = replace(
+            self.report,
+            rows=found.rows,
+            longest_row=found.longest_row,
+            bad_lines=found.bad_total,
+            first_bad_lines=tuple(found.first_bad_lines()),
+            repairs=found.repairs,
+            cached_files=survey.cached_files,
+            bad_files=tuple(survey.total.bad_files),
+        )
+        if inference.wraps_rows(found):
+            plan = replace(plan, rows_column=column.OTHERS)
+        if request.needs_rows and not request.is_continued:
+            inference.require_rows(found)
+        if options.scans:
+            inference.advise_on_digging(found, spec, files)
+            keys = options.max_struct_keys
+            return inference.infer(
+                found, "scanned", keys, lambda at: place(files[at[0]].name, at[1])
+            ), plan
+        empty = {bad.path for bad in self.report.bad_files if not bad.rows_kept}
+        guess = self._guess([file for file in files if file.name not in empty], declared)
+        is_item = inference.wraps_rows(found) and guess.schema.names in ([], ["item"])
+        return replace(guess, wraps_rows=is_item), plan
+
+    def _guess(self, files: Sequence[File], declared: pa.Schema | None) -> Inference:
+        """The schema without a full scan."""
+        if self.request.options.columns == ():
+            found = glance(self._counting(self._scan), files)
+            return Inference(pa.schema([]), "declared", inference.wraps_rows(found))
+        if declared is not None:
+            return Inference(declared, "declared")
+        found, keys = sample(self._scan, files), self.request.options.max_struct_keys
+        inference.require_rows(found)
+        inference.advise_on_digging(found, self._scan, files)
+        return inference.infer(found, "sampled", keys, lambda at: printable(files[at[0]].name))
+
+    @staticmethod
+    def _counting(spec: ScanSpec) -> ScanSpec:
+        return replace(spec, options=replace(spec.options, columns=()))
+
+    def _report_json_text(self) -> None:
+        kept = set(json_text_paths(self.schema))
+        self.reasons: dict[FieldPath, str] = {
+            p: why for p, why in self.inference.reasons.items() if p in kept
+        }
+        texts = {path_text(path): why for path, why in self.reasons.items()}
+        self.report = replace(self.report, json_text_fields=texts)
+        asked = {path_text(path) for path in self._schemas.overridden}
+        unasked = {path: why for path, why in texts.items() if path not in asked}
+        warn_about(replace(self.report, json_text_fields=unasked))
+
+    def _finish_plan(self) -> None:
+        if self._keeper and self.report.bad_lines:
+            spec = self.read_spec(pa.schema([]), MAX_RANGE_BYTES)
+            spec = replace(spec, rows=self._schemas.judging_spec(), keeper=self._keeper)
+            keep_bad_lines(self.plan, spec, self.request.mapper)
+        self._refine_plan()
+        self.plan = self.plan.where(np.asarray(self.plan.rows) > 0)
+
+    def _refine_plan(self) -> None:
+        """Scan again on a finer grid where a range of several rows might pass `max_block_bytes`.
+
+        Ray joins a task's blocks, so only small tasks give small blocks. How much room nulls take
+        is known only once the schema is.
+        """
+        limit, spec = self.request.options.max_block_bytes, self._scan
+        spec = spec if self.request.options.scans else self._counting(spec)
+        while limit is not None and spec.grid.text > 1:
+            plan, sizes = self.plan, self.sizes(self.plan)
+            can_cut = np.array([plan.layout(i).form.is_seekable for i in range(len(plan.files))])
+            is_large = (
+                (sizes > limit) & (np.asarray(plan.rows) > 1) & can_cut[plan.ranges[:, column.FILE]]
+            )
+            if not is_large.any():
+                return
+            fitting = (plan.ranges[is_large, column.TEXT_BYTES] * limit // sizes[is_large]).min()
+            cell = power_of_two(min(int(fitting), spec.grid.text) // 2)
+            spec = replace(spec, grid=spec.grid._replace(text=cell))
+            finer = scanned_plan(
+                plan.files, Survey(spec, self.request.mapper, False).run(plan.files)
+            )
+            if len(finer.ranges) == len(plan.ranges) and cell < limit // 1024:
+                return  # Several rows on one line cannot be cut.
+            self.plan = replace(finer, rows_column=plan.rows_column)
+
+    def _warn_about_long_ranges(self) -> None:
+        """A scanned file that is one range, or an unscanned one that cannot be cut."""
+        ranges, files = self.plan.ranges, self.plan.files
+        is_alone = np.bincount(ranges[:, column.FILE])[ranges[:, column.FILE]] == 1
+        is_long = is_alone & (ranges[:, column.STOP] - ranges[:, column.START] > _LONG_RANGE_BYTES)
+        if is_long.any():
+            logger.warning(
+                "These files cannot be cut, so each is read on one CPU: %s. A full scan can cut "
+                "plain files and gzip, and zstd of many frames.",
+                listed((files[index].name for index in ranges[is_long, column.FILE].tolist()), 3),
+            )

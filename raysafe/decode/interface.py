@@ -1,0 +1,28 @@
+"""What each quick decoder is given, and what it gives."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
+
+import pyarrow as pa
+
+from raysafe.decode.records import Records
+
+
+class Vouched(NamedTuple):
+    """What a scan found out about a window. The defaults promise nothing."""
+
+    is_clean: bool = False  # No record is bad or needs a repair.
+    has_nonfinite: bool = False  # NaN or Infinity is common.
+    odd: Sequence[int] | None = None  # The offsets of all records that are not one strict object.
+
+
+class Taken(NamedTuple):
+    """The rows of all records but those `declined`, which are left to the reference decoder."""
+
+    table: pa.Table
+    declined: Sequence[int] = ()
+
+
+class QuickDecoder(Protocol):
+    def decode(self, records: Records, vouched: Vouched) -> Taken | None:
+        """The very rows that the reference decoder would give. None declines the whole window."""

@@ -1,0 +1,87 @@
+"""The decoder that takes any record, by Python's `json`. The quick ones must give what it gives."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+import pyarrow as pa
+
+from raysafe.blocks.to_json import to_json
+from raysafe.decode.leaves import Fitting, Misfit
+from raysafe.decode.nodes import root_of
+from raysafe.decode.records import NOT_AN_OBJECT, BadLine, Records
+from raysafe.decode.row_spec import ITEM, RowSpec
+from raysafe.decode.syntax import NotARow, inner_texts
+
+
+class RowMisfit(Exception):
+    def __init__(self, at: BadLine, misfit: Misfit) -> None:
+        self.at, self.misfit = at, misfit
+
+
+@dataclass
+class Judged:
+    """Some records' rows. `owners`, `texts` and `rescued` have an entry for each row."""
+
+    table: pa.Table = None
+    owners: list[int] = field(default_factory=list)  # The index of its record.
+    texts: list[str] = field(default_factory=list)
+    rescued: list[bytes] = field(default_factory=list)
+    bad: list[tuple[BadLine, bytes]] = field(default_factory=list)
+    repairs: int = 0
+
+
+class ReferenceDecoder:
+    def __init__(self, spec: RowSpec) -> None:
+        self._spec, self._root = spec, root_of(spec)
+        is_item_alone = spec.schema.names == [ITEM] and not spec.partial
+        self._takes_any_value = spec.origin == "declared" and is_item_alone
+
+    def decode(self, records: Records, indices: Iterable[int]) -> Judged:
+        spec, judged, rows = self._spec, Judged(), []
+        fitting = Fitting(spec.on_extra_fields == "rescue")
+        keeps_floats = spec.origin == "declared" or bool(spec.overridden)
+        for index in indices:
+            try:
+                values, texts, repairs = records.parse(index, keeps_floats)
+                for value, text in zip(values, texts, strict=True):
+                    row, row_text = self._as_object(value, text)
+                    rows.append(self._root.conform(row, row_text, (), fitting))
+                    judged.owners.append(index)
+                    judged.texts.append(text)
+                    judged.rescued.append(_rescued(fitting, row_text) if fitting.rescued else b"")
+                judged.repairs += repairs
+            except NotARow as cause:
+                judged.bad.append((records.bad(index, str(cause)), records.split.texts[index]))
+            except Misfit as misfit:
+                raise RowMisfit(records.bad(index, ""), misfit) from None
+        judged.table = self._root.table(spec.schema, rows) if rows else None
+        return judged
+
+    def _as_object(self, value: Any, text: str) -> tuple[dict[str, Any], str]:
+        if type(value) is dict and not self._spec.wraps_rows:
+            return value, text
+        if self._spec.wraps_rows or self._takes_any_value:
+            return {ITEM: value}, f'{{"{ITEM}":{text}}}'
+        raise NotARow(NOT_AN_OBJECT)
+
+
+def _rescued(fitting: Fitting, text: str) -> bytes:
+    """The row's misfits in their places within it. A list's index becomes a key."""
+    tree: dict[Any, Any] = {}
+    while fitting.rescued:
+        branch, (*steps, last) = tree, fitting.rescued.pop(0).trail
+        for step in steps:
+            branch = branch.setdefault(step, {})
+        branch[last] = None
+    return _excerpt(tree, text).encode()
+
+
+def _excerpt(tree: dict[Any, Any] | None, text: str) -> str:
+    if tree is None:
+        return text
+    texts = inner_texts(text)
+    entries = (
+        f"{to_json(str(step))}:{_excerpt(inner, texts[step])}" for step, inner in tree.items()
+    )
+    return f"{{{','.join(entries)}}}"

@@ -1,0 +1,37 @@
+"""A msgspec decoder for each record. It takes JSON text and long rows, which pyarrow does not."""
+
+from functools import lru_cache
+from typing import Any
+
+from raysafe.decode import hints
+from raysafe.decode.attempt import Attempt, Decode
+from raysafe.decode.interface import Taken, Vouched
+from raysafe.decode.leaves import Unfit
+from raysafe.decode.nodes import root_of
+from raysafe.decode.records import Records
+from raysafe.decode.row_spec import RowSpec
+
+
+@lru_cache(maxsize=8)
+def _compiled(spec: RowSpec) -> Decode:
+    root = root_of(spec)
+    if not spec.wraps_rows:
+        return hints.decoder(root.row_hint)
+    decode = hints.decoder(root.children[0].hint)
+    return lambda text: root.row([decode(text)])
+
+
+class TypedDecoder:
+    def __init__(self, spec: RowSpec) -> None:
+        self._spec, self._root = spec, root_of(spec)
+
+    def decode(self, records: Records, vouched: Vouched) -> Taken | None:
+        attempt, decode = Attempt(records), _compiled(self._spec)
+        if (self._spec.passes_over_keys or self._root.needs_text) and not vouched.is_clean:
+            attempt.guard()
+        rows: list[Any] = []
+        declined = list(iter(lambda: attempt.run(decode, rows.extend), None))
+        try:
+            return Taken(self._root.table(self._spec.schema, rows, attempt.is_disguised), declined)
+        except Unfit:
+            return None

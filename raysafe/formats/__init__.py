@@ -1,1 +1,0 @@
-"""Tables as the bytes of an output file."""

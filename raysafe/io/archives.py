@@ -1,0 +1,178 @@
+"""A zip or a tar as a folder: list its members, and open one. Nothing is unpacked to disk."""
+
+import io
+import re
+import stat
+import sys
+import tarfile
+import zipfile
+from bisect import bisect_right
+from collections.abc import Iterator
+from typing import Any
+
+from raysafe.errors import Damage, FileError, RaySafeError
+from raysafe.io.codecs import Unpacked, codec_of, strip_codec_suffix
+from raysafe.io.files import File, Member, Restart
+from raysafe.io.restarts import STEP_BYTES
+from raysafe.io.source import open_source
+from raysafe.io.store import Store
+from raysafe.io.streams import BUFFER_BYTES, CHUNK_BYTES, chunks_of, limited, skip, stream_of
+from raysafe.messages import printable
+
+_ENDINGS = (".zip", ".tar", ".tgz", ".tbz2", ".txz", ".tzst")
+_RESTARTS = 64  # At most, in one compressed tar.
+_FEWEST_BYTES_APART = 16 * STEP_BYTES
+
+
+def is_archive(name: str) -> bool:
+    return strip_codec_suffix(name.lower()).endswith(_ENDINGS)
+
+
+def is_zip(archive: File) -> bool:
+    return archive.name.lower().endswith(".zip")
+
+
+def members(store: Store, archive: File) -> Iterator[tuple[str, File]]:
+    """The regular files in stored order, each with its name inside. May end in `Damage`."""
+    with io.BufferedReader(open_source(store, archive, 0, 1), BUFFER_BYTES) as stream:
+        archive = stream.raw.file  # type: ignore[attr-defined]
+        try:
+            for name, size, member in (_in_zip if is_zip(archive) else _in_tar)(stream, archive):
+                name = re.sub(r"^(\.?/)+", "", name)
+                yield name, File(f"{archive.path}/{name}", size, archive.mtime_ns, member=member)
+        except (tarfile.TarError, zipfile.BadZipFile, EOFError, ValueError) as error:
+            if isinstance(error, RaySafeError):
+                raise
+            raise _damage(archive, error, sys.maxsize) from None
+
+
+def _in_zip(stream: io.BufferedReader, archive: File) -> Iterator[tuple[str, int, Member]]:
+    if archive.is_stream:
+        raise FileError(
+            f"{printable(archive.name)} is a zip on a server without ranges. Download it."
+        )
+    for number, info in enumerate(zipfile.ZipFile(stream).infolist()):
+        if not info.is_dir() and not stat.S_ISLNK(info.external_attr >> 16):
+            yield info.filename, info.file_size, Member(archive, number)
+
+
+def _in_tar(stream: io.BufferedReader, archive: File) -> Iterator[tuple[str, int, Member]]:
+    restarts: list[Restart] = [Restart()] * archive.is_stream
+    if codec := codec_of(stream.peek(64), archive.name):
+        apart = -(-archive.size // _RESTARTS // STEP_BYTES) * STEP_BYTES
+        spacing = None if archive.is_stream else max(apart, _FEWEST_BYTES_APART)
+        unpacked = Unpacked(stream, codec, archive.name, spacing=spacing)
+        stream, restarts = unpacked.stream, unpacked.restarts
+    reader = _Forward(stream)
+    with tarfile.open(fileobj=reader, mode="r:") as tar:  # type: ignore[call-overload]
+        while info := tar.next():
+            tar.members.clear()
+            if info.isreg():
+                if info.issparse():
+                    raise ValueError(f"{info.name} is stored as a sparse file")
+                at = bisect_right(restarts, info.offset_data, key=lambda restart: restart.text)
+                member = Member(archive, info.offset_data, restarts[at - 1] if restarts else None)
+                yield info.name, info.size, member
+    if reader.last != bytes(tarfile.BLOCKSIZE):  # `tarfile` takes any bad header for the end.
+        raise EOFError("it has no end marker")
+    while restarts and stream.read(CHUNK_BYTES):  # The codec's checksum comes last.
+        pass
+
+
+class _Forward:
+    """A stream that seeks forward, and remembers what it read last."""
+
+    def __init__(self, stream: io.BufferedReader, at: int = 0) -> None:
+        self._stream, self._at, self.last = stream, at, b""
+
+    def tell(self) -> int:
+        return self._at
+
+    def seek(self, offset: int) -> None:
+        if self._stream.seekable():
+            self._stream.seek(offset)
+        else:
+            skip(self._stream, offset - self._at)
+        self._at = offset
+
+    def read(self, size: int) -> bytes:
+        self.last = self._stream.read(size)
+        self._at += len(self.last)
+        return self.last
+
+    def read1(self, size: int) -> bytes:
+        self._at += len(data := self._stream.read1(size))
+        return data
+
+
+class Archives:
+    """Opens members. The last archive stays open, since a task reads its members in turn."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._zip: tuple[File, zipfile.ZipFile] | None = None
+        self._tar: tuple[File, _Forward] | None = None
+
+    def open(self, file: File) -> io.BufferedReader:
+        assert file.member is not None
+        archive, place, restart = file.member
+        if is_zip(archive):
+            return stream_of(self._from_zip(file, archive, place))
+        if restart is None:
+            stream = limited(open_source(self._store, archive, place, place + file.size), file.size)
+        else:
+            stream = self._unpacked_tar(file, archive, place, restart)
+        return stream_of(_exactly(stream, file))
+
+    def _from_zip(self, file: File, archive: File, number: int) -> Iterator[bytes]:
+        try:
+            if self._zip is None or self._zip[0] != archive:
+                source = io.BufferedReader(open_source(self._store, archive, 0, 0), BUFFER_BYTES)
+                self._zip = archive, zipfile.ZipFile(source)
+            with self._zip[1].open(self._zip[1].infolist()[number]) as stream:
+                yield from chunks_of(stream)
+        except (RaySafeError, MemoryError):
+            raise
+        except Exception as error:  # Also a password, or a method that Python lacks.
+            raise _damage(file, error, 0) from None
+
+    def _unpacked_tar(self, file: File, archive: File, place: int, restart: Restart) -> Any:
+        last = self._tar
+        if last is None or last[0] != archive or not restart.text <= last[1].tell() <= place:
+            with io.BufferedReader(open_source(self._store, archive, 0, 1)) as start:
+                codec = codec_of(start.peek(64), archive.name)
+            source = open_source(self._store, archive, restart.stored, restart.stored)
+            stream = io.BufferedReader(source, BUFFER_BYTES)
+            stream = Unpacked(stream, codec, file.name, restart).stream if codec else stream
+            self._tar = last = archive, _Forward(stream, restart.text)
+        try:
+            last[1].seek(place)
+        except Damage as damage:
+            raise _in_member(damage, file) from None
+        return last[1]
+
+
+def _exactly(stream: Any, file: File) -> Iterator[bytes]:
+    """A tar's member, up to the last byte that can be had of it."""
+    left = file.size
+    while left:
+        try:
+            data = stream.read1(min(left, CHUNK_BYTES))
+        except Damage as damage:
+            raise _in_member(damage, file) from None
+        if not data:
+            raise _damage(file, EOFError("the archive ends inside it"), file.size - left)
+        left -= len(data)
+        yield data
+
+
+def _in_member(damage: Damage, file: File) -> Damage:
+    assert file.member is not None
+    message = f"{printable(file.name)}: the {str(damage).rpartition(': the ')[2]}"
+    return Damage(message, max(damage.intact - file.member.place, 0), damage.is_cut)
+
+
+def _damage(file: File, error: Exception, intact: int) -> Damage:
+    cause = printable(str(error))
+    message = f"{printable(file.name)}: the archive is cut short, corrupt or locked ({cause})"
+    return Damage(message, intact, isinstance(error, EOFError))

@@ -1,0 +1,80 @@
+"""A file as it was listed, and the errors for one that is no longer so."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from raysafe.errors import FileError, MissingFileError
+from raysafe.messages import printable, redact
+
+
+class Restart(NamedTuple):
+    """A place from which compressed data can be unpacked."""
+
+    stored: int = 0  # The offset in the file.
+    text: int = 0  # The offset in what it unpacks to.
+    history: bytes | None = None  # Inside a gzip member: the 32 KiB before, deflated.
+
+
+class Member(NamedTuple):
+    """Where a file lies in its archive."""
+
+    archive: File
+    place: int  # In a zip, its number. In a tar, the offset of its bytes once that is unpacked.
+    restart: Restart | None = None  # Only in a compressed tar.
+
+
+class File(NamedTuple):
+    path: str
+    size: int
+    mtime_ns: int | None
+    version: str | None = None  # Its ETag or generation; locally, its inode and change time.
+    is_stream: bool = False  # It can only be read from its start, and `size` is not its length.
+    fingerprint: int | None = None  # Of a growing file: a checksum of both ends as listed.
+    member: Member | None = None
+    damage: str | None = None  # Of an archive: why its listing ended early.
+
+    @property
+    def name(self) -> str:
+        """The path as users see it. On HTTP it is a URL, which may carry credentials."""
+        if self.member:
+            archive = self.member.archive
+            return archive.name + self.path[len(archive.path) :]
+        if self.path.startswith(("http://", "https://")):
+            return redact(self.path.partition("?")[0])
+        return self.path
+
+    @property
+    def stored(self) -> File:
+        """The file that the store knows."""
+        return self.member.archive if self.member else self
+
+    def follows_in_stream(self, earlier: File) -> bool:
+        """Whether the way to this file leads through the bytes of `earlier`."""
+        ours, theirs = self.member, earlier.member
+        if ours is None or theirs is None or ours.restart is None:
+            return False
+        return ours.archive == theirs.archive and ours.restart == theirs.restart
+
+
+def changed(file: File, grew: bool = False) -> FileError:
+    cure = " If it is a log that is still being written, pass growing=True." * grew
+    return FileError(
+        f"{printable(file.name)} changed after it was listed or scanned. "
+        f"Wait until nothing writes to it, then create the datasource again.{cure}"
+    )
+
+
+def misreported(file: File, how: str) -> FileError:
+    return FileError(
+        f"{printable(file.name)} is {how} than the {file.size:,} bytes that its store lists, "
+        "so it cannot be read safely. Download it first."
+    )
+
+
+def vanished(file: File) -> FileError:
+    return MissingFileError(
+        f"{printable(file.name)} was listed by the driver, but this process does not find "
+        "it. Either it was deleted, or only the driver can see it: then put the data on shared "
+        "storage, or prefix the path with local:// to read on the driver's node."
+    )

@@ -1,0 +1,90 @@
+"""`map_batches`, `map`, `flat_map` and `filter` that keep types and values."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import pyarrow as pa
+from ray.data import Dataset
+
+from raysafe.batches.exchange import Exchange
+from raysafe.batches.output import Pins
+from raysafe.batches.rows import RowExchange
+from raysafe.batches.udf import wrap
+from raysafe.ray_data.sizing import block_bytes
+
+Pinned = pa.Schema | Mapping[str, pa.DataType | str] | None
+
+
+def map_batches(
+    ds: Dataset,
+    fn: Callable[..., Any],
+    batch_format: str | None = "numpy",
+    schema: Pinned = None,
+    *,
+    parse_json: bool = False,
+    **ray_args: Any,
+) -> Dataset:
+    """Run `fn` as `ds.map_batches` would, with raysafe's conversions to and from Arrow.
+
+    Columns that pass through keep their types and values, and new ones are promoted.
+
+    Args:
+        ds: Any dataset.
+        fn: A function, a generator or an actor class that takes a batch.
+        batch_format: "numpy", "pandas" or "pyarrow".
+        schema: Types for the output columns that it names. "json" makes JSON text of any values.
+        parse_json: Hand JSON text over as Python values, and take it back as JSON text.
+        **ray_args: For `Dataset.map_batches`, such as `batch_size` or `compute`.
+    """
+    exchange = Exchange.checked(batch_format, schema, block_bytes(None, ds.context), parse_json)
+    return ds.map_batches(wrap(fn, exchange), batch_format="pyarrow", **ray_args)
+
+
+def map(ds: Dataset, fn: Callable[..., Any], *, schema: Pinned = None, **ray_args: Any) -> Dataset:
+    """Replace each row by what `fn` makes of it.
+
+    The function sees plain Python values, with JSON text parsed. What came in as JSON text goes
+    out as JSON text, with its own bytes if it is unchanged. Other columns keep their types where
+    the values fit.
+
+    Args:
+        ds: Any dataset.
+        fn: A function or an actor class that takes a dict and returns one.
+        schema: Types for the output columns that it names. "json" makes JSON text of any values.
+        **ray_args: As for `Dataset.map`, such as `compute`, `fn_args` or `num_cpus`.
+    """
+    return _by_row(ds, fn, "map", schema, ray_args)
+
+
+def flat_map(
+    ds: Dataset, fn: Callable[..., Any], *, schema: Pinned = None, **ray_args: Any
+) -> Dataset:
+    """Replace each row by any number of rows. Values and types are treated as in `map`.
+
+    Args:
+        ds: Any dataset.
+        fn: A function or an actor class that takes a dict, and returns or yields dicts.
+        schema: Types for the output columns that it names. "json" makes JSON text of any values.
+        **ray_args: As for `Dataset.flat_map`.
+    """
+    return _by_row(ds, fn, "flat_map", schema, ray_args)
+
+
+def filter(ds: Dataset, fn: Callable[..., Any], **ray_args: Any) -> Dataset:
+    """Keep the rows for which `fn` is true, unchanged.
+
+    Args:
+        ds: Any dataset.
+        fn: A function or an actor class that takes a dict of plain values, with JSON text parsed.
+        **ray_args: As for `Dataset.filter`.
+    """
+    return _by_row(ds, fn, "filter", None, ray_args)
+
+
+def _by_row(
+    ds: Dataset, fn: Callable[..., Any], kind: str, schema: Pinned, ray_args: dict[str, Any]
+) -> Dataset:
+    exchange = RowExchange(kind, Pins.checked(schema), block_bytes(None, ds.context))
+    # Ray insists on a batch size where a step has GPUs.
+    ray_args = {"batch_size": 1024 if ray_args.get("num_gpus") else None, **ray_args}
+    return ds.map_batches(wrap(fn, exchange), batch_format="pyarrow", **ray_args)

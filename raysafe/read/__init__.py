@@ -1,0 +1,1 @@
+"""From findings to tasks, and from a task to blocks."""

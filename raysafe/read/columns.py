@@ -1,0 +1,119 @@
+"""The columns that a read adds: partition values, the path, `_line` and `_record`."""
+
+import logging
+import posixpath
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any
+from urllib.parse import unquote
+
+import pyarrow as pa
+
+from raysafe.blocks.json_text import is_json_text, json_text_field
+from raysafe.blocks.layout import make_table
+from raysafe.blocks.to_json import to_json
+from raysafe.blocks.types import large_type
+from raysafe.errors import OptionError, SchemaError
+from raysafe.io.files import File
+from raysafe.messages import printable
+from raysafe.options import Options
+
+logger = logging.getLogger("raysafe")
+
+PATH, LINE = "path", "_line"
+HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
+_CONSTANT_BYTES = 32 << 20  # A long path on very short rows would dwarf the window.
+
+Partition = Mapping[str, Any]
+
+
+def hive_partition(path: str) -> Partition:
+    """The `key=value` folders of a path."""
+    pairs = (folder.split("=") for folder in path.split("/")[:-1] if folder.count("=") == 1)
+    return {key: None if value == HIVE_NULL else unquote(value) for key, value in pairs}
+
+
+def partitions_of(files: Sequence[File], parse: Callable[[str], Partition]) -> dict[str, Partition]:
+    """By path, for the files that have any. Files in one folder share one mapping."""
+    by_folder: dict[str, Partition] = {}
+    found = {}
+    for file in files:
+        folder = posixpath.dirname(name := file.name)
+        if folder not in by_folder:
+            try:
+                by_folder[folder] = parse(name)
+            except ValueError as error:
+                raise OptionError(printable(f"{name}: {error}", 600)) from None
+        if by_folder[folder]:
+            found[file.path] = by_folder[folder]
+    return found
+
+
+def partition_fields(partitions: Iterable[Partition]) -> list[pa.Field]:
+    kinds: dict[str, pa.DataType] = {}
+    samples = {(name, type(value)): value for each in partitions for name, value in each.items()}
+    for (name, _), sample in samples.items():
+        if sample is not None or name not in kinds:
+            is_text = sample is None or isinstance(sample, str)
+            kinds[name] = pa.large_string() if is_text else large_type(pa.scalar(sample).type)
+    return [pa.field(name, kind) for name, kind in kinds.items()]
+
+
+def with_path_field(schema: pa.Schema) -> pa.Schema:
+    if PATH in schema.names:
+        logger.warning("include_paths replaces the data's own column '%s'.", PATH)
+    fields = {field.name: field for field in schema} | {PATH: pa.field(PATH, pa.large_string())}
+    return pa.schema(fields.values(), schema.metadata)
+
+
+def record_fields(options: Options, taken: Sequence[str]) -> list[pa.Field]:
+    """`_line` and `_record`, as far as they are asked for."""
+    fields = [pa.field(LINE, pa.int64())] * options.include_line_numbers
+    fields += [json_text_field(name) for name in [options.record_column] if name]
+    for at, field in enumerate(fields):
+        if field.name in (*taken, *(earlier.name for earlier in fields[:at])):
+            cure = 'Name the new one, as in include_record="source".'
+            cure = cure if is_json_text(field) else "Leave out include_line_numbers."
+            raise OptionError(f"The data has a column '{printable(field.name)}' of its own. {cure}")
+    return fields
+
+
+def with_added_columns(
+    table: pa.Table, schema: pa.Schema, constants: Mapping[str, Any], name: str
+) -> Iterator[pa.Table]:
+    """The table's rows under `schema`. A column that neither rows nor constants fill is null."""
+    if not constants and table.column_names == schema.names:
+        yield table.replace_schema_metadata(schema.metadata)
+        return
+    step = _CONSTANT_BYTES // (2 * len(name) + 1)
+    for start in range(0, table.num_rows, step):
+        count = min(step, table.num_rows - start)
+        own = dict(zip(table.column_names, table.slice(start, count).columns, strict=True))
+        columns = []
+        for field in schema:
+            if field.name in own and constants.get(field.name) is None:
+                columns.append(own[field.name].chunks)
+            else:
+                value = constant(field, constants.get(field.name), name, own.get(field.name))
+                columns.append([pa.repeat(value, count)])
+        yield make_table(schema, columns, count)
+
+
+def constant(
+    field: pa.Field, value: Any, name: str, own: pa.ChunkedArray | None = None
+) -> pa.Scalar:
+    """A folder's value, which the rows' own values in that column must not contradict."""
+    if value is None:
+        return pa.nulls(1, field.type)[0]
+    problem = f"does not fit that column's type {field.type}. Choose another in schema_overrides"
+    try:
+        scalar = pa.scalar(to_json(value) if is_json_text(field) else value).cast(field.type)
+        if own is None or all(each == scalar for each in own.drop_null().unique()):
+            return scalar
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        pass
+    if own is not None:
+        problem = f"does not agree with the rows' own column of that name ({field.type})"
+    folder = printable(f"{field.name}={value}")
+    raise SchemaError(
+        f"{printable(name)}: its folder says {folder}, which {problem}. Or pass partitioning=None."
+    )

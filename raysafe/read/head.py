@@ -1,0 +1,58 @@
+"""The first records of an input, with no scan and no schema."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from raysafe.blocks.to_json import to_json
+from raysafe.decode.records import INDENTED, Records
+from raysafe.decode.syntax import NotARow, inner_texts
+from raysafe.errors import Damage
+from raysafe.io.listing import find_files
+from raysafe.io.paths import Location
+from raysafe.io.ranges import OpenRange, Range
+from raysafe.io.text import Texts
+from raysafe.options import Options
+from raysafe.scan.bad_lines import refusal
+from raysafe.scan.report import BadFile, Report, warn_about
+from raysafe.scan.total import damage_error
+
+_WINDOW_BYTES = 64 << 10
+
+
+def first_records(location: Location, options: Options) -> Iterator[str]:
+    """Each record's text. Nothing is listed or read before it is needed."""
+    texts = Texts(location.store, options)
+    for file in find_files(location.store, location.paths, options):
+        count = 0
+        try:
+            for text in _records(OpenRange(texts, Range(file, 0, file.size, 1)), options):
+                count += 1
+                yield text
+        except Damage as damage:
+            if options.on_bad_files == "error":
+                raise damage_error([str(damage)]) from None
+            warn_about(Report(1, file.size, bad_files=(BadFile(file.name, str(damage), count),)))
+
+
+def _records(opened: OpenRange, options: Options) -> Iterator[str]:
+    line = 1
+    for window in opened.windows(_WINDOW_BYTES):
+        records = Records(window, opened.name, line, options.max_row_bytes)
+        line += records.split.line_count
+        for index in range(len(records)):
+            try:
+                yield from records.parse(index).texts
+            except NotARow as cause:
+                if options.on_bad_lines == "error" or str(cause) == INDENTED:
+                    raise refusal(records.bad(index, str(cause)), options) from None
+
+
+def only_wanted(text: str, wanted: dict[str, Any] | None) -> str:
+    """The value's text without the keys that are not wanted."""
+    if wanted is None or text[0] not in "[{":
+        return text
+    inner = inner_texts(text)
+    if text[0] == "[":
+        return f"[{', '.join(only_wanted(item, wanted) for item in inner)}]"
+    entries = (f"{to_json(k)}: {only_wanted(inner[k], w)}" for k, w in wanted.items() if k in inner)
+    return f"{{{', '.join(entries)}}}"

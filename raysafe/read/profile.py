@@ -1,0 +1,113 @@
+"""Count the kinds of value in each field, and the sizes of the rows."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from raysafe.blocks.fields import FieldPath
+from raysafe.decode.records import Records
+from raysafe.decode.row_spec import ITEM
+from raysafe.decode.syntax import NotARow
+from raysafe.io.ranges import open_ranges
+from raysafe.io.store import Store
+from raysafe.options import Options
+from raysafe.read.plan import Planned
+from raysafe.read.tables import WINDOW_BYTES, with_edges
+from raysafe.schema.shape import Shape
+
+KINDS = {
+    type(None): "null",
+    bool: "boolean",
+    int: "integer",
+    float: "float",
+    str: "string",
+    list: "array",
+    dict: "object",
+}
+Where = tuple[str, int | None]  # A file and a line.
+Outline = dict[str | None, Any]  # The fields inside a field, each with its own outline.
+
+
+def outline_of(columns: Mapping[str, Shape]) -> Outline:
+    """JSON text has no fields inside."""
+
+    def inside(shape: Shape) -> Outline:
+        return outline_of(shape.keys) if shape.item is None else {None: inside(shape.item)}
+
+    return {name: inside(shape) for name, shape in columns.items()}
+
+
+class Tally:
+    """Of one field."""
+
+    def __init__(self, outline: Outline) -> None:
+        self.counts: dict[type, int] = {}
+        self.firsts: dict[type, Where] = {}
+        self.inner = {key: Tally(inside) for key, inside in outline.items()}
+
+    def add(self, value: Any, where: Where) -> None:
+        kind = type(value)
+        if kind in self.counts:
+            self.counts[kind] += 1
+        else:
+            self.counts[kind], self.firsts[kind] = 1, where
+        if not self.inner:
+            return
+        if kind is dict:
+            for key, item in value.items():
+                if tally := self.inner.get(key):
+                    tally.add(item, where)
+        elif kind is list and (tally := self.inner.get(None)):
+            for item in value:
+                tally.add(item, where)
+
+    def merge(self, later: "Tally") -> None:
+        self.counts = dict(Counter(self.counts) + Counter(later.counts))
+        self.firsts = later.firsts | self.firsts
+        for key, tally in self.inner.items():
+            tally.merge(later.inner[key])
+
+    def walk(self, path: FieldPath = ()) -> Iterable[tuple[FieldPath, "Tally", int]]:
+        """Each field inside, with the number of places at which it could stand."""
+        for key, tally in self.inner.items():
+            places = sum(tally.counts.values()) if key is None else self.counts.get(dict, 0)
+            yield (*path, key), tally, places
+            yield from tally.walk((*path, key))
+
+
+@dataclass
+class Profile:
+    root: Tally
+    sizes: Counter[int] = field(default_factory=Counter)  # How many rows have each length.
+
+    def merge(self, later: "Profile") -> None:
+        self.root.merge(later.root)
+        self.sizes.update(later.sizes)
+
+
+def profile_ranges(
+    store: Store, options: Options, outline: Outline, wraps_rows: bool, ranges: Sequence[Planned]
+) -> Profile:
+    """Of scanned ranges. Bad lines are left out."""
+    profile = Profile(Tally(outline))
+    for planned, opened in zip(
+        ranges, open_ranges(store, (p.range for p in ranges), options), strict=True
+    ):
+        line = planned.range.line or 1
+        for window in opened.windows(WINDOW_BYTES):
+            records = Records(with_edges(window, planned), opened.name, line, options.max_row_bytes)
+            line += records.split.line_count
+            for index in range(len(records)):
+                try:
+                    values, texts, _ = records.parse(index)
+                except NotARow:
+                    continue
+                for value, text in zip(values, texts, strict=True):
+                    if wraps_rows or type(value) is dict:
+                        row = {ITEM: value} if wraps_rows else value
+                        profile.root.add(row, (opened.name, records.place(index)[1]))
+                        profile.sizes[
+                            records.size(index) if len(values) == 1 else len(text.encode())
+                        ] += 1
+    return profile

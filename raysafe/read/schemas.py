@@ -1,0 +1,125 @@
+"""From the data's schema and the options to the schema of the blocks, and to what is decoded."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import pyarrow as pa
+
+from raysafe.blocks.fields import FieldPath, spellings, walk_fields
+from raysafe.blocks.json_text import json_text_field
+from raysafe.decode.row_spec import ITEM, RESCUED, RowSpec, pack
+from raysafe.options import FieldName, Options
+from raysafe.read import columns
+from raysafe.scan.inference import Inference
+from raysafe.schema.overrides import Overrides, apply_overrides
+from raysafe.schema.selection import is_wanted, select, wanted_keys
+
+
+def observed_columns(options: Options) -> tuple[FieldName, ...] | None:
+    """What a scan or sample looks at. To rescue unknown keys, a sample must know all others."""
+    if options.schema is not None:
+        return ()
+    return (
+        None
+        if options.on_extra_fields == "rescue" and options.infer == "sample"
+        else options.columns
+    )  # type: ignore[no-any-return]
+
+
+class Schemas:
+    def __init__(
+        self,
+        found: Inference,
+        options: Options,
+        overrides: Overrides,
+        partitions: Mapping[str, columns.Partition],
+        has_rows: bool,
+        may_lack_fields: bool,
+    ) -> None:
+        self._found, self._options = found, options
+        rescues = options.on_extra_fields == "rescue"
+        own = [field for field in found.schema if not (rescues and field.name == RESCUED)]
+        names = {field.name for field in own}
+        from_paths = [
+            f for f in columns.partition_fields(partitions.values()) if f.name not in names
+        ]
+        self._is_whole = found.origin == "declared" and options.columns != ()
+        self._is_whole |= observed_columns(options) is None
+        if not self._is_whole and isinstance(overrides, Mapping):
+            wanted = wanted_keys(options.columns)
+            overrides = {name: f for name, f in overrides.items() if is_wanted(name, wanted)}
+        schema = pa.schema([*own, *from_paths], found.schema.metadata)
+        if may_lack_fields and isinstance(overrides, Mapping):
+            overrides = {name: f for name, f in overrides.items() if _has(schema, name)}
+        schema, self.overridden = apply_overrides(schema, overrides, found.origin)
+        self._check_partitions(schema, partitions)
+        skipped = {
+            field.name
+            for field in from_paths
+            if found.origin == "scanned" or (field.name,) not in self.overridden
+        }
+        self._data = {field.name: field for field in schema if field.name not in skipped}
+
+        schema = columns.with_path_field(schema) if options.include_paths else schema
+        unread = found.unread_keys if options.columns else ()
+        added = [json_text_field(RESCUED)] * rescues
+        added += columns.record_fields(options, [*schema.names, *unread])
+        schema = pa.schema([*schema, *added], schema.metadata)
+        self._partial: frozenset[FieldPath] = frozenset()
+        if options.columns is not None and has_rows:
+            asked = (name for name in options.columns if not may_lack_fields or _has(schema, name))
+            chosen = dict.fromkeys([*asked, *(field.name for field in added)])
+            schema, self._partial = select(schema, list(chosen), found.unread_keys)
+        self.output = with_a_column(schema) if has_rows else schema
+
+    def _check_partitions(
+        self, schema: pa.Schema, partitions: Mapping[str, columns.Partition]
+    ) -> None:
+        for field in (field for field in schema if (field.name,) in self.overridden):
+            for value, path in {
+                each.get(field.name): path for path, each in partitions.items()
+            }.items():
+                columns.constant(field, value, path.partition("?")[0])
+
+    def select(self, names: Sequence[str], schema: pa.Schema) -> pa.Schema:
+        return select(schema, names, self._found.unread_keys)[0]
+
+    def row_spec(self, output: pa.Schema) -> RowSpec:
+        """How to decode the rows for the columns of `output`."""
+        found, options = self._found, self._options
+        wanted = {field.name: field for field in output if field.name in self._data}
+        if options.include_paths:
+            wanted.pop(columns.PATH, None)
+        needs_all = (
+            found.wraps_rows or options.on_extra_fields == "rescue" or list(self._data) == [ITEM]
+        )
+        fields = [
+            wanted.get(name, f) for name, f in self._data.items() if needs_all or name in wanted
+        ]
+        has_others = len(fields) < len(self._data) or not self._is_whole
+        partial = frozenset(path for path in self._partial if path[0] in wanted)
+        if found.wraps_rows and not fields:
+            fields = [json_text_field(ITEM)]
+        return RowSpec(
+            pack(pa.schema(fields)),
+            found.origin,
+            self.overridden,
+            options.on_extra_fields,
+            partial | ({()} if has_others else set()),
+            found.wraps_rows,
+        )
+
+    def judging_spec(self) -> RowSpec:
+        """Tells bad lines from rows, and builds as little as it can."""
+        fields = [json_text_field(ITEM)] * self._found.wraps_rows
+        spec = RowSpec(pack(pa.schema(fields)), "declared", partial=frozenset({()}))
+        return replace(spec, wraps_rows=self._found.wraps_rows)
+
+
+def _has(schema: pa.Schema, name: FieldName) -> bool:
+    return bool(spellings(name, [path for path, _ in walk_fields(schema)]))
+
+
+def with_a_column(schema: pa.Schema) -> pa.Schema:
+    """Arrow loses the row count of a table without columns, so such rows get one of nulls."""
+    return schema if len(schema) else pa.schema([(ITEM, pa.large_string())])

@@ -1,0 +1,220 @@
+"""From ranges to the tables of their windows, with bad lines dealt with on the way."""
+
+import contextlib
+import logging
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from raysafe.blocks.fields import path_text
+from raysafe.blocks.json_text import json_text_field
+from raysafe.blocks.to_json import to_json
+from raysafe.decode.chooser import Chooser, Decoded
+from raysafe.decode.interface import Vouched
+from raysafe.decode.records import INDENTED, BadLine, Records
+from raysafe.decode.reference import RowMisfit
+from raysafe.decode.row_spec import RowSpec, unpack
+from raysafe.decode.widths import parseable, refuse_inflating_rows, widths_of
+from raysafe.errors import Damage, SchemaError
+from raysafe.io.files import File, changed
+from raysafe.io.ranges import MAX_RANGE_BYTES, OpenRange, find_line
+from raysafe.io.store import Store
+from raysafe.io.windows import Window, count_byte
+from raysafe.messages import counted, place, printable
+from raysafe.options import Options
+from raysafe.read.columns import LINE
+from raysafe.read.plan import Planned
+from raysafe.read.threads import threaded_map
+from raysafe.scan import findings
+from raysafe.scan.bad_lines import Keeper, refusal
+from raysafe.scan.total import damage_error
+
+logger = logging.getLogger("raysafe")
+
+WINDOW_BYTES = 2 << 20
+_NULLS_BUDGET = 32 << 20
+
+
+@dataclass(frozen=True)
+class ReadSpec:
+    store: Store
+    options: Options
+    rows: RowSpec
+    packed_output: bytes  # The blocks' schema.
+    max_block_bytes: int
+    keeper: Keeper | None = None
+
+    @property
+    def output(self) -> pa.Schema:
+        return unpack(self.packed_output)
+
+
+class _Placed(NamedTuple):
+    window: Window
+    line: int | None
+    record: int  # The file's records before the window.
+
+
+class RangeReader:
+    """Reads one task's ranges."""
+
+    def __init__(self, spec: ReadSpec) -> None:
+        self._spec, self._options, names = spec, spec.options, spec.output.names
+        self._adds_lines = spec.options.include_line_numbers and LINE in names
+        self._record_column = (
+            spec.options.record_column if spec.options.record_column in names else None
+        )
+        self._chooser = Chooser(spec.rows, self._adds_lines or self._record_column is not None)
+        self._widths = widths_of(spec.rows.schema)
+        self._bad_count = self._repairs = 0
+        self._first_bad: BadLine | None = None
+
+    @property
+    def needs_places(self) -> bool:
+        """Whether even in clean ranges, a row may have to say where it came from."""
+        rows = self._spec.rows
+        return (
+            self._adds_lines
+            or bool(rows.overridden)
+            or rows.origin != "scanned"
+            or self._may_inflate
+        )
+
+    @property
+    def _may_inflate(self) -> bool:
+        return self._widths.item * WINDOW_BYTES > self._options.max_row_bytes
+
+    def tables(self, planned: Planned, windows: Iterable[Window]) -> Iterator[pa.Table]:
+        each, keeper, rows = planned.range, self._spec.keeper, 0
+
+        def decode(placed: _Placed) -> tuple[pa.Table, Decoded]:
+            decoded = self._decode(planned, placed)
+            return self._with_record_columns(decoded, placed), decoded
+
+        start = each.start // MAX_RANGE_BYTES * MAX_RANGE_BYTES if each.form else each.start
+        keeping = keeper.keeping(each.file, start) if keeper else contextlib.nullcontext()
+        try:
+            with keeping as keep:
+                for table, decoded in threaded_map(
+                    decode, self._placed(planned, windows), self._suits_a_thread
+                ):
+                    for bad, data in decoded.judged.bad:
+                        self._admit(each.file, bad)
+                        if keep:
+                            keep(bad, data)
+                    self._repairs += decoded.judged.repairs
+                    rows += table.num_rows
+                    del decoded
+                    yield table
+        except Damage as damage:
+            raise changed(each.file) if each.form else damage_error([str(damage)]) from None
+        if planned.rows not in (None, rows):
+            raise changed(each.file)
+
+    def warn(self) -> None:
+        """For a read without a scan, where nobody else has seen what was skipped or repaired."""
+        if self._first_bad:
+            count = counted(self._bad_count, "bad line")
+            logger.warning("Skipped %s in this task. The first: %s", count, self._first_bad)
+        if self._repairs:
+            logger.warning("Replaced %s by U+FFFD.", counted(self._repairs, "lone surrogate"))
+
+    def _placed(self, planned: Planned, windows: Iterable[Window]) -> Iterator[_Placed]:
+        """Lines are counted only where they are needed. An error counts its own when it happens."""
+        counts_lines = self._spec.keeper is not None or self._adds_lines or self._may_inflate
+        line, record = planned.range.line if counts_lines else None, planned.record
+        # pyarrow 23 builds rows from some bad lines, which the scan's count leaves out.
+        rows = None if planned.flags & findings.DIRTY else planned.rows
+        for whole in windows:
+            for window in parseable(with_edges(whole, planned), self._widths, _NULLS_BUDGET, rows):
+                yield _Placed(window, line, record)
+                line = line and line + max(count_byte(window.data, b"\n"), 1)
+                record += len(window.origins.offsets) if window.origins else 0
+
+    def _suits_a_thread(self, placed: _Placed) -> bool:
+        """pyarrow refuses the long rows that overfill a window."""
+        is_usual = WINDOW_BYTES // 2 < placed.window.size < WINDOW_BYTES * 17 // 16
+        return is_usual and self._chooser.frees_the_gil
+
+    def _decode(self, planned: Planned, placed: _Placed) -> Decoded:
+        window, file = placed.window, planned.range.file
+        records = Records(window, file.name, placed.line, self._options.max_row_bytes)
+        refuse_inflating_rows(records, self._spec.rows, self._widths)
+        odd = None
+        if planned.odd is not None:
+            last = window.origins.offsets[-1] if window.origins else window.offset + window.size - 1
+            first = window.origins.offsets[0] if window.origins else window.offset
+            odd = planned.odd[slice(*planned.odd.searchsorted([first, last + 1]))].tolist()
+        is_clean = odd == [] or not planned.flags & findings.DIRTY
+        try:
+            return self._chooser.decode(
+                records, Vouched(is_clean, planned.flags & findings.NONFINITE > 0, odd)
+            )
+        except RowMisfit as error:
+            raise self._misfit_error(file, error) from None
+
+    def _with_record_columns(self, decoded: Decoded, placed: _Placed) -> pa.Table:
+        table = decoded.table
+        if self._adds_lines:
+            if placed.window.origins:
+                numbers = decoded.owners() + placed.record + 1
+            else:
+                numbers = decoded.records.split.positions[decoded.owners()] + (placed.line or 0)
+            buffers = [None, pa.py_buffer(numbers.astype(np.int64))]
+            table = table.append_column(
+                LINE, pa.Array.from_buffers(pa.int64(), len(numbers), buffers)
+            )
+        if self._record_column:
+            table = table.append_column(json_text_field(self._record_column), decoded.texts())
+        return table
+
+    def _admit(self, file: File, bad: BadLine) -> None:
+        self._bad_count += 1
+        self._first_bad = self._first_bad or bad
+        if bad.cause == INDENTED or self._bad_count > self._options.allowed_bad_lines:
+            raise refusal(self._with_line(file, bad), self._options)
+
+    def _with_line(self, file: File, bad: BadLine) -> BadLine:
+        return bad._replace(
+            line=bad.line or find_line(self._spec.store, file, self._options, bad.offset)
+        )
+
+    def _misfit_error(self, file: File, error: RowMisfit) -> SchemaError:
+        at, misfit, origin = self._with_line(file, error.at), error.misfit, self._spec.rows.origin
+        path = printable(path_text(misfit.trail))
+        modes = '"rescue" or "ignore"' if misfit.kind is None else '"rescue"'
+        ways = [
+            f'pass schema_overrides={{"{path}": "json"}} or another type',
+            f"pass on_extra_fields={modes}",
+        ]
+        ways += ['let a full scan (infer="full") find the schema'] * (origin != "scanned")
+        problem = f"is not in the {origin} schema"
+        if misfit.kind is not None:
+            value, kind = printable(to_json(misfit.value), 60), printable(str(misfit.kind))
+            problem = f"holds {value}, which does not fit its type {kind}: {misfit.why}"
+        where = place(at.file, at.line, at.offset)
+        return SchemaError(f"{where}: field '{path}' {problem}. Ways out: {'; '.join(ways)}.")
+
+
+def with_edges(window: Window, planned: Planned) -> Window:
+    """A scanned range cannot see its neighbours, between which a line may be an inner value."""
+    if not planned.flags & findings.INNER:
+        return window
+    is_last = window.offset + window.size == planned.range.stop
+    return window._replace(before=window.before or b"[", after=b"]" if is_last else window.after)
+
+
+def joined_windows(opened: Iterable[OpenRange]) -> Iterator[Window]:
+    """The records of several ranges together, without their places."""
+    held = bytearray()
+    for window in (window for each in opened for window in each.windows(WINDOW_BYTES)):
+        held += window.data
+        held += b"" if held.endswith(b"\n") else b"\n"
+        if len(held) >= WINDOW_BYTES:
+            yield Window(bytes(held), 0, len(held))
+            held.clear()
+    if held:
+        yield Window(bytes(held), 0, len(held))

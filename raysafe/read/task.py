@@ -1,0 +1,86 @@
+"""One read task: ranges in, bounded blocks out."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import groupby, islice
+from typing import Any
+
+import pyarrow as pa
+
+from raysafe.blocks.copy import copy_block
+from raysafe.io.files import File
+from raysafe.io.ranges import open_ranges
+from raysafe.read.columns import PATH, Partition, with_added_columns
+from raysafe.read.packing import as_blocks
+from raysafe.read.plan import Planned
+from raysafe.read.tables import WINDOW_BYTES, RangeReader, ReadSpec, joined_windows
+from raysafe.scan.findings import DIRTY, NONFINITE
+
+_SMALL_BYTES = 256 << 10
+
+
+@dataclass(frozen=True, slots=True)
+class Task:
+    """It carries plain values, and its own files only. It always gives the same blocks."""
+
+    spec: ReadSpec
+    ranges: Sequence[Planned]
+    partitions: Mapping[str, Partition]  # By path.
+    row_limit: int | None = None
+
+    __name__ = "read_json_task"  # Ray names a task's function in its warnings.
+
+    def __call__(self) -> Iterator[pa.Table]:
+        """Without rows, one empty block has the schema."""
+        tables = _first_rows((table for _, table in self.tables()), self.row_limit)
+        is_empty = True
+        for block in as_blocks(tables, self.spec.max_block_bytes):
+            is_empty = False
+            yield block
+        if is_empty:
+            yield self.spec.output.empty_table()
+
+    def files(self) -> list[File]:
+        return list({each.range.file.path: each.range.file for each in self.ranges}.values())
+
+    def tables(self, keeps_files_apart: bool = False) -> Iterator[tuple[File, pa.Table]]:
+        """The table of each window, with its file."""
+        spec, reader = self.spec, RangeReader(self.spec)
+        opened = open_ranges(spec.store, (each.range for each in self.ranges), spec.options)
+        adds_path = spec.options.include_paths and PATH in spec.output.names
+        may_join = not (keeps_files_apart or adds_path or reader.needs_places)
+
+        def kind(each: Planned) -> tuple[bool, Any]:
+            is_small = each.range.stop - each.range.start <= _SMALL_BYTES
+            is_clean = not each.flags & DIRTY
+            return may_join and is_small and is_clean, self.partitions.get(each.range.file.path)
+
+        for (is_joined, partition), group in groupby(self.ranges, kind):
+            ranges = list(group)
+            # A call to a decoder costs as much as 30 KB of text: apart, small files take 7x longer.
+            sources: Any = (
+                [(_joined(ranges), joined_windows(islice(opened, len(ranges))))]
+                if is_joined
+                else ((each, next(opened).windows(WINDOW_BYTES)) for each in ranges)
+            )
+            for planned, windows in sources:
+                file = planned.range.file
+                constants = {**(partition or {}), **({PATH: file.name} if adds_path else {})}
+                for table in reader.tables(planned, windows):
+                    for complete in with_added_columns(table, spec.output, constants, file.name):
+                        yield file, complete
+        if self.ranges and self.ranges[0].rows is None:
+            reader.warn()
+
+
+def _joined(ranges: list[Planned]) -> Planned:
+    flags = NONFINITE * any(each.flags & NONFINITE for each in ranges)
+    return Planned(ranges[0].range, sum(each.rows or 0 for each in ranges), flags)
+
+
+def _first_rows(tables: Iterator[pa.Table], limit: int | None) -> Iterator[pa.Table]:
+    for table in tables:
+        if limit is not None and (limit := limit - table.num_rows) <= 0:
+            yield copy_block(table.slice(0, table.num_rows + limit))
+            return
+        yield table

@@ -1,1 +1,0 @@
-"""Scan and read. Knows nothing of Ray: it is handed a map function."""

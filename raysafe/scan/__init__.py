@@ -1,0 +1,1 @@
+"""From ranges to findings: shapes, row counts, bad lines and bad files."""

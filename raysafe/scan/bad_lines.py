@@ -1,0 +1,64 @@
+"""When bad lines stop a read, and the files that keep them."""
+
+import base64
+import contextlib
+import hashlib
+import json
+import posixpath
+import re
+import tempfile
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from raysafe.decode.records import INDENTED, BadLine
+from raysafe.errors import DataError
+from raysafe.io.files import File
+from raysafe.io.retries import retried
+from raysafe.io.store import Store
+from raysafe.messages import counted, place
+from raysafe.options import Options
+
+FORMAT_VERSION = 1
+_HELD_BYTES = 8 << 20
+_FILE_NAME = re.compile(r"bad-[0-9a-f]{16}-\d{15}\.jsonl")
+
+
+def refusal(bad: BadLine, options: Options) -> DataError:
+    """The error for a line that cannot be skipped, or for the first of too many."""
+    where = f"{place(bad.file, bad.line, bad.offset)}: {bad.cause}."
+    if bad.cause == INDENTED:
+        return DataError(where)
+    if options.on_bad_lines == "error":
+        return DataError(f'{where} Repair the line, or pass on_bad_lines="skip".')
+    limit = counted(int(options.allowed_bad_lines), "bad line")
+    return DataError(f"More than {limit}, the limit set by max_bad_lines. One is {where}")
+
+
+class Keeper(NamedTuple):
+    """The folder for bad lines. Each range has a file of its own, so a retry rewrites it."""
+
+    store: Store
+    folder: str
+
+    def owns(self, path: str) -> bool:
+        folder, name = posixpath.split(path)
+        return folder == self.folder and bool(_FILE_NAME.fullmatch(name))
+
+    @contextlib.contextmanager
+    def keeping(self, file: File, start: int) -> Iterator[Callable[[BadLine, bytes], object]]:
+        """Nothing reaches the folder before the range ends, so a killed task leaves no trace."""
+        source = hashlib.sha256(file.path.encode(errors="replace")).hexdigest()[:16]
+        path = posixpath.join(self.folder, f"bad-{source}-{start:015}.jsonl")
+        with tempfile.SpooledTemporaryFile(_HELD_BYTES) as held:
+            yield lambda bad, data: retried("write", path, lambda: held.write(_record(bad, data)))
+            if held.tell():
+                self.store.publish(held, path)
+
+
+def _record(bad: BadLine, data: bytes) -> bytes:
+    content: dict[str, str | None] = {"text": None, "base64": None}
+    try:
+        content["text"] = data[: bad.size].decode()
+    except UnicodeDecodeError:
+        content["base64"] = base64.b64encode(data[: bad.size]).decode()
+    return json.dumps({"version": FORMAT_VERSION, **bad._asdict(), **content}).encode() + b"\n"

@@ -1,0 +1,148 @@
+"""Each file's scan findings, kept in SQLite. Any trouble with the cache is only a miss."""
+
+import contextlib
+import hashlib
+import logging
+import os
+import pickle
+import sqlite3
+import struct
+import time
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+
+import msgspec
+import platformdirs
+
+from raysafe.io import local
+from raysafe.io.files import File
+from raysafe.io.store import Store
+from raysafe.scan.findings import Findings, Grid
+
+logger = logging.getLogger("raysafe")
+
+MAX_BYTES = 256 << 20
+_FILE_NAME = "scans-v2.sqlite"  # Rename when `Findings` or the meaning of a line changes.
+_WRITE_BATCH = 2000
+_GRID = struct.Struct("<qq")
+# A file that is rewritten within one tick of its clock keeps its time stamp.
+_FINE_TICK_NS, _COARSE_TICK_NS = 20 * 10**6, 2 * 10**9
+_decode = msgspec.msgpack.Decoder(Findings).decode
+
+
+class ScanCache:
+    """`scope` is everything besides a file that its findings depend on. None turns it off."""
+
+    def __init__(self, store: Store, scope: object | None) -> None:
+        folder = os.environ.get("RAYSAFE_CACHE_DIR") or platformdirs.user_cache_dir("raysafe")
+        self._path = Path(folder).expanduser() / _FILE_NAME
+        self._store = store
+        self._database: sqlite3.Connection | None = None
+        self._unwritten: list[tuple[bytes, bytes, float]] = []
+        self._used: list[tuple[float, bytes]] = []
+        if scope is not None:
+            with self._tolerating_faults():
+                self._scope = _identity(store) + repr(scope).encode()
+                self._open()
+
+    def key(self, file: File) -> bytes | None:
+        """None for a file whose next change might not show."""
+        stored, is_local = file.stored, self._store.is_local
+        if self._database is None or not (stored.mtime_ns or stored.version):
+            return None
+        if is_local or not stored.version:
+            changed_ns = local.changed_ns(stored) if is_local else stored.mtime_ns or 0
+            is_fine = is_local and changed_ns % 10**9 != 0
+            wait_ns = changed_ns + (_FINE_TICK_NS if is_fine else _COARSE_TICK_NS) - time.time_ns()
+            if wait_ns > _FINE_TICK_NS:
+                return None
+            if wait_ns > 0:
+                time.sleep(wait_ns / 1e9)
+        identity = file.path, file.member and file.member.place, file.damage, tuple(stored)
+        return hashlib.sha256(self._scope + ascii(identity).encode()).digest()
+
+    def load(self, key: bytes | None, grid: Grid) -> bytes | None:
+        """An intact entry that is fine enough, for `unpack`. All together fit in `MAX_BYTES`."""
+        if key is None or self._database is None:
+            return None
+        with self._tolerating_faults():
+            query = "SELECT value FROM scans WHERE key = ?"
+            (value,) = self._database.execute(query, (key,)).fetchone() or (None,)
+            if isinstance(value, bytes) and value[:4] == _checksum(key, value[4:]):
+                text, packed = _GRID.unpack_from(value, 4)
+                if text <= grid.text and packed <= grid.packed:
+                    self._used.append((time.time(), key))
+                    return value[4 + _GRID.size :]
+        return None
+
+    def put(self, key: bytes | None, findings: Findings, grid: Grid) -> None:
+        """`grid` is the finest that the findings are good for."""
+        if key is not None:
+            with self._tolerating_faults():
+                body = _GRID.pack(*grid) + msgspec.msgpack.encode(findings)
+                self._unwritten.append((key, _checksum(key, body) + body, time.time()))
+            if len(self._unwritten) >= _WRITE_BATCH:
+                self._write()
+
+    def close(self) -> None:
+        self._write()
+        if self._database is not None:
+            self._database.close()
+            self._database = None
+
+    def _open(self) -> None:
+        self._path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+        self._path.touch(0o600)  # Restart points hold some of the data itself.
+        self._path.chmod(0o600)
+        self._database = sqlite3.connect(self._path, timeout=2)
+        self._database.executescript(
+            "PRAGMA auto_vacuum = FULL;"
+            "CREATE TABLE IF NOT EXISTS scans (key BLOB PRIMARY KEY, used REAL, value BLOB);"
+        )
+
+    def _write(self) -> None:
+        unwritten, used, self._unwritten, self._used = self._unwritten, self._used, [], []
+        if self._database is None or not (unwritten or used):
+            return
+        with self._tolerating_faults(), self._database as database:
+            database.executemany("UPDATE scans SET used = ? WHERE key = ?", used)
+            database.executemany(
+                "REPLACE INTO scans (key, value, used) VALUES (?, ?, ?)", unwritten
+            )
+            pages = database.execute("SELECT * FROM pragma_page_count, pragma_page_size").fetchone()
+            if pages[0] * pages[1] > MAX_BYTES:  # Keep the most recently used half.
+                database.execute(
+                    "DELETE FROM scans WHERE key IN (SELECT key FROM (SELECT key, "
+                    "SUM(LENGTH(value) + 100) OVER (ORDER BY used DESC, key) AS total FROM scans) "
+                    "WHERE total > ?)",
+                    (MAX_BYTES // 2,),
+                )
+
+    @contextlib.contextmanager
+    def _tolerating_faults(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            logger.debug("The scan cache at %s failed: %s", self._path, error)
+            if isinstance(error, sqlite3.Error):  # Do not wait for a lock once for every file.
+                self._database = None
+            if type(error) is sqlite3.DatabaseError:  # Damaged: the next read starts a new one.
+                with contextlib.suppress(OSError):
+                    self._path.unlink()
+
+
+def unpack(entry: bytes) -> Findings | None:
+    """None for an entry in another layout."""
+    with contextlib.suppress(msgspec.DecodeError):
+        return _decode(entry)
+    return None
+
+
+def _identity(store: Store) -> bytes:
+    """Tells two servers apart that hold the same path. Only a hash of it is ever stored."""
+    return pickle.dumps(store.filesystem)
+
+
+def _checksum(key: bytes, body: bytes) -> bytes:
+    return zlib.crc32(body, zlib.crc32(key)).to_bytes(4, "big")

@@ -1,0 +1,178 @@
+"""What a scan found in a range, in a file or in the whole input."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from itertools import groupby
+from typing import NamedTuple
+
+import msgspec
+
+from raysafe.decode.attempt import RECORDS_PER_ODD_ONE
+from raysafe.decode.records import INDENTED, BadLine
+from raysafe.io.files import Restart
+from raysafe.io.text import Form
+from raysafe.io.windows import Frames
+from raysafe.options import MAX_FIELDS
+from raysafe.schema.resolve import too_many_fields
+from raysafe.schema.shape import Place, Shape
+
+LISTED_BAD_LINES = 1000
+MOST_ODD_IN_A_FILE = 1_000_000
+_LISTED_KEYS = 100
+
+# What a range may hold: a line that is bad or repaired; NaN often; a line inside a larger row.
+DIRTY, NONFINITE, INNER = 1, 2, 4
+
+
+class Grid(NamedTuple):
+    """A scan starts a range at the first record in each cell of a grid over the stored bytes.
+
+    Cells are powers of two, so joining the ranges of a finer grid gives those of a coarser one.
+    """
+
+    text: int  # For seekable files.
+    packed: int  # For the restart points of compressed ones.
+
+
+class Counts(NamedTuple):
+    """A range as the scan found it. It ends where the next one starts."""
+
+    stored: int  # Where reading the file must begin.
+    start: int  # In the text.
+    line: int
+    frames: Frames
+    flags: int
+    records: int
+    objects: int
+    others: int  # Rows that are not objects.
+    text_bytes: int
+    items: int  # At least the number of list items and keys, if the scan was asked to count.
+
+
+def joined(ranges: Iterable[Counts], cell: int) -> list[Counts]:
+    """One range for each cell."""
+    result = []
+    for _, group in groupby(ranges, lambda counts: counts.stored // cell):
+        first, *rest = group
+        if rest:
+            flags, *numbers = zip(*(counts[4:] for counts in (first, *rest)), strict=True)
+            any_flags = sum(bit for bit in (DIRTY, NONFINITE, INNER) if any(f & bit for f in flags))
+            first = Counts(*first[:4], any_flags, *map(sum, numbers))
+        result.append(first)
+    return result
+
+
+class Layout(msgspec.Struct, array_like=True):
+    """What the read needs to know about a file, beside its ranges."""
+
+    form: Form = Form()
+    restarts: list[Restart] = []
+    checksums: bytes = b""
+    # The offsets of the records that are not one object in strict JSON. With this list, pyarrow
+    # can be given all others at once, which saves a quarter of the time where 1 in 1,000 is bad.
+    # One that grows too long is dropped.
+    odd: list[int] | None = None
+
+
+class Findings(msgspec.Struct, array_like=True):
+    object_shape: Shape = msgspec.field(default_factory=Shape)
+    other_shape: Shape = msgspec.field(default_factory=Shape)
+    objects: int = 0
+    others: int = 0
+    lines: int = 0
+    longest_row: int = 0
+    repairs: int = 0
+    bad_count: int = 0
+    bad_lines: list[BadLine] = []  # The first few.
+    other_lines: list[BadLine] = []  # The first few rows that are not objects.
+    unread_keys: list[str] = []  # Some top-level keys outside `columns=`.
+    uncounted: int = 0  # At least the fields that have been added since they were last counted.
+
+    # These are about one file, and are not merged across files.
+    ranges: list[Counts] = []
+    end: int = 0  # Of the text.
+    layout: Layout = msgspec.field(default_factory=Layout)
+    version: str | None = None
+    is_one_line_array: bool = False
+    damage: str | None = None
+
+    @property
+    def rows(self) -> int:
+        return self.objects or self.others
+
+    @property
+    def bad_total(self) -> int:
+        return self.bad_count + (self.others if self.objects else 0)
+
+    def first_bad_lines(self) -> list[BadLine]:
+        found = self.bad_lines + (self.other_lines if self.objects else [])
+        files = {path: rank for rank, path in enumerate(dict.fromkeys(b.file for b in found))}
+        return sorted(found, key=lambda bad: (files[bad.file], bad.offset))[:LISTED_BAD_LINES]
+
+    def fatal_line(self) -> BadLine | None:
+        """A scan stops at such a line, so it can only be the last."""
+        return next((bad for bad in self.bad_lines[-1:] if bad.cause == INDENTED), None)
+
+    def absorb(self, later: Findings, base: Place, max_keys: int) -> None:
+        """Add the shapes, counts and bad lines of `later`, whose lines count on from `base`."""
+        new = self.object_shape.merge(later.object_shape, base, max_keys)
+        self.note_fields(new + self.other_shape.merge(later.other_shape, base, max_keys, depth=1))
+        self.objects += later.objects
+        self.others += later.others
+        self.lines += later.lines
+        self.longest_row = max(self.longest_row, later.longest_row)
+        self.repairs += later.repairs
+        self.bad_count += later.bad_count
+        for ours, theirs in (
+            (self.bad_lines, later.bad_lines),
+            (self.other_lines, later.other_lines),
+        ):
+            for bad in theirs:
+                list_bad_line(ours, bad._replace(line=base[1] + (bad.line or 0)))
+        self.note_unread(later.unread_keys)
+
+    def append(self, later: Findings, max_keys: int) -> None:
+        """Add the findings of the range that comes next in the same file."""
+        self.ranges += [each._replace(line=each.line + self.lines) for each in later.ranges]
+        self.end = later.end if later.lines else self.end
+        self.note_odd(later.layout.odd)
+        self.absorb(later, (0, self.lines), max_keys)
+
+    def cell(self, grid: Grid) -> int:
+        return grid.text if self.layout.form.is_seekable else grid.packed
+
+    def coarsen(self, grid: Grid) -> None:
+        """Keep only what a plan on this grid needs."""
+        layout = self.layout
+        self.ranges = joined(self.ranges, self.cell(grid))
+        used = {each.stored for each in self.ranges} if len(self.ranges) > 1 else ()
+        layout.restarts = [restart for restart in layout.restarts if restart.stored in used]
+        layout.checksums = layout.checksums if used else b""
+        if len(layout.odd or ()) > sum(each.records for each in self.ranges) // RECORDS_PER_ODD_ONE:
+            layout.odd = None
+
+    def note_fields(self, new: int) -> None:
+        """Refuse early. There is slack, since many fields may yet turn into one of JSON text."""
+        self.uncounted += new
+        if self.uncounted > MAX_FIELDS:
+            self.uncounted = 0
+            if self.object_shape.fields() + self.other_shape.fields() > 3 * MAX_FIELDS:
+                raise too_many_fields()
+
+    def note_odd(self, offsets: list[int] | None) -> None:
+        """None stands for odd records whose places are not known."""
+        known = self.layout.odd
+        if known is None or offsets is None or len(known) + len(offsets) > MOST_ODD_IN_A_FILE:
+            self.layout.odd = None
+        else:
+            known += offsets
+
+    def note_unread(self, keys: list[str]) -> None:
+        if keys:
+            self.unread_keys = list(dict.fromkeys(self.unread_keys + keys))[:_LISTED_KEYS]
+
+
+def list_bad_line(listed: list[BadLine], bad: BadLine) -> None:
+    if len(listed) < LISTED_BAD_LINES or bad.cause == INDENTED:
+        listed.append(bad)

@@ -1,0 +1,74 @@
+"""From findings to the data's schema."""
+
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+import pyarrow as pa
+
+from raysafe.blocks.fields import FieldPath
+from raysafe.decode.row_spec import ITEM
+from raysafe.errors import DataError
+from raysafe.io.files import File
+from raysafe.io.structure import digging_advice
+from raysafe.io.text import Text, Texts
+from raysafe.messages import counted, printable
+from raysafe.scan.findings import Findings
+from raysafe.scan.scanner import ScanSpec
+from raysafe.schema.resolve import resolve
+from raysafe.schema.shape import ARRAY, Place, Shape
+
+logger = logging.getLogger("raysafe")
+
+_ADVISED_BYTES = 1 << 20
+
+
+@dataclass(frozen=True)
+class Inference:
+    schema: pa.Schema
+    origin: str  # "scanned", "sampled" or "declared".
+    wraps_rows: bool = False
+    reasons: dict[FieldPath, str] = field(default_factory=dict)  # Why a field is JSON text.
+    shapes: dict[str, Shape] = field(default_factory=dict)  # Of the columns.
+    unread_keys: Sequence[str] = ()
+
+
+def wraps_rows(found: Findings) -> bool:
+    return found.others > 0 and not found.objects
+
+
+def require_rows(found: Findings) -> None:
+    if found.bad_count and not found.rows:
+        first = found.bad_lines[0]
+        advice = (
+            ' If the file is a cut array or indented JSON, on_bad_files="salvage" keeps its '
+            "complete records."
+        ) * (found.bad_count == 1 and "cut short" in first.cause)
+        count = counted(found.bad_count, "bad line")
+        raise DataError(f"No line is a JSON row ({count}). The first: {first}.{advice}")
+
+
+def infer(
+    found: Findings, origin: str, max_keys: int, describe: Callable[[Place], str]
+) -> Inference:
+    shapes = {ITEM: found.other_shape} if wraps_rows(found) else found.object_shape.keys
+    schema, reasons = resolve(shapes, max_keys, describe)
+    return Inference(schema, origin, wraps_rows(found), reasons, shapes, found.unread_keys)
+
+
+def advise_on_digging(found: Findings, spec: ScanSpec, files: Sequence[File]) -> None:
+    """Where each file is one row, that row may be an envelope around the real ones."""
+    if spec.options.digs or found.objects != len(files) or not _has_arrays(found.object_shape):
+        return
+    texts, file = Texts(spec.store, spec.options), files[0]
+    try:
+        with texts.stored(file, texts.source(file, 0, _ADVISED_BYTES)) as stored:
+            head = Text(texts, file, stored, texts.codec(file, stored)).stream.read(_ADVISED_BYTES)
+    except DataError:
+        return
+    if "record_path" in (advice := digging_advice(head)):
+        logger.warning("%s is read as one row. %s.", printable(file.name), advice)
+
+
+def _has_arrays(shape: Shape) -> bool:
+    return bool(shape.kinds & ARRAY) or any(map(_has_arrays, shape.keys.values()))

@@ -1,0 +1,67 @@
+"""`infer="sample"`: scan a fixed number of bytes, spread over the files and their offsets."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from raysafe.errors import DataError
+from raysafe.io.files import File
+from raysafe.io.ranges import Range, find_line, may_be_cut
+from raysafe.scan.bad_lines import refusal
+from raysafe.scan.findings import Findings, Grid
+from raysafe.scan.scanner import ScanSpec, scan_ranges
+from raysafe.scan.total import Total
+
+SAMPLE_BYTES = 16 << 20
+_MOST_RANGES = 128
+_GLANCE_BYTES = 64 << 10
+_ONE_CELL = Grid(1 << 62, 1 << 62)
+
+
+def sample(spec: ScanSpec, files: Sequence[File]) -> Findings:
+    """Shapes and bad lines of the sample. Its line numbers count from each range's start."""
+    options = spec.options
+    filled = [index for index, file in enumerate(files) if file.size or file.is_stream]
+    chosen = [filled[at] for at in _spread(len(filled) - 1, min(len(filled), _MOST_RANGES))]
+    share = SAMPLE_BYTES // max(len(chosen), 1)
+    ranges = [(i, each) for i in chosen for each in _ranges(spec, files[i], share, len(chosen))]
+    results = scan_ranges(replace(spec, budget=share, grid=_ONE_CELL), [r for _, r in ranges])
+    total = Total(replace(options, on_bad_lines="skip", max_bad_lines=None))
+    found = total.found
+    for (index, each), more in zip(ranges, results, strict=False):
+        found.absorb(more, (index, 0), options.max_struct_keys)
+        total.end_file(more, each.file)
+    total.end()
+    if found.fatal_line() or found.bad_total > options.allowed_bad_lines:
+        bad = found.fatal_line() or found.first_bad_lines()[0]
+        file = next(files[i] for i in chosen if files[i].name == bad.file)
+        raise refusal(bad._replace(line=find_line(spec.store, file, options, bad.offset)), options)
+    return found
+
+
+def glance(spec: ScanSpec, files: Sequence[File]) -> Findings:
+    """The first few records, to tell whether the rows are objects. Bad ones are left to the read."""
+    options = replace(spec.options, on_bad_lines="skip", max_bad_lines=None)
+    spec = replace(spec, options=options, budget=_GLANCE_BYTES, grid=_ONE_CELL)
+    for file in files[:_MOST_RANGES]:
+        try:
+            (found,) = scan_ranges(spec, [Range(file, 0, min(file.size, _GLANCE_BYTES))])
+        except DataError:
+            break
+        if found.rows:
+            return Findings(objects=found.objects, others=found.others)
+    return Findings()
+
+
+def _ranges(spec: ScanSpec, file: File, share: int, file_count: int) -> list[Range]:
+    """Ranges of `share` bytes in all. From two ranges up, they take in both ends of the file."""
+    if file.size <= share or not may_be_cut(file, spec.options):
+        return [Range(file, 0, file.size)]
+    count = max(_MOST_RANGES // file_count, 2)
+    length = share // count
+    return [Range(file, start, start + length) for start in _spread(file.size - length, count)]
+
+
+def _spread(last: int, count: int) -> list[int]:
+    return [int(at) for at in np.linspace(0, last, count).round()]

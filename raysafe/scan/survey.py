@@ -1,0 +1,113 @@
+"""The full scan, as the driver sees it: findings are merged in input order as they arrive."""
+
+import contextlib
+import sys
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from itertools import tee
+
+from raysafe.io.files import File, changed
+from raysafe.io.ranges import MAX_RANGE_BYTES, Range, cut
+from raysafe.io.restarts import STEP_BYTES
+from raysafe.scan.cache import ScanCache, unpack
+from raysafe.scan.findings import Findings, Grid
+from raysafe.scan.scanner import ScanSpec, scan_ranges
+from raysafe.scan.tasks import Mapper, run_tasks, task_bytes
+from raysafe.scan.total import Total
+
+_FEWEST_RANGES = 512  # So that a small input can still be cut into many tasks.
+_MIN_RANGE_BYTES = 32
+_FEWEST_RESTARTS, _MOST_RESTARTS = 32, 1024  # Each takes up to 32 KiB on the driver.
+_RESTART_BYTES = 16 << 20
+_PLENTY_FILES, _SHARD_BYTES = 8, 8 << 20  # Among that many files, smaller ones are not cut.
+
+_Scanned = Iterator[tuple[Range, Findings]]
+
+
+def grid_for(files: Sequence[File], max_block_bytes: int | None) -> Grid:
+    size = sum(file.size for file in files)
+    text = min(max(size // _FEWEST_RANGES, _MIN_RANGE_BYTES), MAX_RANGE_BYTES)
+    text = text if max_block_bytes is None else min(text, max_block_bytes // 8)
+    least = STEP_BYTES if len(files) < _PLENTY_FILES else _SHARD_BYTES
+    packed = max(min(size // _FEWEST_RESTARTS, _RESTART_BYTES), size // _MOST_RESTARTS, least)
+    return Grid(power_of_two(text), power_of_two(2 * packed - 1))
+
+
+def power_of_two(most: int) -> int:
+    return 1 << max(most.bit_length() - 1, 0)
+
+
+@contextlib.contextmanager
+def progress_bar(title: str, size: int, is_wanted: bool) -> Iterator[Callable[[int], object]]:
+    """Shown on a terminal only, once a second has passed."""
+    if not (is_wanted and (sys.stderr.isatty() or "ipykernel" in sys.modules)):
+        yield bool
+        return
+    from tqdm.auto import tqdm
+
+    with tqdm(desc=title, total=size, unit="B", unit_scale=True, delay=1) as bar:
+        yield bar.update
+
+
+class Survey:
+    """Scans the files that the cache does not know. `total` is complete once `run` has ended."""
+
+    def __init__(self, spec: ScanSpec, mapper: Mapper, shows_progress: bool) -> None:
+        self._spec, self._mapper, self._shows_progress = spec, mapper, shows_progress
+        self.total = Total(spec.options)
+        self.cached_files = 0
+
+    def run(self, files: Sequence[File]) -> Iterator[Findings]:
+        """Yield each file's findings."""
+        spec = self._spec
+        scope = (spec.options.scan_key(), spec.counts_items) if spec.options.scan_cache else None
+        with contextlib.closing(ScanCache(spec.store, scope)) as cache:
+            keys = [cache.key(file) for file in files]
+            # Loaded first: an entry evicted before its turn would cost a scan with none beside it.
+            entries = deque(cache.load(key, spec.grid) for key in keys)
+            new = [file for file, entry in zip(files, entries, strict=True) if entry is None]
+            scanned = self._scan(new, self._shows_progress)
+            for index, (file, key) in enumerate(zip(files, keys, strict=True)):
+                entry = entries.popleft()
+                found = None if entry is None else unpack(entry)
+                if found is not None:
+                    self.cached_files += 1
+                    self.total.add(found, index, 0, file)
+                else:
+                    parts = scanned if entry is None else self._scan([file], False)
+                    found = self._merge_file(parts, index, file)
+                    cache.put(key, found, self._finest_grid(found, file))
+                found.coarsen(spec.grid)
+                self.total.end_file(found, file)
+                yield found
+            next(scanned, None)  # Lets the progress bar finish.
+        self.total.end()
+
+    def _finest_grid(self, found: Findings, file: File) -> Grid:
+        form, grid = found.layout.form, self._spec.grid
+        if all(each.records == 1 for each in found.ranges) and len(found.ranges) < 2:
+            return Grid(0, 0)
+        can_restart = form.codec is not None and file.size > STEP_BYTES
+        return Grid(grid.text * form.is_seekable, grid.packed * can_restart)
+
+    def _scan(self, files: Sequence[File], shows_progress: bool) -> _Scanned:
+        size = sum(file.size for file in files)
+        most = task_bytes(size)
+        sent, ranges = tee(each for file in files for each in cut(file, self._spec.options, most))
+        results = run_tasks(partial(scan_ranges, self._spec), sent, size, self._mapper)
+        with progress_bar("Scanning JSON", size, shows_progress) as advance:
+            for each, found in zip(ranges, results, strict=True):
+                advance(each.stop - each.start)
+                yield each, found
+
+    def _merge_file(self, parts: _Scanned, index: int, file: File) -> Findings:
+        each, whole = next(parts)
+        self.total.add(whole, index, 0, file)
+        while each.stop < file.size:
+            each, later = next(parts)
+            if not whole.damage and later.version != whole.version:
+                raise changed(file)
+            self.total.add(later, index, whole.lines, file)
+            whole.append(later, self._spec.options.max_struct_keys)
+        return whole

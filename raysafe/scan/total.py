@@ -1,0 +1,64 @@
+"""The findings of all files together, and what among them stops a read."""
+
+from raysafe.errors import DataError
+from raysafe.io.files import File
+from raysafe.messages import counted, printable
+from raysafe.options import MAX_COLUMNS, Options
+from raysafe.scan.bad_lines import refusal
+from raysafe.scan.findings import Findings
+from raysafe.scan.report import BadFile
+from raysafe.scan.scanner import too_many_columns
+from raysafe.schema.shape import ARRAY
+
+_LISTED_FILES = 1000
+_WAYS_OUT = (
+    'Fetch or repair such a file, leave it out with exclude= or on_bad_files="skip", or keep the '
+    'records before the damage with on_bad_files="salvage".'
+)
+
+
+class Total:
+    def __init__(self, options: Options) -> None:
+        self._options = options
+        self.found = Findings()
+        self.bad_files: list[BadFile] = []
+        self._one_line_array: File | None = None
+        self._array_lines: File | None = None
+
+    def add(self, found: Findings, index: int, lines: int, file: File) -> None:
+        """The findings of a range that follows `lines` lines of the file with this index."""
+        total, options = self.found, self._options
+        total.absorb(found, (index, lines), options.max_struct_keys)
+        if total.fatal_line() or total.bad_total > options.allowed_bad_lines:
+            self.end_file(found, file)
+            self.end()
+            raise refusal(total.fatal_line() or total.first_bad_lines()[0], options)
+        if len(total.object_shape.keys) > MAX_COLUMNS:
+            raise too_many_columns(printable(file.name))
+
+    def end_file(self, found: Findings, file: File) -> None:
+        if found.damage:
+            self.bad_files.append(BadFile(file.name, found.damage, found.rows))
+        if found.is_one_line_array:
+            self._one_line_array = self._one_line_array or file
+        elif found.layout.form.is_lines and not found.objects and found.other_shape.kinds == ARRAY:
+            self._array_lines = self._array_lines or file
+
+    def end(self) -> None:
+        """Raise for what only the whole input shows."""
+        if self.bad_files and self._options.on_bad_files == "error":
+            raise damage_error([bad.cause for bad in self.bad_files])
+        if self._one_line_array and self._array_lines and not self._options.digs:
+            raise DataError(
+                f"{printable(self._one_line_array.name)} is one line with an array, which may be one "
+                f"row or hold many, and in {printable(self._array_lines.name)} each line's array is "
+                "a row. Pass lines=True to read both that way, or read them apart."
+            )
+
+
+def damage_error(causes: list[str]) -> DataError:
+    if len(causes) == 1:
+        return DataError(f"{causes[0]}. {_WAYS_OUT}")
+    more = [f"and {len(causes) - _LISTED_FILES:,} more"] * (len(causes) > _LISTED_FILES)
+    title = f"{counted(len(causes), 'file')} are damaged:"
+    return DataError("\n  ".join([title, *causes[:_LISTED_FILES], *more]) + f"\n{_WAYS_OUT}")

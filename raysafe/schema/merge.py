@@ -1,0 +1,213 @@
+"""The type rules, applied to data that is in Arrow already: one schema from several."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+import pyarrow as pa
+from pyarrow import types
+
+from raysafe.blocks.fields import FieldPath, children, map_fields
+from raysafe.blocks.json_text import is_json_text, json_text_field
+from raysafe.blocks.layout import list_parts
+from raysafe.blocks.types import is_any_list, is_number, large_type
+from raysafe.options import MAX_STRUCT_KEYS
+from raysafe.schema import shape as kind
+from raysafe.schema.shape import Shape, conflicts, integer_kinds
+
+# What a type does not tell: 0 for a field of nulls, the kinds of its integers, and OBJECT for JSON
+# text that is only `{}`. Nothing is known of a field that is left out.
+Facts = Mapping[FieldPath, int]
+_SOMETHING = kind.STRING
+
+
+class Part(NamedTuple):
+    schema: pa.Schema
+    facts: Facts
+
+
+class _Seen(NamedTuple):
+    field: pa.Field
+    facts: Facts
+
+
+def normalized(schema: pa.Schema) -> pa.Schema:
+    """Large and nullable, with JSON text marked our way and no other metadata on fields."""
+
+    def change(path: FieldPath, field: pa.Field) -> pa.Field:
+        name = "item" if path[-1] is None else field.name
+        return json_text_field(name) if is_json_text(field) else pa.field(name, field.type)
+
+    plain = map_fields(schema, change)
+    return pa.schema([field.with_type(large_type(field.type)) for field in plain], schema.metadata)
+
+
+class Merger:
+    """`unsure` gets the columns in which a missing fact could change the result."""
+
+    def __init__(self, parts: Sequence[Part], max_keys: int = MAX_STRUCT_KEYS) -> None:
+        self._max_keys = max_keys
+        self.unsure: set[str] = set()
+        roots = [_Seen(pa.field("", pa.struct(list(normalized(p.schema)))), p.facts) for p in parts]
+        self.schema = pa.schema(self._keys((), roots))
+
+    def _keys(self, path: FieldPath, structs: list[_Seen]) -> list[pa.Field]:
+        by_key: dict[str, list[_Seen]] = {}
+        for field, facts in structs:
+            for child in field.type:
+                by_key.setdefault(child.name, []).append(_Seen(child, facts))
+        return [self._field((*path, key), key, seen) for key, seen in by_key.items()]
+
+    def _field(self, path: FieldPath, name: str, seen: list[_Seen]) -> pa.Field:
+        typed = [each for each in seen if not types.is_null(each.field.type)]
+        filled = [each for each in typed if each.facts.get(path) != 0] or typed[:1]
+        if not filled:
+            return pa.field(name, pa.large_string())
+        merged = self._type(path, filled, typed)
+        field = json_text_field(name) if merged is None else pa.field(name, merged)
+        may_be_empty_objects = any(types.is_struct(each.field.type) for each in filled)
+        for each in filled if len({_label(each.field) for each in filled}) > 1 else ():
+            if path not in each.facts and (
+                _label(each.field) != _label(field) or may_be_empty_objects
+            ):
+                self.unsure.add(str(path[0]))
+        return field
+
+    def _type(self, path: FieldPath, filled: list[_Seen], typed: list[_Seen]) -> pa.DataType | None:
+        """None for JSON text."""
+        texts = [each for each in filled if is_json_text(each.field)]
+        kinds = [each.field.type for each in filled if not is_json_text(each.field)]
+        if all(map(types.is_struct, kinds)) and all(
+            t.facts.get(path) == kind.OBJECT for t in texts
+        ):
+            structs = [each for each in typed if types.is_struct(each.field.type)]
+            fields = self._keys(path, structs)
+            most = max([self._max_keys, *(each.field.type.num_fields for each in structs)])
+            return pa.struct(fields) if 0 < len(fields) <= most else None
+        if texts:
+            return None
+        for is_such in (is_any_list, types.is_map):
+            if all(map(is_such, kinds)):
+                items = [
+                    _Seen(children(s.field.type)[0][1], s.facts)
+                    for s in typed
+                    if is_such(s.field.type)
+                ]
+                return _container(kinds, self._field((*path, None), "item", items))
+        if len(set(map(str, kinds))) == 1:
+            return kinds[0]
+        if all(map(is_number, kinds)):
+            return _number(kinds, [_number_kinds(each, path) for each in filled])
+        return _widest([k.value_type if types.is_dictionary(k) else k for k in kinds])
+
+
+def _label(field: pa.Field) -> str:
+    if is_json_text(field):
+        return "JSON text"
+    return (
+        "list"
+        if is_any_list(field.type)
+        else "struct"
+        if types.is_struct(field.type)
+        else str(field.type)
+    )
+
+
+def _container(kinds: list[pa.DataType], item: pa.Field) -> pa.DataType | None:
+    if types.is_map(kinds[0]):
+        return pa.map_(kinds[0].key_type, item) if len({k.key_type for k in kinds}) == 1 else None
+    sizes = {getattr(each, "list_size", None) for each in kinds}
+    return pa.large_list(item) if len(sizes) > 1 or None in sizes else pa.list_(item, *sizes)
+
+
+def _number_kinds(seen: _Seen, path: FieldPath) -> int:
+    if types.is_floating(seen.field.type):
+        return kind.FLOAT
+    return seen.facts.get(path, integer_kinds(2**63 * types.is_uint64(seen.field.type)))
+
+
+def _number(kinds: list[pa.DataType], held: list[int]) -> pa.DataType | None:
+    together = 0
+    for each in held:
+        together |= each
+    if conflicts(together):
+        return None
+    if together & kind.FLOAT:
+        return _widest(kinds) if all(map(types.is_floating, kinds)) else pa.float64()
+    if pa.uint64() in kinds:
+        return pa.uint64() if together & kind.UNSIGNED else pa.int64()
+    return _widest(kinds)
+
+
+def _widest(kinds: list[pa.DataType]) -> pa.DataType | None:
+    families = (types.is_integer, types.is_floating, types.is_decimal, types.is_timestamp)
+    others = (types.is_time, types.is_duration, types.is_date, types.is_large_string)
+    if not any(all(map(is_such, kinds)) for is_such in (*families, *others)):
+        return None
+    try:
+        schemas = [pa.schema([("", each)]) for each in kinds]
+        return pa.unify_schemas(schemas, promote_options="permissive").types[0]
+    except pa.ArrowException:  # Such as two time zones.
+        return None
+
+
+def facts_of_shapes(columns: Mapping[str, Shape], without: Iterable[FieldPath] = ()) -> Facts:
+    """From a scan. `without` are fields whose types are not the scan's."""
+    facts, skipped = {}, set(without)
+
+    def add(path: FieldPath, shape: Shape) -> None:
+        if path not in skipped:
+            facts[path] = _SOMETHING if shape.is_text else shape.kinds
+            for key, inner in shape.keys.items() if shape.item is None else [(None, shape.item)]:
+                add((*path, key), inner)
+
+    for name, shape in columns.items():
+        add((name,), shape)
+    return facts
+
+
+def facts_of_tables(tables: Iterable[pa.Table]) -> Facts:
+    import pyarrow.compute as pc
+
+    facts: dict[FieldPath, int] = {}
+
+    def add(path: FieldPath, field: pa.Field, array: pa.Array) -> None:
+        held = _SOMETHING * (array.null_count < len(array))
+        if held and types.is_integer(field.type):
+            low, high = pc.min_max(array).as_py().values()
+            held = integer_kinds(low) | integer_kinds(high)
+        elif held and is_json_text(field):
+            texts = getattr(array, "storage", array)
+            held = (
+                kind.OBJECT
+                if pc.all(pc.match_substring_regex(texts, r"^\{\s*\}$")).as_py()
+                else held
+            )
+        facts[path] = facts.get(path, 0) | held
+        if types.is_struct(field.type):
+            for child, values in zip(field.type, array.flatten(), strict=True):
+                add((*path, child.name), child, values)
+        for _, child in children(field.type) if not types.is_struct(field.type) else ():
+            items = list_parts(array)[1]
+            add((*path, None), child, items.field(1) if types.is_map(field.type) else items)
+
+    for table in tables:
+        for field, column in zip(table.schema, table.columns, strict=True):
+            for chunk in column.chunks:
+                add((field.name,), field, chunk)
+    return facts
+
+
+def changed_fields(old: pa.Schema, new: pa.Schema) -> dict[FieldPath, tuple[str | None, str]]:
+    """The outermost fields that are new or have another type, with both types."""
+    changes: dict[FieldPath, tuple[str | None, str]] = {}
+
+    def compare(path: FieldPath, before: dict[str | None, pa.Field], kind: pa.DataType) -> None:
+        for key, field in children(kind):
+            label = _label(before[key]) if key in before else None
+            if label != _label(field):
+                changes[(*path, key)] = label, _label(field)
+            else:
+                compare((*path, key), dict(children(before[key].type)), field.type)
+
+    compare((), {field.name: field for field in normalized(old)}, pa.struct(list(new)))
+    return changes

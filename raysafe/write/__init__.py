@@ -1,0 +1,1 @@
+"""From blocks to a folder of files."""

@@ -1,0 +1,95 @@
+"""Tables as JSON lines."""
+
+import io
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from raysafe.blocks.json_text import marked
+from raysafe.blocks.layout import text_array
+from raysafe.blocks.split import split_block
+from raysafe.blocks.to_json import json_lines, one_line
+from raysafe.blocks.types import is_extension, is_text
+from raysafe.errors import OptionError, SchemaError
+from raysafe.io.codecs import SUFFIXES, compressing, strip_codec_suffix
+from raysafe.io.files import File, vanished
+from raysafe.io.source import open_source
+from raysafe.io.store import Store
+from raysafe.messages import listed, printable
+from raysafe.options import JSON_EXTENSIONS, FieldName
+
+_ENCODED_BYTES = 4 << 20  # Python's objects take many times the room of Arrow's buffers.
+
+
+def is_json_file(name: str) -> bool:
+    return strip_codec_suffix(name.lower()).rpartition(".")[2] in JSON_EXTENSIONS
+
+
+@dataclass(frozen=True)
+class JsonLines:
+    codec: str | None = None
+    json_fields: Sequence[FieldName] = ()
+    column: str | None = None  # Its texts are the lines.
+    omit_nulls: bool = False
+
+    @property
+    def suffix(self) -> str:
+        return ".jsonl" + (SUFFIXES[self.codec][0] if self.codec else "")
+
+    def prepare(self, table: pa.Table) -> Iterator[pa.Table]:
+        """As one column of lines, so that tables of any schema share a file."""
+        schema = marked(table.schema, self.json_fields)
+        for part in split_block(table, _ENCODED_BYTES):
+            if self.column is None:
+                yield lines_table(json_lines(part, schema, self.omit_nulls), part.num_rows)
+            else:
+                yield lines_table(b"\n".join([*self._texts(part, self.column), b""]), part.num_rows)
+
+    def _texts(self, table: pa.Table, name: str) -> Iterator[bytes]:
+        if name not in table.column_names:
+            known = listed(table.column_names)
+            raise OptionError(f"column names '{printable(name)}', not one of {known}.")
+        for chunk in table[name].chunks:
+            texts = chunk.storage if is_extension(chunk.type) else chunk
+            if not is_text(texts.type) or texts.null_count:
+                held = "a null" if texts.null_count else printable(str(texts.type))
+                raise SchemaError(
+                    f"Column '{printable(name)}' holds {held}, not the text of a line."
+                )
+            yield from (
+                one_line(text, (name,)) for text in texts.cast(pa.large_binary()).to_pylist()
+            )
+
+    def open(self, path: str, schema: pa.Schema) -> "_LineWriter":
+        return _LineWriter(path, self.codec)
+
+    def read(self, store: Store, path: str) -> Iterator[pa.Table]:
+        file = store.find(path)
+        if not isinstance(file, File):
+            raise vanished(File(path, 0, None))
+        with io.BufferedReader(open_source(store, file, 0, file.size)) as stream:
+            while lines := stream.readlines(_ENCODED_BYTES):
+                texts = text_array([line.removesuffix(b"\n") for line in lines])
+                yield pa.Table.from_arrays([texts], [self.column])
+
+
+def lines_table(data: bytes, count: int) -> pa.Table:
+    """A table of `count` rows whose first holds all the lines, which spares cutting them apart."""
+    offsets = pa.py_buffer(bytes(8) + len(data).to_bytes(8, "little") * count)
+    lines = pa.Array.from_buffers(pa.large_binary(), count, [None, offsets, pa.py_buffer(data)])
+    return pa.Table.from_arrays([lines], ["lines"])
+
+
+class _LineWriter:
+    def __init__(self, path: str, codec: str | None) -> None:
+        self._file = pa.OSFile(path, "wb")
+        self._stream = compressing(self._file, codec) if codec else self._file
+
+    def write(self, table: pa.Table) -> None:
+        for chunk in table["lines"].chunks:
+            self._stream.write(chunk.buffers()[2])
+
+    def close(self) -> None:
+        with self._file:
+            self._stream.close()
