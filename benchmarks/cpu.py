@@ -57,7 +57,9 @@ FRAMED: dict[str, Change] = {
     "lines": b"".join,
     "one array": _array,
     "an indented array": lambda lines: json.dumps(list(map(json.loads, lines)), indent=2).encode(),
-    "indented objects": lambda lines: "\n".join(json.dumps(json.loads(x), indent=2) for x in lines).encode(),
+    "indented objects": lambda lines: "\n".join(
+        json.dumps(json.loads(x), indent=2) for x in lines
+    ).encode(),
     "`record_path`, one document": lambda lines: b'{"meta": {}, "data": %s}' % _array(lines),
     "`record_path`, a page on each line": _pages,
 }
@@ -78,7 +80,9 @@ def _open(path: Path, name: str = "") -> SafeJSONDatasource:
     return SafeJSONDatasource(path, scan_cache=False, on_bad_lines="skip", record_path=record_path)
 
 
-def _in_turns(folder: Path, lines: Lines, changes: dict[str, Change], rounds: int) -> dict[str, list[float]]:
+def _in_turns(
+    folder: Path, lines: Lines, changes: dict[str, Change], rounds: int
+) -> dict[str, list[float]]:
     """For each input, the least seconds of its scan and of its read."""
     paths = {name: folder / f"{at}.json" for at, name in enumerate(changes)}
     times = {name: [float("inf")] * 2 for name in changes}
@@ -103,7 +107,9 @@ def _over_the_bare_parser(path: Path, lines: Lines, rounds: int) -> float:
     windows = list(iter(lambda: stream.read(2 << 20) + stream.readline(), b""))
     schema = map_fields(
         source.schema,
-        lambda _, f: f.with_type(pa.list_(f.type.value_field)) if pa.types.is_large_list(f.type) else f,
+        lambda _, f: (
+            f.with_type(pa.list_(f.type.value_field)) if pa.types.is_large_list(f.type) else f
+        ),
     )
     options = pj.ReadOptions(use_threads=False, block_size=8 << 20), pj.ParseOptions(schema)
 

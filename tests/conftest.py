@@ -1,3 +1,5 @@
+import contextlib
+import functools
 import logging
 import os
 
@@ -48,3 +50,31 @@ def local_ray(_stop_ray_at_the_end):
         ray.init("local", num_cpus=2, object_store_memory=3 << 30, include_dashboard=False)
     ray.data.DataContext.get_current().enable_progress_bars = False
     logging.getLogger("ray.data").setLevel(logging.ERROR)
+
+
+@pytest.fixture(scope="session")
+def _stores(tmp_path_factory):
+    """Starts each store when a test first asks for it."""
+    from tests.support import stores
+
+    with contextlib.ExitStack() as servers:
+
+        @functools.cache
+        def start(kind):
+            if kind in ("s3fs", "adlfs"):
+                real = start("s3" if kind == "s3fs" else "azure")
+                return getattr(stores, f"through_{kind}")(real)
+            arguments = [tmp_path_factory.mktemp("minio")] * (kind == "s3")
+            return servers.enter_context(getattr(stores, kind)(*arguments))
+
+        yield start
+
+
+@pytest.fixture
+def remote(request, _stores, monkeypatch):
+    """S3, unless the test is parametrized with other stores."""
+    monkeypatch.setattr("raysafe.io.retries.FIRST_PAUSE_SECONDS", 0.001)
+    store = _stores(getattr(request, "param", "s3"))
+    store.requests()
+    yield store
+    store.fail("", [])

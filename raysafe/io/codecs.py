@@ -55,7 +55,7 @@ def strip_codec_suffix(name: str) -> str:
 
 def codec_of(head: bytes, name: str, encoding: str = "utf-8") -> str | None:
     """The first bytes decide. The suffix does for what has no signature and is not text."""
-    if head and (signed := filetype.match(head, _SIGNED)):
+    if head[:1] not in (b"", b"{") and (signed := filetype.match(head, _SIGNED)):
         return _BY_SUFFIX[signed.extension]
     named = codec_by_name(name)
     if named is None or not head:

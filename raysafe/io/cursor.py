@@ -48,12 +48,12 @@ class Cursor:
         return chars[index], offsets[index]
 
     def items(self, level: int) -> tuple[list[int], int]:
-        """The offsets of the next few marks of a container, and the last of these marks."""
+        """The offsets behind the next few marks of a container, and the last of these marks."""
         offsets, chars, index = self._ahead(level, True)
         closing = _NOT_A_COMMA.search(chars, index)
         stop = closing.end() if closing else len(chars)
         self._next = offsets[stop - 1] + 1
-        return offsets[index:stop], chars[stop - 1]
+        return [offset + 1 for offset in offsets[index:stop]], chars[stop - 1]
 
     def value_ends(self) -> list[int]:
         """The offsets behind the next few top-level containers."""

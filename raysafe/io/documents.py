@@ -6,7 +6,7 @@ Only brackets and commas are looked at here. Each record is judged later, as a l
 import json
 import re
 from collections.abc import Iterable, Iterator
-from itertools import accumulate, pairwise
+from itertools import accumulate, chain, pairwise, repeat
 from typing import NamedTuple
 
 from raysafe.errors import Damage, DataError
@@ -53,8 +53,8 @@ def document_windows(found: Iterable[Found], size: int) -> Iterator[Window]:
 
 
 def window_of(held: list[Found], is_document: bool) -> Window:
-    data = b"\n".join([*(record for found in held for record in found.records), b""])
-    offsets = [offset for found in held for offset in found.offsets]
+    data = b"\n".join([*chain.from_iterable(found.records for found in held), b""])
+    offsets = list(chain.from_iterable(found.offsets for found in held))
     firsts = accumulate((len(found.records) for found in held), initial=0)
     refused = {at: found.refusal for at, found in zip(firsts, held, strict=False) if found.refusal}
     origins = Origins(offsets, [f.excerpt for f in held], held[0].frames, is_document, refused)
@@ -255,12 +255,12 @@ class Document:
                     yield self._cut([cursor.start, cursor.end], 0, frames)
                 raise
             is_only = is_first and char != COMMA and len(ends) == 1
-            if is_only and not cursor.peek(cursor.start, ends[0]).strip(SPACE):
-                cursor.take(ends[0] + 1)
+            if is_only and not cursor.peek(cursor.start, ends[0] - 1).strip(SPACE):
+                cursor.take(ends[0])
             else:
-                yield from self._in_parts([cursor.start, *(end + 1 for end in ends)], 1, frames)
+                yield from self._in_parts([cursor.start, *ends], 1, frames)
             if char not in (COMMA, bracket + 2):
-                raise cursor.invalid("the brackets do not match", ends[-1])
+                raise cursor.invalid("the brackets do not match", ends[-1] - 1)
             is_first = False
         if cursor.tape is not None:
             cursor.tape.append(char)
@@ -276,8 +276,12 @@ class Document:
     def _cut(self, bounds: list[int], mark: int, frames: Frames | None) -> Found:
         """The records between `bounds`, each without the `mark` bytes at its end."""
         excerpt, text = self._cursor.take(bounds[-1])
-        text, base, filler = flat(text), bounds[0], SPACE if mark else _FILLER
-        records = [text[a - base : b - base - mark].strip(filler) for a, b in pairwise(bounds)]
+        text, base = flat(text), bounds[0]
+        records = [text[a - base : b - base - mark] for a, b in pairwise(bounds)]
+        # Left to itself `strip` is quicker, but it also takes what JSON does not allow.
+        is_plain = b"\v" not in text and b"\f" not in text and (mark or b"\xef\xbb" not in text)
+        filler = None if is_plain else SPACE if mark else _FILLER
+        records = list(map(bytes.strip, records, repeat(filler)))
         if not all(records):
             records = [record or b"," for record in records]  # Invalid, and not passed as blank.
         if self._options.key_column is not None:

@@ -48,6 +48,8 @@ def is_line_delimited(head: bytes, name: str, options: Options) -> bool:
     start = _skip_space(text).end()  # type: ignore[union-attr]
     is_container = not options.lines and (options.digs or text.startswith("[", start))
     line_end = text.find("\n", start)
+    if (is_container and line_end < 0 and not is_whole) or _looks_indented(text):
+        return False
     try:
         end = _scan_value(text, start)[1]
     except RecursionError:
@@ -59,14 +61,12 @@ def is_line_delimited(head: bytes, name: str, options: Options) -> bool:
         if is_container and not text[start:].strip().count("\n"):
             return _is_one_bad_line(text[start:], name, options)
         is_cut_container = is_container and error.pos >= len(text.rstrip())
-        return not (is_cut_container or _looks_indented(text))
+        return not is_cut_container
     if 0 <= line_end < end:
         return False
     if is_container and not text[end:].strip():
         return False
-    if line_end < 0 and not is_whole:  # Objects in a row, as Kinesis Firehose writes them.
-        return False
-    return not _looks_indented(text)
+    return line_end >= 0 or is_whole  # Or objects in a row, as Kinesis Firehose writes them.
 
 
 def _is_one_bad_line(text: str, name: str, options: Options) -> bool:

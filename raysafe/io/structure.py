@@ -12,7 +12,8 @@ from raysafe.messages import printable
 STEP_BYTES = 256 << 10  # Keeps the temporary arrays in the CPU's cache, however long the text is.
 ARRAY, OBJECT, COMMA = b"[{,"
 _FOLD = 0x20  # With this bit set, "[" and "]" become "{" and "}".
-_CLOSE, _QUOTE, _BACKSLASH, _LAST_BREAK = b'}"\\\r'
+_CLOSE, _QUOTE, _BACKSLASH = b'}"\\'
+_SHIFTS, _LAST_BIT = np.array([1, 2, 4, 8, 16, 32], np.uint64), np.uint64(63)
 _DEEPER = np.zeros(256, np.int8)
 _DEEPER[[ARRAY, OBJECT]], _DEEPER[[ARRAY + 2, OBJECT + 2]] = 1, -1
 _TOKEN = re.compile(rb'("[^"\\]*(?:\\.[^"\\]*)*")(\s*:)?|([\[\]{}])')
@@ -34,37 +35,55 @@ class Structure:
 
     def __init__(self, depth: int = 0) -> None:
         self.depth, self.in_string = depth, False
-        self._escape = b""
+        self._is_escaped = False  # The next byte follows a backslash.
 
     def marks(self, data: bytes) -> Marks:
-        padded = b"  " + self._escape + data
-        view = np.frombuffer(padded, np.uint8)
+        view = np.frombuffer(data, np.uint8)
+        inside = self._string_bits(data, view)
         folded = view | _FOLD
-        wanted = (folded == OBJECT) | (folded == _CLOSE) | (view == _QUOTE) | (view == COMMA)
-        has_breaks = b"\n" in data or b"\r" in data
-        at = np.flatnonzero(
-            wanted | (view == ord("\n")) | (view == _LAST_BREAK) if has_breaks else wanted
-        )
+        wanted = _bits((folded == OBJECT) | (folded == _CLOSE) | (view == COMMA))
+        at = _positions(wanted & ~inside)
         chars = view[at]
-        quotes = chars == _QUOTE
-        shift = len(padded) - len(data)
-        if b"\\" in padded:
-            escaped = quotes & (view[at - 1] == _BACKSLASH)
-            if padded.endswith(b"\\") or (view[at[escaped] - 2] == _BACKSLASH).any():
-                padded = padded.replace(b"\\\\", b"  ")  # A backslash that is itself escaped.
-                escaped &= np.frombuffer(padded, np.uint8)[at - 1] == _BACKSLASH
-            quotes &= ~escaped
-        self._escape = b"\\" if padded.endswith(b"\\") else b""
-        inside = np.logical_xor.accumulate(quotes) ^ self.in_string
-        self.in_string = bool(inside[-1]) if len(inside) else self.in_string
-        broken = at[inside & (chars <= _LAST_BREAK)][:1] if has_breaks else at[:0]
-        kept = np.flatnonzero(~inside & (chars > _QUOTE))
-        chars = chars[kept]
         deeper = _DEEPER[chars]
         depths = deeper.cumsum(dtype=np.int32) + self.depth
         self.depth = int(depths[-1]) if len(depths) else self.depth
-        first_broken = int(broken[0]) - shift if len(broken) else None
-        return Marks(at[kept] - shift, chars, depths + (deeper < 0), first_broken)
+        broken = None
+        if b"\n" in data or b"\r" in data:
+            breaks = _bits((view == ord("\n")) | (view == ord("\r"))) & inside
+            broken = int(_positions(breaks)[0]) if breaks.any() else None
+        return Marks(at, chars, depths + (deeper < 0), broken)
+
+    def _string_bits(self, data: bytes, view: np.ndarray) -> np.ndarray:
+        """One bit for each byte, set inside strings. On bits, this is 3x quicker than on bytes."""
+        quotes = _bits(view == _QUOTE)
+        if self._is_escaped or b"\\" in data:
+            slashes = _bits(view == _BACKSLASH)
+            escaped = _next_bits(slashes, self._is_escaped)
+            if (_next_bits(slashes & escaped, False) & quotes).any() or data.endswith(b"\\"):
+                # A backslash may itself be escaped.
+                data = (b"\\" * self._is_escaped + data).replace(b"\\\\", b"  ")
+                plain = np.frombuffer(data, np.uint8)[int(self._is_escaped) :]
+                escaped = _next_bits(_bits(plain == _BACKSLASH), self._is_escaped)
+            quotes &= ~escaped
+            self._is_escaped = data.endswith(b"\\")
+        for shift in _SHIFTS:  # Each bit becomes the parity of the quotes up to it in its word.
+            quotes ^= quotes << shift
+        is_open = np.logical_xor.accumulate(np.append(self.in_string, quotes >> _LAST_BIT > 0))
+        self.in_string = bool(is_open[-1])
+        return np.where(is_open[:-1], ~quotes, quotes)
+
+
+def _bits(mask: np.ndarray) -> np.ndarray:
+    packed = np.packbits(mask, bitorder="little")
+    return np.append(packed, np.zeros(-len(packed) % 8, np.uint8)).view("<u8")
+
+
+def _next_bits(bits: np.ndarray, first: bool) -> np.ndarray:
+    return np.asarray(bits << _SHIFTS[0] | np.append(np.uint64(first), bits[:-1] >> _LAST_BIT))
+
+
+def _positions(bits: np.ndarray) -> np.ndarray:
+    return np.flatnonzero(np.unpackbits(bits.view(np.uint8), bitorder="little").view(bool))
 
 
 def arrays_in(text: bytes, of_objects: bool = False) -> list[tuple[str, float]]:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from functools import reduce
 from itertools import groupby
+from operator import or_
 from typing import NamedTuple
 
 import msgspec
@@ -57,8 +59,7 @@ def joined(ranges: Iterable[Counts], cell: int) -> list[Counts]:
         first, *rest = group
         if rest:
             flags, *numbers = zip(*(counts[4:] for counts in (first, *rest)), strict=True)
-            any_flags = sum(bit for bit in (DIRTY, NONFINITE, INNER) if any(f & bit for f in flags))
-            first = Counts(*first[:4], any_flags, *map(sum, numbers))
+            first = Counts(*first[:4], reduce(or_, flags), *map(sum, numbers))
         result.append(first)
     return result
 

@@ -19,12 +19,13 @@ from raysafe.messages import place
 from raysafe.options import MAX_COLUMNS, Options
 from raysafe.scan import findings
 from raysafe.scan.checker import Checker, checker_for
-from raysafe.scan.findings import Counts, Findings, Grid, Layout, joined, list_bad_line
+from raysafe.scan.counting import Tally, counts_of, stored_offsets
+from raysafe.scan.findings import Findings, Grid, Layout, joined, list_bad_line
 from raysafe.schema.selection import picked, wanted_keys
 
 WINDOW_BYTES = 1 << 20
 _COMPILE_COST = 30  # Compiling one field takes about as long as observing this many bytes.
-_FEW_CHANGES = 1000
+_FEW_FIELDS = 100
 
 
 @dataclass(frozen=True)
@@ -113,62 +114,60 @@ class _Scanner:
     def _scan(self, window: Window) -> None:
         found = self._found
         records = Records(window, self._opened.name, found.lines + 1, self._options.max_row_bytes)
-        attempt, done = Attempt(records), 0
-        tally = np.zeros((3, len(records)), np.int32)  # For each record: objects, others, flags.
-        while done < len(records) and not _must_stop(found, self._options):
+        attempt, tally, done, count = Attempt(records), Tally(), 0, len(records)
+        while done < count and not _must_stop(found, self._options):
             if self._checker.skips:
                 attempt.guard()
             refused = attempt.run(self._checker.decode, discard)
-            stop = len(records) if refused is None else refused
-            if stop > done:
-                self._count(records, tally, done, stop, self._checks_objects)
-                found.note_odd([] if self._checks_objects else None)
+            stop = count if refused is None else refused
+            if self._checks_objects:
+                found.objects += stop - done
+            for index in () if self._checks_objects else range(done, stop):
+                self._count(records, tally, index, 0, 1)
+                found.note_odd(None)
             if refused is not None and not self._is_plain(records, tally, refused, attempt):
                 offsets = window.origins.offsets if window.origins else None
                 found.note_odd([offsets[refused] if offsets else records.place(refused)[0]])
             done = stop + 1
-        if len(records):
-            tally[2] |= findings.NONFINITE * attempt.is_disguised
+        if count:
+            tally.flags = findings.NONFINITE * attempt.is_disguised
             found.longest_row = max(found.longest_row, records.size(records.split.lengths.argmax()))
             self._add_ranges(records, tally)
         found.lines += records.split.line_count
 
     def _count(
-        self, records: Records, tally: np.ndarray, start: int, stop: int, are_objects: bool
+        self, records: Records, tally: Tally, index: int, objects: int, others: int, flags: int = 0
     ) -> None:
         found = self._found
-        tally[1 - are_objects, start:stop] += 1
-        if are_objects:
-            found.objects += stop - start
-            return
-        found.others += stop - start
-        stop = min(stop, start + findings.LISTED_BAD_LINES - len(found.other_lines))
-        found.other_lines += [records.bad(index, NOT_AN_OBJECT) for index in range(start, stop)]
+        tally.add(index, objects, others, flags)
+        found.objects += objects
+        found.others += others
+        if others and len(found.other_lines) < findings.LISTED_BAD_LINES:
+            found.other_lines.append(records.bad(index, NOT_AN_OBJECT))
 
-    def _is_plain(self, records: Records, tally: np.ndarray, index: int, attempt: Attempt) -> bool:
+    def _is_plain(self, records: Records, tally: Tally, index: int, attempt: Attempt) -> bool:
         """Observe a record that the checker refused. Returns whether it is one strict object."""
         found = self._found
         try:
             values, _, repairs = records.parse(index)
         except NotARow as cause:
             found.bad_count += 1
-            tally[2, index] = findings.DIRTY | findings.INNER * (str(cause) == INNER_VALUE)
+            tally.add(index, 0, 0, findings.DIRTY | findings.INNER * (str(cause) == INNER_VALUE))
             list_bad_line(found.bad_lines, records.bad(index, str(cause)))
             return False
         found.repairs += repairs
-        tally[2, index] = findings.DIRTY * (repairs > 0)
+        objects = len(values) * all(type(value) is dict for value in values)
+        self._count(
+            records, tally, index, objects, len(values) - objects, findings.DIRTY * (repairs > 0)
+        )
         offset, line = records.place(index)
-        changes = 0
-        for value in values:
-            self._count(records, tally, index, index + 1, type(value) is dict)
-            changes += self._observe(value, line or 0)
+        changes = sum(self._observe(value, line or 0) for value in values)
         found.note_fields(changes)
         if len(found.object_shape.keys) > MAX_COLUMNS:
             line = None if self._opened.range.start else line
             raise too_many_columns(place(self._opened.name, line, offset))
         self._compile_if_it_pays(changes, len(records.split.texts[index]))
-        is_object = len(values) == 1 and type(values[0]) is dict
-        return is_object and not repairs and is_strict(attempt.texts[index])
+        return objects == 1 and not repairs and is_strict(attempt.texts[index])
 
     def _observe(self, value: Any, line: int) -> int:
         found, max_keys = self._found, self._options.max_struct_keys
@@ -182,9 +181,9 @@ class _Scanner:
         """A shape that still grows with each record is not worth a checker."""
         self._changes += changes
         self._bytes_without_change += size * (not changes and self._changes > 0)
-        is_first = not self._checker.fields and self._changes < _FEW_CHANGES
+        is_cheap = self._checker.fields + self._changes < _FEW_FIELDS
         cost = _COMPILE_COST * (self._checker.fields + self._changes)
-        if not self._changes or not (is_first or self._bytes_without_change >= cost):
+        if not self._changes or not (is_cheap or self._bytes_without_change >= cost):
             return
         found = self._found
         self._changes = self._bytes_without_change = 0
@@ -196,48 +195,14 @@ class _Scanner:
         else:
             self._checker = checker_for(found.other_shape)
 
-    def _add_ranges(self, records: Records, tally: np.ndarray) -> None:
-        found, origins, (_, starts, lengths, *_) = (
-            self._found,
-            records.window.origins,
-            records.split,
-        )
-        offsets, cell = records.offsets(), found.cell(self._spec.grid)
-        stored = self._stored(offsets)
+    def _add_ranges(self, records: Records, tally: Tally) -> None:
+        found, origins, text = self._found, records.window.origins, self._opened.text
+        form, cell, stored = found.layout.form, found.cell(self._spec.grid), records.offsets()
         if origins and origins.frames is None:  # No range can start here.
-            stored = np.full(len(offsets), found.ranges[-1].stored if found.ranges else 0)
-        firsts = np.zeros(1, np.intp)
-        if stored[0] // cell != stored[-1] // cell:
-            firsts = np.flatnonzero(np.diff(stored // cell, prepend=-1))
-        items = np.zeros(len(firsts), np.int64)
-        if self._spec.counts_items:  # Every item and key follows a comma, a bracket or a brace.
-            view = np.frombuffer(records.window.data, np.uint8)
-            items = np.add.reduceat(
-                (view == ord(",")) | (view | 0x20 == ord("{")), starts[firsts], dtype=np.int64
-            )
-        columns = (
-            np.bitwise_or.reduceat(tally[2], firsts),
-            np.diff(firsts, append=len(records)),
-            *np.add.reduceat(tally[:2], firsts, axis=1),
-            np.add.reduceat(lengths, firsts),
-            items,
-        )
-        new = []
-        for first, *numbers in zip(
-            firsts.tolist(), *(each.tolist() for each in columns), strict=True
-        ):
-            start = int(offsets[first])
-            line = origins.line_at(start) if origins else records.place(first)[1] or 0
-            frames = (origins and origins.frames) or ()
-            new.append(Counts(int(stored[first]), start, line, frames, *numbers))
-        if not found.ranges and not (found.layout.form.is_lines and found.layout.form.is_seekable):
+            stored = np.full(len(stored), found.ranges[-1].stored if found.ranges else 0)
+        elif not form.is_seekable:
+            stored = stored_offsets(stored, text.restarts if text else ())
+        new = list(counts_of(records, tally, stored, cell, self._spec.counts_items))
+        if not found.ranges and not (form.is_lines and form.is_seekable):
             new[0] = new[0]._replace(stored=0, start=0, line=1, frames=())
         found.ranges[-1:] = joined([*found.ranges[-1:], *new], cell)
-
-    def _stored(self, offsets: np.ndarray) -> np.ndarray:
-        """For offsets in the text, where reading the file must begin."""
-        if self._found.layout.form.is_seekable:
-            return offsets
-        restarts = self._opened.text.restarts if self._opened.text else []
-        texts, stored = np.array([(0, 0), *((r.text, r.stored) for r in restarts)]).T
-        return np.asarray(stored[texts.searchsorted(offsets, "right") - 1])

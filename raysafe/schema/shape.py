@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cache
 from typing import Any
 
 import msgspec
@@ -19,6 +20,7 @@ _KIND_OF = {str: STRING, bool: BOOL, float: FLOAT, list: ARRAY, dict: OBJECT}
 Place = tuple[int, int]  # A file's number in the listing, and a line.
 
 
+@cache
 def conflicts(kinds: int) -> bool:
     """Whether no Arrow type holds these kinds. More kinds never undo that."""
     families = sum(bool(kinds & family) for family in (STRING, BOOL, NUMBER, ARRAY, OBJECT))
