@@ -15,17 +15,15 @@ import pyarrow as pa
 import ray.data
 from fsspec import AbstractFileSystem
 from pyarrow import fs
-from raysafe.io.pieces import Piece, cut, range_bytes
 from raysafe.reader.findings import Findings
-from raysafe.reader.segments import Segment
-from raysafe.reader.stretches import append
 
 from benchmarks.isolate import hand_back
 from benchmarks.memory import PeakMemory
 from benchmarks.readers import start_ray
 from raysafe import SafeJSONDatasource
-from raysafe.io.store import File
-from raysafe.options import MAX_STRUCT_KEYS, FormatOptions
+from raysafe.io.ranges import MAX_RANGE_BYTES, Range
+from raysafe.options import MAX_STRUCT_KEYS
+from raysafe.scan.findings import Counts, Findings, Layout
 
 FILES, FILE_BYTES = 1_000_000, 100_000_000
 
@@ -39,34 +37,28 @@ class Listing(fs.FSSpecHandler):
         return [fs.FileInfo(p, fs.FileType.File, size=FILE_BYTES, mtime_ns=1) for p in paths]
 
 
-def _findings(piece: Piece) -> Findings:
-    size = piece.stop - piece.start
-    rows = size // 1000
-    segment = Segment(piece.start, piece.stop, 1, rows, 0, size, 0, True)
-    found = Findings(objects=rows, lines=rows, text_bytes=size, segments=[segment], odd_lines=[])
-    found.object_shape.observe({"text": "a"}, (0, 1), MAX_STRUCT_KEYS)
-    return found
-
-
 @cache
 def _answer(start: int, stop: int) -> bytes:
-    """What a worker sends back for this stretch of any file."""
-    file = File("part.jsonl", FILE_BYTES, 1)
-    whole, *rest = map(_findings, cut(file, start, stop, range_bytes(file, FormatOptions())))
-    for part in rest:
-        append(whole, part, MAX_STRUCT_KEYS)
-    return pickle.dumps(whole)
+    """What a worker sends back for this range of any file."""
+    found = Findings(end=stop, layout=Layout(odd=[]))
+    for at in range(start, stop, MAX_RANGE_BYTES):
+        size = min(MAX_RANGE_BYTES, stop - at)
+        rows = size // 1000
+        found.ranges.append(Counts(at, at, found.lines + 1, (), 0, rows, rows, 0, size, 0))
+        found.objects = found.lines = found.lines + rows
+    found.object_shape.observe({"text": "a"}, (0, 1), MAX_STRUCT_KEYS)
+    return pickle.dumps(found)
 
 
 class MadeUpScan:
     """Stands in for the workers, which leaves the driver's share of a scan."""
 
-    seconds = 0.0  # From the first job to the last.
+    seconds = 0.0  # From the first task to the last.
 
-    def __call__(self, _: object, jobs: Iterable[list[Piece]], **__: bool) -> Iterator[Any]:
+    def __call__(self, _: object, tasks: Iterable[list[Range]], **__: bool) -> Iterator[Any]:
         start = time.perf_counter()
-        for job in jobs:
-            yield [pickle.loads(_answer(piece.start, piece.stop)) for piece in job]
+        for task in tasks:
+            yield [pickle.loads(_answer(each.start, each.stop)) for each in task]
         self.seconds = time.perf_counter() - start
 
 

@@ -1,39 +1,12 @@
-"""The results as Markdown tables and as a chart."""
+"""The results as Markdown tables."""
 
 import statistics
-from collections.abc import Iterable, Sequence
-from pathlib import Path
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from matplotlib.figure import Figure
-
-Results = dict[str, dict[str, dict[str, Any]]]
-
-SHAPES = ("text", "events", "text-gzip", "books", "mixed", "chat", "tokens")
-RACED = (*SHAPES, "small-files", "text-small")
-CLEAN = {
-    "drift": "text",
-    "text-nan": "text",
-    "text-bad": "text",
-    "events-nan": "events",
-    "events-bad": "events",
-}
-TENTHS = {"text-tenfold": "text-tenth", "text-huge": "text"}
 OURS = ("raysafe", "raysafe cached", "datasource", "datasource cached")
-LABELS = {
-    "raysafe": "raysafe, first read",
-    "raysafe cached": "raysafe, scan cached",
-    "datasource": "raysafe by read_datasource, first read",
-    "datasource cached": "raysafe by read_datasource, scan cached",
-    "ray": "Ray read_json",
-    "ray lines": "Ray read_json, lines=True",
-    "duckdb": "DuckDB, sampled",
-    "duckdb full": "DuckDB, full inference",
-    "polars": "Polars, sampled",
-    "polars full": "Polars, full inference",
-    "pyarrow": "pyarrow's bare parser",
-}
-_COLORS = {"raysafe": "#0b6e99", "datasource": "#0b6e99", "ray": "#d9730d"}
+OTHERS = ("duckdb", "polars")
+_OUR_LABELS = ("First read", "Scan cached", "By `read_datasource`", "The same, cached")
 
 
 def _table(title: str, head: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
@@ -41,103 +14,93 @@ def _table(title: str, head: Sequence[str], rows: Iterable[Sequence[str]]) -> st
     return f"### {title}\n\n" + "".join(f"| {' | '.join(line)} |\n" for line in lines)
 
 
-def _why(result: dict[str, Any]) -> str:
-    return "too slow" if result["failed"].startswith("over ") else "fails"
-
-
-def _cell(result: dict[str, Any] | None, key: str, form: str) -> str:
-    return "" if result is None else format(result[key], form) if key in result else _why(result)
-
-
-def rival(found: dict[str, dict[str, Any]]) -> str:
-    """Ray's default reader, if it can read the input."""
-    return "ray lines" if "failed" in found["ray"] and "ray lines" in found else "ray"
-
-
-def _ratio(turns: dict[str, Any], place: int) -> str:
-    """The first read's time over that at `place`: the median of the rounds, and their range."""
-    if "failed" in turns:
-        return _why(turns)
-    rounds = zip(turns["seconds"][0], turns["seconds"][place], strict=True)
-    ratios = [above / below for above, below in rounds]
+def _ratio(above: Sequence[float], below: Sequence[float]) -> str:
+    """The median of the rounds, and their range."""
+    ratios = [a / b for a, b in zip(above, below, strict=True)]
     return f"{statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
 
 
-def _by_reader(results: Results, title: str, key: str, form: str) -> str:
+def _seconds(rounds: Sequence[float]) -> str:
+    return f"{statistics.median(rounds):.1f}"
+
+
+def _on_ray(results: dict[str, Any]) -> Iterator[str]:
+    reads = results["reads"].items()
+    ratios = ([name, *(_ratio(times[0], ours) for ours in times[1:5])] for name, times in reads)
+    yield _table("Ray's time divided by raysafe's", ["Input", *_OUR_LABELS], ratios)
+    head = ["Input", "Ray", *_OUR_LABELS, "DuckDB", "Polars"]
+    yield _table("Seconds to the last block", head, ([n, *map(_seconds, t)] for n, t in reads))
     rows = (
-        [label, *(_cell(results[name].get(reader), key, form) for name in RACED)]
-        for reader, label in LABELS.items()
+        [name, *map(_seconds, times), _ratio(*times)]
+        for name, times in results["pipelines"].items()
     )
-    return _table(title, ["", *RACED], rows)
+    yield _table("Pipelines", ["Step and input", "Ray, seconds", "raysafe, seconds", "Ratio"], rows)
 
 
-def _speedups(results: Results) -> Iterable[list[str]]:
-    for name in RACED:
-        ratios = (_ratio(results[name]["in turns"], 1 + index) for index in range(len(OURS)))
-        yield [name, *ratios, LABELS[rival(results[name])]]
-
-
-def _others(results: Results) -> Iterable[list[str]]:
-    for name, base in (CLEAN | TENTHS).items():
-        yield [f"Time of {name} over that of {base}", _ratio(results[name]["in turns"], 1)]
-        if name in TENTHS:
-            peaks = (_cell(results[each]["raysafe"], "mebibytes", ".0f") for each in (name, base))
-            yield ["Their peak memory, MiB", " and ".join(peaks)]
-    take = results["take"]["raysafe"]
-    yield ["`take(5)` on text-huge, scan cached: seconds", _cell(take, "seconds", ".2f")]
-    yield ["`take(5)`: MB read", _cell(take, "megabytes", ".0f")]
-
-
-def _planning(results: Results) -> Iterable[list[str]]:
-    for key, label in (
-        ("seconds", "Seconds to list and plan"),
-        ("scan", "Seconds of the driver's work during the scan"),
-        ("mebibytes", "The driver's peak memory, MiB"),
-        ("bytes", "Bytes of a pickled task"),
-    ):
-        found = (results["planning"][mode] for mode in ("declared", "scanned"))
-        yield [label, *(_cell(result, key, ",.0f") for result in found)]
-
-
-def markdown(results: Results) -> str:
-    helpers = (
-        [size, _cell(r, "split", ".2%"), _cell(r, "copy", ".2f"), _cell(r, "memory", ".2f")]
-        for size, r in results["blocks"].items()
+def _in_one_process(cpu: dict[str, Any]) -> Iterator[str]:
+    plain = sum(cpu["odd"]["nothing"])
+    rows = (
+        [n, f"{t[0]:.2f}", f"{t[1]:.2f}", f"{sum(t) / plain:.2f}"] for n, t in cpu["odd"].items()
     )
-    helper_head = ["Bytes a row", "`split_block` time", "`copy_block` time", "Memory over output"]
-    head = [
-        "Input",
-        "First read",
-        "Scan cached",
-        "By `read_datasource`",
-        "The same, cached",
-        "Against",
+    head = ["Every line also has", "Scan", "Read", "Both, over plain"]
+    yield _table("CPU seconds for 16 MB of odd events", head, rows)
+    shapes = list(cpu["framed"])
+    over_lines = {
+        s: {n: sum(t) / sum(cpu["framed"][s]["lines"]) for n, t in cpu["framed"][s].items()}
+        for s in shapes
+    }
+    framed = [
+        [f"Scan and read as {name}, over lines", *(f"{over_lines[s][name]:.2f}" for s in shapes)]
+        for name in list(over_lines[shapes[0]])[1:]
     ]
-    plan_head = ["", "With `schema=`", "With a scan"]
-    tables = [
-        _table("Ray's time divided by raysafe's", head, _speedups(results)),
-        _by_reader(results, "Seconds to the last block", "seconds", ".1f"),
-        _by_reader(results, "Peak private memory of one process, MiB", "mebibytes", ",.0f"),
-        _by_reader(results, "Seconds to the first row", "first_row", ".1f"),
-        _table("Odd lines and size", ["Measure", "Result"], _others(results)),
-        _table("Planning 1,000,000 files and 100 TB", plan_head, _planning(results)),
-        _table("Block helpers on 2 GiB, against a plain copy", helper_head, helpers),
-    ]
-    return "\n".join(tables)
-
-
-def draw(results: Results, path: Path) -> None:
-    readers = list(LABELS)
-    colors = [_COLORS.get(reader.split()[0], "#9b9a97") for reader in readers]
-    figure = Figure(figsize=(14, 3.8), layout="constrained")
-    for axes, name in zip(figure.subplots(1, len(SHAPES), sharey=True), SHAPES, strict=True):
-        found = [results[name][reader] for reader in readers]
-        seconds = [result.get("seconds", 0) for result in found]
-        bars = axes.barh([LABELS[reader] for reader in readers], seconds, color=colors)
-        axes.bar_label(bars, [_cell(result, "seconds", ".1f") for result in found], padding=2)
-        axes.set(
-            title=name, xticks=[], xlim=(0, 1.35 * max(seconds)), ylim=(len(readers) - 0.5, -0.5)
+    framed += [
+        [label, *(f"{cpu[key][shape]:.2f}" for shape in shapes)]
+        for key, label in (
+            ("gzip", "Read of one gzip in eight tasks, over one"),
+            ("parser", "Read, over pyarrow's bare parser"),
         )
-        axes.spines[["top", "right", "bottom"]].set_visible(False)
-    figure.suptitle("Seconds to the last block on 2 CPUs (shorter is better)")
-    figure.savefig(path, dpi=100)
+    ]
+    yield _table("Ratios of CPU time on 16 MB", ["", *shapes], framed)
+
+
+def _at_scale(results: dict[str, Any]) -> Iterator[str]:
+    readers = ("raysafe", "ray", *OTHERS)
+    memory = results["memory"].items()
+    rows = (
+        [n, *(f"{m[r]['mebibytes']:,.0f}" if r in m else "" for r in readers)] for n, m in memory
+    )
+    yield _table(
+        "Peak private memory of one process, MiB",
+        ["Input", "raysafe", "Ray", "DuckDB", "Polars"],
+        rows,
+    )
+    take = results["take"]
+    sizes = [
+        ["Time of text-tenfold over that of text", _ratio(*results["growth"]["growth"])],
+        ["`take(5)` on text-tenfold, scan cached: seconds", f"{take['seconds']:.2f}"],
+        ["`take(5)`: MB read", f"{take['megabytes']:.0f}"],
+    ]
+    yield _table("Ten times the data", ["Measure", "Result"], sizes)
+    planning = (
+        [label, *(f"{found[key]:,.0f}" for found in results["planning"].values())]
+        for key, label in (
+            ("seconds", "Seconds to list and plan"),
+            ("scan", "Seconds of the driver's work during the scan"),
+            ("mebibytes", "The driver's peak memory, MiB"),
+            ("bytes", "Bytes of a pickled task"),
+        )
+    )
+    yield _table(
+        "Planning 1,000,000 files and 100 TB", ["", "With `schema=`", "With a scan"], planning
+    )
+    helpers = (
+        [n, f"{r['split']:.2%}", f"{r['copy']:.2f}", f"{r['memory']:.2f}"]
+        for n, r in results["blocks"].items()
+    )
+    head = ["Bytes a row", "`split_block` time", "`copy_block` time", "Memory over output"]
+    yield _table("Block helpers on 2 GiB, against a plain copy", head, helpers)
+
+
+def markdown(results: dict[str, Any]) -> str:
+    long = _at_scale(results) if "memory" in results else ()
+    return "\n".join([*_on_ray(results), *_in_one_process(results["cpu"]), *long])

@@ -1,62 +1,78 @@
-"""Run every benchmark, and write the figures as JSON, Markdown and a chart."""
+"""Run the benchmarks, and write the figures as JSON and Markdown."""
 
 import argparse
 import json
-from itertools import chain
+import time
 from pathlib import Path
 from typing import Any
 
 from benchmarks.inputs import prepare
 from benchmarks.isolate import isolated
-from benchmarks.readers import READERS
-from benchmarks.report import CLEAN, OURS, RACED, SHAPES, TENTHS, draw, markdown, rival
+from benchmarks.report import OTHERS, OURS, markdown
 
-_MOST_SECONDS_A_TURN = 100
-_ROUNDS_FACTOR = {"text": 3}  # Its ratios lie close to their targets, and Ray's time varies most.
+_READS = ("text", "events", "chat", "array", "gzip")
+_LONG_READS = ("mixed", "books", "tokens", "small-files", "text-small")
+_RAY_NEEDS_LINES = ("mixed", "books")  # Its default reader fails on these.
+_PIPELINES = (("filter", "text"), ("filter", "chat"), ("map", "text"), ("map", "chat"))
+_WEIGHED = ("text", "events", "array", "gzip")
 
 
-def run(data: Path, scale: float, repeats: int) -> dict[str, Any]:
-    results: dict[str, Any] = {}
+def run(data: Path, scale: float, rounds: int, is_long: bool) -> dict[str, Any]:
+    def folder(name: str) -> str:
+        return str(prepare(name, data, scale))
 
-    def record(name: str, column: str, module: str, *arguments: object, **limit: int) -> None:
-        result = isolated(f"benchmarks.{module}", *arguments, **limit)
-        results.setdefault(name, {})[column] = result
-        print(name, column, result, flush=True)
+    def measured(module: str, *arguments: object) -> dict[str, Any]:
+        start = time.monotonic()
+        result = isolated(f"benchmarks.{module}", *arguments, most_seconds=1800)
+        if "failed" in result:
+            raise SystemExit(f"benchmarks.{module} failed: {result['failed']}")
+        print(f"benchmarks.{module}: {time.monotonic() - start:.0f} s", flush=True)
+        return result
 
-    def in_turns(name: str, *reads: tuple[str, Path]) -> None:
-        rounds = repeats * _ROUNDS_FACTOR.get(name, 1)
-        limit = _MOST_SECONDS_A_TURN * len(reads) * (rounds + 1)
-        record(name, "in turns", "turns", rounds, *chain(*reads), most_seconds=limit)
+    def reads(names: tuple[str, ...]) -> dict[str, Any]:
+        rival = {name: "ray lines" if name in _RAY_NEEDS_LINES else "ray" for name in names}
+        races = {n: [(r, folder(n)) for r in (rival[n], *OURS, *OTHERS)] for n in names}
+        return measured("turns", rounds, json.dumps(races))
 
-    for name in RACED:
-        folder = prepare(name, data, scale)
-        for reader in READERS if name in SHAPES else (*OURS, "ray"):
-            record(name, reader, "readers", reader, folder, repeats)
-        in_turns(name, *((reader, folder) for reader in (rival(results[name]), *OURS)))
-    for name in sorted({*TENTHS, *TENTHS.values()} - {*RACED}):  # For their peak memory.
-        record(name, "raysafe", "readers", "raysafe", prepare(name, data, scale), repeats)
-    for name, base in (CLEAN | TENTHS).items():
-        in_turns(name, *(("raysafe", prepare(each, data, scale)) for each in (name, base)))
-    record("take", "raysafe", "take", prepare("text-huge", data, scale))
-    for mode in ("declared", "scanned"):
-        record("planning", mode, "planning", mode)
-    for row_bytes in (64, 4096):
-        record("blocks", str(row_bytes), "blocks", row_bytes)
-    return results
+    start = time.monotonic()
+    pipelines = {
+        f"{step}, {name}": [(f"{whose} {step}", folder(name)) for whose in ("ray", "raysafe")]
+        for step, name in _PIPELINES
+    }
+    results = {
+        "reads": reads(_READS),
+        "pipelines": measured("turns", rounds, json.dumps(pipelines)),
+        "cpu": measured("cpu", 16, rounds),
+    }
+    print(f"The short form took {time.monotonic() - start:.0f} s", flush=True)
+    if not is_long:
+        return results
+    results["reads"] |= reads(_LONG_READS)
+    growth = {"growth": [("raysafe", folder(name)) for name in ("text-tenfold", "text")]}
+    weighed = dict.fromkeys(_WEIGHED, ("raysafe", "ray", *OTHERS)) | {
+        "text-tenfold": ("raysafe",)
+    }
+    return results | {
+        "growth": measured("turns", rounds, json.dumps(growth)),
+        "memory": {n: {r: measured("readers", r, folder(n)) for r in weighed[n]} for n in weighed},
+        "take": measured("take", folder("text-tenfold")),
+        "planning": {mode: measured("planning", mode) for mode in ("declared", "scanned")},
+        "blocks": {str(size): measured("blocks", size) for size in (64, 4096)},
+    }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--long", action="store_true", help="more inputs, memory and planning")
     parser.add_argument("--data", type=Path, default=Path("bench-data"), help="inputs and results")
     parser.add_argument("--scale", type=float, default=1, help="a factor on all input sizes")
     parser.add_argument("--repeats", type=int, default=3)
     arguments = parser.parse_args()
     data = arguments.data.resolve()
-    results = run(data, arguments.scale, arguments.repeats)
+    results = run(data, arguments.scale, arguments.repeats, arguments.long)
     (data / "results.json").write_text(json.dumps(results, indent=1))
     (data / "results.md").write_text(markdown(results))
-    draw(results, data / "results.png")
-    print(f"\n{markdown(results)}\nWrote results.json, results.md and results.png to {data}")
+    print(f"\n{markdown(results)}\nWrote results.json and results.md to {data}")
 
 
 if __name__ == "__main__":

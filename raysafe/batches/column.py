@@ -79,7 +79,7 @@ class Column:
         return large_field(pa.field(self.field.name, data.type)), data
 
     def _as_dates(self, values: Any) -> Any:
-        """pandas has no unit of days, and numpy cannot tell a `date64` from a timestamp."""
+        """pandas has no unit of days."""
         is_times = isinstance(getattr(values, "dtype", None), np.dtype) and values.dtype.kind == "M"
         if not (is_times and types.is_date(self.field.type) and self._numpy is not None):
             return values
@@ -162,6 +162,8 @@ def _restored(found: pa.DataType, before: pa.Field) -> pa.Field:
 
 def _holds(kind: pa.DataType, found: pa.DataType) -> bool:
     if types.is_floating(kind) and types.is_integer(found):
+        return True
+    if types.is_date64(kind) and found == pa.timestamp("ms"):  # numpy has one dtype for both.
         return True
     tests = (
         types.is_integer,

@@ -19,7 +19,7 @@ Visit = Callable[[Any, Callable[[Any, FieldPath], Any]], Any]
 
 
 def visitor(field: pa.Field, path: FieldPath) -> Visit | None:
-    """None if the field has no JSON text. A value of another form than the field's is left alone."""
+    """None if the field has no JSON text. A value of another form is left alone."""
     if is_json_text(field):
         return lambda value, change: None if value is None else change(value, path)
     found = {key: visitor(child, (*path, key)) for key, child in children(field.type)}

@@ -56,6 +56,9 @@ def convert(array: pa.Array, kind: pa.DataType, path: str) -> pa.Array:
         return _convert_struct(array, kind, path)
     if (is_any_list(source) or types.is_map(source)) and (is_any_list(kind) or types.is_map(kind)):
         return _convert_list(array, kind, path)
+    is_dated = types.is_date64(kind) and source == pa.timestamp("ms")
+    if is_dated and (days := _cast(array, kind, path)).cast(source).equals(array):
+        return days
     if _family(source) != _family(kind):
         raise _misfit(path, kind, f"holds {source}")
     return _cast(array, kind, path)

@@ -30,7 +30,7 @@ def json_text_paths(fields: Iterable[pa.Field]) -> list[FieldPath]:
     return [path for path, field in walk_fields(fields) if is_json_text(field)]
 
 
-def marked(schema: pa.Schema, names: FieldName | Iterable[FieldName]) -> pa.Schema:
+def marked(schema: pa.Schema, names: Iterable[FieldName]) -> pa.Schema:
     """The schema with the mark put back on the fields that `json_fields` names."""
     names = [names] if isinstance(names, str) else list(names)
     if not names:

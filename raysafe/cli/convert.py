@@ -58,7 +58,8 @@ def convert(
     if append:
         text.append(
             f"Sources: {done.new_sources:,} new, {done.replaced_sources:,} changed, "
-            f"{done.unchanged_sources:,} unchanged. Rewrote {counted(done.rewritten_files, 'older file')}."
+            f"{done.unchanged_sources:,} unchanged. "
+            f"Rewrote {counted(done.rewritten_files, 'older file')}."
         )
     changes = [
         {"path": path_text(p), "from": a, "to": b} for p, (a, b) in done.changed_fields.items()

@@ -53,7 +53,8 @@ def _with_columns(texts: Iterable[str], columns: Any) -> Iterable[str]:
             held = 0
     if held and first:
         raise OptionError(
-            f"None of these records has {listed(map(str, columns))}. The first has {listed(json.loads(first))}."
+            f"None of these records has {listed(map(str, columns))}. "
+            f"The first has {listed(json.loads(first))}."
         )
 
 

@@ -86,7 +86,8 @@ def _table(fields: list[dict[str, Any]]) -> list[str]:
     lines = [f"{'field':{width}}  {'type':8} {'values':>13}  absent or null"] * bool(fields)
     for name, entry in zip(names, fields, strict=True):
         lines.append(
-            f"{name:{width}}  {entry['type']:8} {entry['values']:13,}  {entry['absent_or_null']:14.1%}"
+            f"{name:{width}}  {entry['type']:8} {entry['values']:13,}  "
+            f"{entry['absent_or_null']:14.1%}"
         )
         kinds = {kind: count for kind, count in entry["kinds"].items() if kind != "null"}
         for kind, count in kinds.items() if len(kinds) > 1 else ():

@@ -120,7 +120,8 @@ class Temporal(Node):
         zone = getattr(self.kind, "tz", None)
         if types.is_timestamp(self.kind) and re.match(r"\d{4}-\d\d-\d\d", text):
             if _ZONE.search(text) and not zone:
-                return f'it has an offset, but the type has no zone. Try "timestamp[{self._unit}, tz=UTC]"'
+                zoned = f"timestamp[{self._unit}, tz=UTC]"
+                return f"it has an offset, but the type has no zone. Try {zoned}"
             if zone and not _ZONE.search(text):
                 return "it has no offset, but the type has a zone"
         digits = re.search(r"\.(\d+)", text)

@@ -91,7 +91,8 @@ def refuse_inflating_rows(records: Records, spec: RowSpec, widths: Widths) -> No
             raise DataError(
                 f"{place(records.name, line, offset)}: the row would take "
                 f"{int(sum(sizes.values())):,} bytes in Arrow, more than max_row_bytes, since each "
-                f'item of \'{name}\' has room for all keys. Pass schema_overrides={{"{name}": "json"}}.'
+                f"item of '{name}' has room for all keys. "
+                f'Pass schema_overrides={{"{name}": "json"}}.'
             )
 
 

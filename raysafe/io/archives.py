@@ -16,7 +16,7 @@ from raysafe.io.files import File, Member, Restart
 from raysafe.io.restarts import STEP_BYTES
 from raysafe.io.source import open_source
 from raysafe.io.store import Store
-from raysafe.io.streams import BUFFER_BYTES, CHUNK_BYTES, chunks_of, limited, skip, stream_of
+from raysafe.io.streams import CHUNK_BYTES, buffered, chunks_of, limited, skip, stream_of
 from raysafe.messages import printable
 
 _ENDINGS = (".zip", ".tar", ".tgz", ".tbz2", ".txz", ".tzst")
@@ -34,8 +34,8 @@ def is_zip(archive: File) -> bool:
 
 def members(store: Store, archive: File) -> Iterator[tuple[str, File]]:
     """The regular files in stored order, each with its name inside. May end in `Damage`."""
-    with io.BufferedReader(open_source(store, archive, 0, 1), BUFFER_BYTES) as stream:
-        archive = stream.raw.file  # type: ignore[attr-defined]
+    with buffered(source := open_source(store, archive, 0, 1)) as stream:
+        archive = source.file
         try:
             for name, size, member in (_in_zip if is_zip(archive) else _in_tar)(stream, archive):
                 name = re.sub(r"^(\.?/)+", "", name)
@@ -127,7 +127,7 @@ class Archives:
     def _from_zip(self, file: File, archive: File, number: int) -> Iterator[bytes]:
         try:
             if self._zip is None or self._zip[0] != archive:
-                source = io.BufferedReader(open_source(self._store, archive, 0, 0), BUFFER_BYTES)
+                source = buffered(open_source(self._store, archive, 0, 0))
                 self._zip = archive, zipfile.ZipFile(source)
             with self._zip[1].open(self._zip[1].infolist()[number]) as stream:
                 yield from chunks_of(stream)
@@ -139,10 +139,10 @@ class Archives:
     def _unpacked_tar(self, file: File, archive: File, place: int, restart: Restart) -> Any:
         last = self._tar
         if last is None or last[0] != archive or not restart.text <= last[1].tell() <= place:
-            with io.BufferedReader(open_source(self._store, archive, 0, 1)) as start:
+            with buffered(open_source(self._store, archive, 0, 1)) as start:
                 codec = codec_of(start.peek(64), archive.name)
             source = open_source(self._store, archive, restart.stored, restart.stored)
-            stream = io.BufferedReader(source, BUFFER_BYTES)
+            stream = buffered(source)
             stream = Unpacked(stream, codec, file.name, restart).stream if codec else stream
             self._tar = last = archive, _Forward(stream, restart.text)
         try:

@@ -122,7 +122,8 @@ class Cursor:
         marks, self._marks_start, self._by_level = self._structure.marks(data), self.end, {}
         if marks.broken_string is not None:  # Nothing after it can be trusted.
             count = marks.offsets.searchsorted(marks.broken_string)
-            marks = structure.Marks(*(part[:count] for part in marks[:3]), marks.broken_string)  # type: ignore[call-arg,index]
+            offsets, chars, levels, broken = marks
+            marks = structure.Marks(offsets[:count], chars[:count], levels[:count], broken)
         self._marks = marks
         self._text += data
 

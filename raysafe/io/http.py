@@ -21,7 +21,7 @@ _OK, _PARTIAL, _PAST_THE_END = 200, 206, 416
 
 class HttpStore(FsspecStore):
     def find(self, path: str) -> File | fs.FileType:
-        """By a GET of one byte: a signed URL allows no HEAD, and only a GET shows if ranges work."""
+        """By a GET of one byte: a signed URL allows no HEAD, and a GET shows if ranges work."""
 
         def attempt() -> File:
             reply = self._get(path, "bytes=0-0")

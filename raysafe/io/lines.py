@@ -24,7 +24,8 @@ def line_windows(
             return
         rest = b"" if data.endswith(b"\n") else stream.readline(hold)
         if len(rest) > size and (cut := data.rfind(b"\n") + 1):
-            first, second = cut_at(Window(data, offset, len(data), None, before, rest[:1]), cut)
+            whole = Window(data, offset, len(data), None, before, byte_after(rest, 0))
+            first, second = cut_at(whole, cut)
             yield first
             data, offset, before = second.data, second.offset, second.before
         dropped = _skip_line(stream)[0] if len(rest) == hold and not rest.endswith(b"\n") else 0

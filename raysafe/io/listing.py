@@ -86,8 +86,9 @@ class _Finder:
         # Inside an archive, the extensions that chose the archive say nothing.
         inner = tuple(ending for ending in self._endings if not archives.is_archive(ending))
         self._inner_endings = (inner or _JSON_ENDINGS) if self._endings else ()
-        patterns = (pattern.removeprefix("./").strip("/") for pattern in options.exclude)
+        patterns = [pattern.removeprefix("./").strip("/") for pattern in options.exclude]
         self._excludes = [_glob(f"**/{p}{below}") for p in patterns for below in ("", "/**")]
+        self._path_excludes = [_glob(f"**/{pattern}") for pattern in patterns if "/" in pattern]
         self.has_found = False
         self.other_names: list[str] = []
         self.hidden: list[str] = []
@@ -96,7 +97,7 @@ class _Finder:
     def files(self, paths: Sequence[str], is_done: Callable[[File], bool] | None) -> Iterator[File]:
         known = self._in_crowded_folders(paths)
         for path in paths:
-            for file in self._kept(self._at(path, known.get(path) or self._store.find(path))):
+            for file in self._kept(self._at(path, known.get(path) or self._store.find(path)), path):
                 if file.size < 0:
                     if not self._options.ignore_missing_paths:
                         raise MissingFileError(f"{printable(file.name)} is a link to nothing.")
@@ -109,7 +110,7 @@ class _Finder:
 
     def _opened(self, file: File) -> Iterable[File]:
         if archives.is_archive(file.name):
-            return self._kept(self._in_archive(file))
+            return self._kept(self._in_archive(file), file.name)
         is_growing = self._options.growing and not file.is_stream
         return [self._store.with_fingerprint(file) if is_growing else file]
 
@@ -130,9 +131,14 @@ class _Finder:
             raise MissingFileError(f"{printable(redact(path))} does not exist.")
         return []
 
-    def _kept(self, files: Iterable[File]) -> Iterator[File]:
+    def _kept(self, files: Iterable[File], path: str) -> Iterator[File]:
+        """A pattern without a slash is not held against the folders above `path`."""
+        above = len(posixpath.dirname(re.split(r"[*?[]", path)[0]))
         for file in files:
-            if any(matches(file.name.lstrip("/")) for matches in self._excludes):
+            if self._excludes and (
+                any(matches(file.name[above:].lstrip("/")) for matches in self._excludes)
+                or any(matches(file.name.lstrip("/")) for matches in self._path_excludes)
+            ):
                 self.excluded.append(file.name)
             else:
                 yield file

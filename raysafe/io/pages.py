@@ -29,9 +29,7 @@ class Pages:
             starts = list(accumulate(map(len, lines), initial=window.offset))
             excerpt = Excerpt(window.offset, self.line, window.data)
             found: list[Found] = []
-            for cause, group in groupby(
-                range(len(lines)), lambda at, lines=lines: _fault(lines[at])
-            ):  # type: ignore[misc]
+            for cause, group in groupby(range(len(lines)), list(map(_fault, lines)).__getitem__):
                 indices = list(group)
                 if cause:
                     found += [

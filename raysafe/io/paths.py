@@ -112,7 +112,7 @@ def _filesystem_for(uri: re.Match[str] | None) -> Any:
 
 def _from_uri(uri: re.Match[str], path: str) -> tuple[fs.FileSystem, str]:
     try:
-        return fs.FileSystem.from_uri(f"{uri['scheme']}://{uri['host']}{path}{uri['query'] or ''}")  # type: ignore[no-any-return]
+        return fs.FileSystem.from_uri(f"{uri['scheme']}://{uri['host']}{path}{uri['query'] or ''}")
     except (pa.ArrowException, OSError, ValueError) as error:
         raise _cannot_open(uri, error) from None
 

@@ -1,4 +1,4 @@
-"""A range is a part of a file that can be read alone. This cuts files into ranges and opens them."""
+"""A range is a part of a file that can be read alone. Cut files into ranges, and open them."""
 
 import contextlib
 import json
@@ -44,6 +44,7 @@ class Range(NamedTuple):
     frames: Frames = ()
     entry: Entry | None = None
     intact: int | None = None  # The text of a damaged file ends here.
+    has_inner_values: bool = False  # Then the lines just outside of it count as their neighbours.
 
 
 def may_be_cut(file: File, options: Options) -> bool:
@@ -155,7 +156,7 @@ class OpenRange:
     def _windows(self, text: Text, form: Form, size: int) -> Iterator[Window]:
         each, options = self.range, self._options
         hold = max(options.max_row_bytes + 2, _ALWAYS_HELD_BYTES)
-        start, stop, before = each.start, None, b""
+        start, stop, before = each.start, None, b"[" * each.has_inner_values
         if each.form:
             stream = text.between(start - self._at, each.stop - start, form.is_sequence)
         else:
@@ -185,6 +186,8 @@ class OpenRange:
                 cut = data.rfind(b"\n") + 1
                 window = window if _is_whole(data[cut:]) else cut_at(window, cut)[0]
             self.end = window.offset + window.size
+            if self.range.has_inner_values and self.end == self.range.stop:
+                window = window._replace(after=b"]")
             if window.size:
                 yield window
 

@@ -21,7 +21,9 @@ _PROOF_BYTES = 4096
 _TRAILER_BYTES = 8
 _LONG_MEMBER_BYTES = 128 << 10  # Longer than any of BGZF, whose next member is never far.
 # For four code lengths of three bits each: their share of a complete code, in 128ths.
-_SHARES = sum(np.append(0, 64 >> np.arange(7))[np.arange(4096) >> at & 7] for at in (0, 3, 6, 9))
+_SHARES: Any = sum(
+    np.append(0, 64 >> np.arange(7))[np.arange(4096) >> at & 7] for at in (0, 3, 6, 9)
+)
 
 
 class Unpacker:
@@ -115,7 +117,7 @@ def _resumed(history: bytes) -> Any:
 def _trial(data: bytes, history: bytes) -> bytes | None:
     try:
         return bytes(_resumed(history).decompress(data))
-    except igzip_lib.IsalError:
+    except igzip_lib.IsalError:  # type: ignore[misc]
         return None
 
 

@@ -13,13 +13,17 @@ def chunks_of(stream: Any, size: int = CHUNK_BYTES) -> Iterator[bytes]:
     return iter(partial(stream.read, size), b"")
 
 
+def buffered(raw: Any) -> io.BufferedReader:
+    return io.BufferedReader(raw, BUFFER_BYTES)
+
+
 def stream_of(chunks: Iterator[bytes]) -> io.BufferedReader:
-    return io.BufferedReader(_Chunks(chunks), BUFFER_BYTES)
+    return buffered(_Chunks(chunks))
 
 
 def limited(stream: Any, size: int) -> io.BufferedReader:
     """The next `size` bytes of a stream, which is never asked for more."""
-    return io.BufferedReader(_Limited(stream, size), BUFFER_BYTES)
+    return buffered(_Limited(stream, size))
 
 
 def skip(stream: Any, size: int) -> None:

@@ -87,7 +87,7 @@ def _positions(bits: np.ndarray) -> np.ndarray:
 
 
 def arrays_in(text: bytes, of_objects: bool = False) -> list[tuple[str, float]]:
-    """The paths of the arrays in a value's first MiB, each with its share of that, largest first."""
+    """The paths of the arrays in a value's first MiB, each with its share, largest first."""
     text = text[:_OUTLINED_BYTES]
     sizes: Counter[str] = Counter()
     open_values: list[tuple[str, int]] = []
@@ -122,7 +122,8 @@ def digging_advice(text: bytes) -> str:
     """For a value that is mostly a container of objects: how to read these as the rows."""
     for path, share in arrays_in(text, of_objects=True)[:1]:
         if share > 0.5:
-            return f"If the rows are the items of its array, pass record_path={printable(json.dumps(path, ensure_ascii=False))}"
+            quoted = printable(json.dumps(path, ensure_ascii=False))
+            return f"If the rows are the items of its array, pass record_path={quoted}"
     marks = Structure().marks(text[:_OUTLINED_BYTES])
     if text.lstrip()[:1] == b"{" and np.count_nonzero(marks.levels == 1) > _MANY_KEYS:
         return 'If its keys are ids and its values are the rows, pass key_column="id"'

@@ -13,7 +13,7 @@ from raysafe.io.files import File, Restart, changed
 from raysafe.io.restarts import STEP_BYTES
 from raysafe.io.source import Source, open_source
 from raysafe.io.store import Store
-from raysafe.io.streams import BUFFER_BYTES, chunks_of, limited, skip, stream_of
+from raysafe.io.streams import BUFFER_BYTES, buffered, chunks_of, limited, skip, stream_of
 from raysafe.messages import printable
 from raysafe.options import Options
 
@@ -49,7 +49,7 @@ class Texts:
     def stored(self, file: File, source: Source | None) -> io.BufferedReader:
         if file.damage:
             raise Damage(file.damage)
-        return io.BufferedReader(source, BUFFER_BYTES) if source else self._archives.open(file)
+        return buffered(source) if source else self._archives.open(file)
 
     def codec(self, file: File, stored: io.BufferedReader) -> str | None:
         named = self.options.compression

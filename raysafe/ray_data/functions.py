@@ -1,7 +1,7 @@
 """`map_batches`, `map`, `flat_map` and `filter` that keep types and values."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
 import pyarrow as pa
 from ray.data import Dataset
@@ -12,7 +12,7 @@ from raysafe.batches.rows import RowExchange
 from raysafe.batches.udf import wrap
 from raysafe.ray_data.sizing import block_bytes
 
-Pinned = pa.Schema | Mapping[str, pa.DataType | str] | None
+Pinned: TypeAlias = pa.Schema | Mapping[str, pa.DataType | str] | None
 
 
 def map_batches(

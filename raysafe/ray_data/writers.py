@@ -7,6 +7,7 @@ from typing import Any, Literal
 from ray.data import Dataset
 
 from raysafe.blocks.fields import spellings
+from raysafe.errors import FileError
 from raysafe.io.codecs import WRITABLE
 from raysafe.io.paths import PathLike
 from raysafe.options import FieldName, names_of, one_of
@@ -124,7 +125,11 @@ def _stage(
 ) -> list[Staged]:
     """`json_fields` is None where marks do not matter."""
     sink = StagingSink(stager, driver_only)
-    ds.write_datasink(sink, concurrency=concurrency, ray_remote_args=ray_remote_args)
+    try:
+        ds.write_datasink(sink, concurrency=concurrency, ray_remote_args=ray_remote_args)
+    except FileError as error:  # Without the traceback that Ray wraps around it.
+        cause = getattr(error, "cause", error)
+        raise type(cause)(str(cause).partition("\n")[0]) from None
     if json_fields is not None and sink.marks.plain:
         outer = list({path[:n] for path in sink.marks.plain for n in range(1, len(path) + 1)})
         named = [path for name in json_fields for path in spellings(name, outer)]

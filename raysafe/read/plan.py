@@ -17,7 +17,7 @@ from raysafe.io.restarts import STEP_BYTES
 from raysafe.io.text import Entry, Form
 from raysafe.io.windows import Frames
 from raysafe.options import Options
-from raysafe.scan.findings import DIRTY, Findings, Layout
+from raysafe.scan.findings import DIRTY, INNER, Findings, Layout
 from raysafe.scan.tasks import FILE_COST_BYTES
 
 # Each range is one row of these columns. RECORD counts the file's records before it.
@@ -141,6 +141,7 @@ class Plan:
             odd = odd[slice(*np.searchsorted(odd, [start, stop]))]
         entry = _entry(layout, file, first[STORED], rows[-1][STORED], stop)
         each = Range(file, start, stop, first[LINE], layout.form, self.frames[first[FRAMES]], entry)
+        each = each._replace(has_inner_values=bool(flags & INNER))
         return Planned(each, sum(row[rows_column] for row in rows), flags, first[RECORD], odd)  # type: ignore[arg-type]
 
 

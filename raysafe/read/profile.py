@@ -13,7 +13,7 @@ from raysafe.io.ranges import open_ranges
 from raysafe.io.store import Store
 from raysafe.options import Options
 from raysafe.read.plan import Planned
-from raysafe.read.tables import WINDOW_BYTES, with_edges
+from raysafe.read.tables import WINDOW_BYTES
 from raysafe.schema.shape import Shape
 
 KINDS = {
@@ -96,7 +96,7 @@ def profile_ranges(
     ):
         line = planned.range.line or 1
         for window in opened.windows(WINDOW_BYTES):
-            records = Records(with_edges(window, planned), opened.name, line, options.max_row_bytes)
+            records = Records(window, opened.name, line, options.max_row_bytes)
             line += records.split.line_count
             for index in range(len(records)):
                 try:

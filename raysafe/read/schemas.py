@@ -23,7 +23,7 @@ def observed_columns(options: Options) -> tuple[FieldName, ...] | None:
         None
         if options.on_extra_fields == "rescue" and options.infer == "sample"
         else options.columns
-    )  # type: ignore[no-any-return]
+    )
 
 
 class Schemas:

@@ -129,7 +129,7 @@ class RangeReader:
         # pyarrow 23 builds rows from some bad lines, which the scan's count leaves out.
         rows = None if planned.flags & findings.DIRTY else planned.rows
         for whole in windows:
-            for window in parseable(with_edges(whole, planned), self._widths, _NULLS_BUDGET, rows):
+            for window in parseable(whole, self._widths, _NULLS_BUDGET, rows):
                 yield _Placed(window, line, record)
                 line = line and line + max(count_byte(window.data, b"\n"), 1)
                 record += len(window.origins.offsets) if window.origins else 0
@@ -197,14 +197,6 @@ class RangeReader:
             problem = f"holds {value}, which does not fit its type {kind}: {misfit.why}"
         where = place(at.file, at.line, at.offset)
         return SchemaError(f"{where}: field '{path}' {problem}. Ways out: {'; '.join(ways)}.")
-
-
-def with_edges(window: Window, planned: Planned) -> Window:
-    """A scanned range cannot see its neighbours, between which a line may be an inner value."""
-    if not planned.flags & findings.INNER:
-        return window
-    is_last = window.offset + window.size == planned.range.stop
-    return window._replace(before=window.before or b"[", after=b"]" if is_last else window.after)
 
 
 def joined_windows(opened: Iterable[OpenRange]) -> Iterator[Window]:

@@ -41,7 +41,10 @@ class Report:
 
     def to_dict(self) -> dict[str, Any]:
         """The report as plain values, for `json.dumps`."""
-        lists = {"first_bad_lines": self.first_bad_lines, "bad_files": self.bad_files}
+        lists: dict[str, Any] = {
+            "first_bad_lines": self.first_bad_lines,
+            "bad_files": self.bad_files,
+        }
         return asdict(self) | {key: [bad._asdict() for bad in each] for key, each in lists.items()}
 
     def __str__(self) -> str:

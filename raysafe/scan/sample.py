@@ -41,7 +41,7 @@ def sample(spec: ScanSpec, files: Sequence[File]) -> Findings:
 
 
 def glance(spec: ScanSpec, files: Sequence[File]) -> Findings:
-    """The first few records, to tell whether the rows are objects. Bad ones are left to the read."""
+    """The first few records, to tell whether the rows are objects. Bad ones wait for the read."""
     options = replace(spec.options, on_bad_lines="skip", max_bad_lines=None)
     spec = replace(spec, options=options, budget=_GLANCE_BYTES, grid=_ONE_CELL)
     for file in files[:_MOST_RANGES]:

@@ -131,7 +131,9 @@ class _Scanner:
             done = stop + 1
         if count:
             tally.flags = findings.NONFINITE * attempt.is_disguised
-            found.longest_row = max(found.longest_row, records.size(records.split.lengths.argmax()))
+            found.longest_row = max(
+                found.longest_row, records.size(int(records.split.lengths.argmax()))
+            )
             self._add_ranges(records, tally)
         found.lines += records.split.line_count
 

@@ -50,9 +50,9 @@ class Total:
             raise damage_error([bad.cause for bad in self.bad_files])
         if self._one_line_array and self._array_lines and not self._options.digs:
             raise DataError(
-                f"{printable(self._one_line_array.name)} is one line with an array, which may be one "
-                f"row or hold many, and in {printable(self._array_lines.name)} each line's array is "
-                "a row. Pass lines=True to read both that way, or read them apart."
+                f"{printable(self._one_line_array.name)} is one line with an array, which may be "
+                f"one row or hold many, and in {printable(self._array_lines.name)} each line's "
+                "array is a row. Pass lines=True to read both that way, or read them apart."
             )
 
 

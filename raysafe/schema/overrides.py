@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Mapping
 from difflib import get_close_matches
-from typing import Any
+from typing import Any, TypeAlias
 
 import pyarrow as pa
 from pyarrow import types
@@ -16,7 +16,7 @@ from raysafe.schema.declared import declared_field, field_of, normalize
 
 logger = logging.getLogger("raysafe")
 
-Overrides = Mapping[FieldName, pa.Field] | pa.Schema
+Overrides: TypeAlias = Mapping[FieldName, pa.Field] | pa.Schema
 
 
 def checked_overrides(overrides: Any) -> Overrides:

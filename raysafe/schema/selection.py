@@ -56,7 +56,7 @@ def select(
     columns = {field.name: field for field in schema}
     is_flat = all(name in columns for name in names)
     known = [] if is_flat else [path for path, _ in walk_fields(schema)]
-    chosen = [(n,) if n in columns else find_path(n, known, "columns") for n in names]
+    chosen = [(str(n),) if n in columns else find_path(n, known, "columns") for n in names]
     if unknown := [str(name) for name, path in zip(names, chosen, strict=True) if path is None]:
         there = listed([*columns, *(path_text(p) for p in known if len(p) > 1), *unread], 50)
         inside = " A field inside JSON text cannot be chosen." * any("." in n for n in unknown)

@@ -75,9 +75,9 @@ def load_manifest(folder: Folder, settings: dict[str, Any]) -> Manifest:
         if (before := manifest.settings.get(flag)) != settings.get(flag):
             was = f"without {flag}" if before is None else f"with {flag} {json.dumps(before)}"
             raise OptionError(
-                f"{folder.name} was converted {printable(was)}, and this run differs in that, so old "
-                "and new rows would not agree. Pass the same, or convert everything again with "
-                "--overwrite."
+                f"{folder.name} was converted {printable(was)}, and this run differs in that, so "
+                "old and new rows would not agree. Pass the same, or convert everything again "
+                "with --overwrite."
             )
     return manifest
 
@@ -85,7 +85,7 @@ def load_manifest(folder: Folder, settings: dict[str, Any]) -> Manifest:
 def settings_of(
     options: Options, to: str, partition_by: Sequence[str], partitions: bool
 ) -> dict[str, Any]:
-    """What shapes the rows, by flag. Defaults are left out, so that new options need no migration."""
+    """What shapes the rows, by flag. Defaults are left out, so new options need no migration."""
     values = {f.name: getattr(options, f.name) for f in fields(options)}
     schema = declared_schema(options.schema)
     values["schema"] = schema and schema_to_dict(schema)["fields"]

@@ -1,4 +1,4 @@
-"""Keep a Parquet folder under one schema: merge its files' schemas, and rewrite those that differ."""
+"""Keep a Parquet folder under one schema: merge the schemas, and rewrite files that differ."""
 
 import posixpath
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence

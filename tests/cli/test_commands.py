@@ -1,4 +1,8 @@
+import gzip
 import json
+import os
+import re
+import resource
 import signal
 import socket
 import subprocess
@@ -9,20 +13,13 @@ import psutil
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from typer.testing import CliRunner
 
 import raysafe
 from benchmarks.corpus import write_corpus
-from raysafe.cli.commands import app
+from tests.support.commands import run, snapshot
 from tests.support.reading import jsonl, kept_lines, put
 
 ROWS = [{"id": 1, "m": {"c": "hi", "tags": ["a"]}}, {"id": 2, "m": {"c": [1], "tags": []}}]
-
-
-def run(*arguments, code=0):
-    result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
-    assert result.exit_code == code, result.output
-    return result
 
 
 def test_schema_prints_a_tree_and_saves(tmp_path):
@@ -83,7 +80,6 @@ def test_an_address_without_a_cluster_fails_at_once(tmp_path):
     assert f"Cannot reach a Ray cluster at {address}" in result.stderr
 
 
-@pytest.mark.usefixtures("local_ray")
 def test_convert(tmp_path):
     import datasets
 
@@ -98,7 +94,6 @@ def test_convert(tmp_path):
     assert list(loaded) == raysafe.decode_json(pq.read_table(out)) == ROWS
 
 
-@pytest.mark.usefixtures("local_ray")
 def test_a_failed_convert_keeps_the_old_output(tmp_path):
     path, out, saved = put(tmp_path, ROWS), tmp_path / "out", tmp_path / "schema.txt"
     run("convert", path, out)
@@ -109,21 +104,110 @@ def test_a_failed_convert_keeps_the_old_output(tmp_path):
     assert raysafe.decode_json(pq.read_table(out)) == ROWS
 
 
+def test_an_input_without_rows_replaces_nothing(tmp_path):
+    empty, out = put(tmp_path, b"\n", "empty.jsonl"), tmp_path / "out"
+    assert "0 rows" in run("convert", empty, out).stdout
+    assert [path.name for path in out.glob("[!.]*")] == ["_SUCCESS"]
+    run("convert", put(tmp_path, ROWS), out, "--overwrite")
+    before = snapshot(out)
+    for flags in ([], ["--sample"]):
+        assert "no rows" in run("convert", empty, out, "--overwrite", *flags, code=1).stderr
+    assert snapshot(out) == before
+
+
+def test_a_full_disk_is_one_line_and_leaves_the_old_output(tmp_path):
+    out = tmp_path / "out"
+    run("convert", put(tmp_path, ROWS), out)
+    write_corpus("text", 2_000_000, str(path := tmp_path / "a.jsonl"))
+    before = snapshot(out)
+    for flags in ([], ["--to", "jsonl"]):
+        done = subprocess.run(
+            [sys.executable, "-m", "raysafe", "convert", path, out, "--overwrite", *flags],
+            capture_output=True,
+            text=True,
+            preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000)),
+        )
+        assert (done.returncode, done.stderr.count("\n")) == (2, 1), done.stderr
+        assert done.stderr.startswith("error: Cannot write")
+        assert snapshot(out) == before
+
+
+def test_save_replaces_only_a_saved_schema_or_an_empty_file(tmp_path):
+    first, second = put(tmp_path, ROWS), put(tmp_path, ROWS, "b.jsonl")
+    assert "not a saved schema" in run("schema", "--save", first, second, code=2).stderr
+    assert first.read_bytes() == jsonl(ROWS)
+    for _ in range(2):
+        run("schema", "--save", tmp_path / "s" if _ else put(tmp_path, b"", "s"), second)
+    assert raysafe.load_schema(tmp_path / "s").names == ["id", "m"]
+
+
+def test_check_lists_damaged_files_beside_bad_lines(tmp_path):
+    put(tmp_path, b"oops\n")
+    for name in ("b.jsonl.gz", "c\x1b[2J.jsonl.gz"):
+        put(tmp_path, gzip.compress(jsonl(ROWS))[:-9], name)
+    lines = run("check", tmp_path, code=1).stdout.splitlines()
+    assert ["corrupt" in line for line in lines] == [False, True, True, False]
+    assert lines[-1].endswith("1 bad line, 2 damaged files")
+    assert "\x1b" not in "".join(lines) + run("schema", tmp_path / "c*", code=1).stderr
+
+
+def test_types_and_messages_in_flags(tmp_path):
+    path = put(tmp_path, [{"a.b": 1, "at": "2031-03-04 08:15:00 UTC"}, {"a.b": "n/a"}])
+    types = ["--type", '["a.b"]=int8', "--type", "at=timestamp[s, tz=UTC]"]
+    assert run("schema", path, *types).stdout == "a.b: int8\nat: timestamp[s, tz=UTC]\n"
+    message = run("convert", path, tmp_path / "out", *types, code=1).stderr
+    assert "--type 'a.b=json'" in message
+    assert '--on-extra-fields "rescue"' in message
+    run("convert", path, tmp_path / "out", *types, "--on-extra-fields", "rescue")
+    assert pq.read_table(tmp_path / "out")["_rescued"].to_pylist() == [None, '{"a.b":"n/a"}']
+
+
+def test_convert_to_jsonl_gives_the_records_as_they_were(tmp_path):
+    put(tmp_path, b'[{"a": 1.50,\n "b": null},\n {"c":"\\u00e9"}]', "in/a.json")
+    put(tmp_path, b'{"d": NaN}\r\noops\n', "in/b.jsonl")
+    run("convert", tmp_path / "in", tmp_path / "out", "--to", "jsonl", "--skip-bad-lines")
+    (file,) = (tmp_path / "out").glob("*.jsonl")
+    assert file.read_bytes() == b'{"a": 1.50,  "b": null}\n{"c":"\\u00e9"}\n{"d": NaN}\n'
+    run("convert", tmp_path / "in", tmp_path / "in", "--to", "jsonl", "--overwrite", code=2)
+    assert sorted(os.listdir(tmp_path / "in")) == ["a.json", "b.jsonl"]
+
+
+@pytest.mark.parametrize("command", ["schema", "check", "head", "profile", "convert"])
+def test_small_work_imports_no_ray(tmp_path, command):
+    arguments = [command, put(tmp_path, ROWS), *[tmp_path / "out"] * (command == "convert")]
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "raysafe", *arguments],
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0
+    assert not re.search(r"\| +ray$", done.stderr, re.M)
+
+
 @pytest.mark.usefixtures("local_ray")
-def test_convert_of_no_rows(tmp_path):
-    assert "0 rows" in run("convert", put(tmp_path, b"\n"), tmp_path / "out").stdout
-    assert [path.name for path in (tmp_path / "out").iterdir()] == ["_SUCCESS"]
+def test_results_are_the_same_on_ray(tmp_path, monkeypatch):
+    write_corpus("mixed", 300_000, str(path := tmp_path / "a.jsonl"))
+    monkeypatch.setattr("raysafe.write.convert.TASK_BYTES", 100_000)
+    monkeypatch.setattr("raysafe.scan.tasks._MIN_TASK_BYTES", 100_000)
+    results = []
+    for name, most in (("here", 1 << 30), ("ray", 0)):
+        monkeypatch.setattr("raysafe.scan.tasks.IN_PROCESS_BYTES", most)
+        run("convert", path, tmp_path / name, "--no-cache")
+        files = [file.read_bytes() for file in sorted((tmp_path / name).glob("*.parquet"))]
+        results.append((files, run("profile", path, "--json", "--no-cache").stdout))
+    assert results[0] == results[1]
+    assert len(results[0][0]) > 2
 
 
-def test_an_interrupted_convert_does_not_look_finished(tmp_path):
+def test_an_interrupted_convert_leaves_nothing(tmp_path):
     path, out = tmp_path / "a.jsonl", tmp_path / "out"
     write_corpus("text", 20_000_000, str(path))
     command = [sys.executable, "-m", "raysafe", "convert", *[path] * 30, out, "--sample"]
     child = psutil.Popen(command, stderr=subprocess.PIPE, text=True)
-    while not list(out.glob("*/*.parquet")):
+    while not list(out.glob(".*/[!.]*.tmp")):
         assert child.poll() is None
         time.sleep(0.05)
     child.send_signal(signal.SIGINT)
     assert "Traceback" not in child.communicate(timeout=60)[1]
     assert child.returncode == 130
-    assert [entry.name for entry in out.iterdir()] == [".incomplete"]
+    assert list(out.glob("[!.]*")) == []

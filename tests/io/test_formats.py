@@ -5,6 +5,8 @@ import gzip
 import json
 import lzma
 import random
+import struct
+import zlib
 
 import pyarrow as pa
 import pytest
@@ -134,3 +136,52 @@ def test_other_encodings_need_the_option(tmp_path, encoding):
     assert read(path, encoding=encoding) == ROWS
     with pytest.raises(DataError, match="encoding="):
         read(path)
+
+
+def hadoop(codec):
+    """A block may hold several chunks."""
+
+    def block(data):
+        chunks = (pa.compress(half, codec, asbytes=True) for half in (data[:99], data[99:]) if half)
+        return struct.pack(">I", len(data)) + b"".join(
+            struct.pack(">I", len(c)) + c for c in chunks
+        )
+
+    return lambda data: b"".join(block(data[at : at + 5000]) for at in range(0, len(data), 5000))
+
+
+UNSIGNED = {
+    "snappy": hadoop("snappy"),
+    "lz4": hadoop("lz4_raw"),
+    "deflate": zlib.compress,
+    "lzma": lambda data: lzma.compress(data, lzma.FORMAT_ALONE),
+}
+
+
+@pytest.mark.parametrize("suffix", UNSIGNED)
+def test_what_spark_and_hadoop_write(tmp_path, suffix):
+    put(tmp_path, UNSIGNED[suffix](DATA), f"part-0.json.{suffix}")
+    assert read(tmp_path) == ROWS
+    put(tmp_path, UNSIGNED[suffix](DATA)[:-9], f"part-0.json.{suffix}")
+    with pytest.raises(DataError, match="cut short or corrupt"):
+        read(tmp_path, on_bad_lines="skip")
+
+
+@pytest.mark.parametrize("suffix", ["gz", "zst", "bz2", "xz", "lz4"])
+def test_the_first_bytes_decide(tmp_path, suffix):
+    packed = b"".join(map(CODECS[suffix], [DATA, b"", DATA]))
+    schema = SafeJSONDatasource(put(tmp_path, DATA)).schema
+    for name, data in (
+        ("a.jsonl", packed),
+        ("a.jsonl.br", packed),
+        (f"a.jsonl.{suffix}", DATA * 2),
+    ):
+        path = put(tmp_path, data, name)
+        assert read(path, 3) == read(path, 3, schema=schema, max_block_bytes=2048) == ROWS * 2
+
+
+def test_a_compressed_file_of_no_bytes_is_empty(tmp_path, caplog):
+    for suffix in CODECS:
+        put(tmp_path, b"", f"a.jsonl.{suffix}")
+    assert read(put(tmp_path, DATA).parent) == ROWS
+    assert "7 files of 0 bytes" in caplog.text

@@ -118,3 +118,58 @@ def test_a_pipe_is_refused(tmp_path):
     os.mkfifo(tmp_path / "a.jsonl")
     with pytest.raises(FileError, match="is a pipe"):
         read(tmp_path / "a.jsonl")
+
+
+def test_each_real_folder_is_read_once(tmp_path, caplog):
+    put(tmp_path, [{"name": "a"}], "in/day1/a.jsonl")
+    put(tmp_path, [{"name": "b"}], "elsewhere/b.jsonl")
+    put(tmp_path, [{"name": "c"}], "in/.store/c.jsonl")
+    links = {
+        "a-latest": "day1",
+        "day1/up": "..",
+        "more": "../elsewhere",
+        "shown": ".store",
+        "z.jsonl": "day1/a.jsonl",
+    }
+    for name, target in links.items():
+        (tmp_path / "in" / name).symlink_to(target)
+    assert (
+        names(tmp_path / "in")
+        == names(tmp_path / "in", filesystem=fsspec.filesystem("file"))
+        == ["a", "b", "c", "a"]
+    )
+    assert names("in", filesystem=fs.SubTreeFileSystem(str(tmp_path), fs.LocalFileSystem())) == [
+        "a",
+        "b",
+        "c",
+        "a",
+    ]
+    assert read(tmp_path / "in", include_paths=True)[0]["path"].endswith("day1/a.jsonl")
+    assert "Left out 2 links" in caplog.text
+
+
+def test_a_dangling_link_is_a_missing_file(folder):
+    (folder / "notes.txt").symlink_to("gone")
+    assert names(folder) == JSON_FILES
+    (folder / "sub" / "gone.jsonl").symlink_to("gone")
+    for paths in (folder, f"{folder}/**/*.jsonl"):
+        with pytest.raises(FileNotFoundError, match=r"gone\.jsonl is a link to nothing"):
+            names(paths)
+    assert names(folder, ignore_missing_paths=True) == names(folder, exclude="gone.*") == JSON_FILES
+
+
+def test_hidden_json_files_are_pointed_out_once(folder, caplog):
+    names(folder)
+    (message,) = (record.message for record in caplog.records if "before a name" in record.message)
+    assert "3 files" in message
+    assert "_SUCCESS" not in message
+
+
+@pytest.mark.parametrize(
+    "pattern", ["c.jsonl", "sub", "deep/", "sub/**/*.jsonl", "{folder}/sub/*/c.*"]
+)
+def test_exclude(folder, pattern):
+    assert (
+        names(folder, exclude=[pattern.format(folder=folder), folder.parent.name])
+        == JSON_FILES[:-1]
+    )

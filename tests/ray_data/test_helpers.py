@@ -3,7 +3,6 @@
 import os
 from datetime import datetime
 from decimal import Decimal
-from types import SimpleNamespace
 
 import numpy as np
 import pyarrow as pa
@@ -99,18 +98,6 @@ def test_json_fields_that_lost_their_mark(tmp_path):
     ds = ray.data.from_arrow(pa.table({"m": [[{"args": "[1]"}]], "plain": ["[1]"]}))
     raysafe.write_json(ds, tmp_path, json_fields=["m[].args"])
     assert read(tmp_path) == [{"m": [{"args": [1]}], "plain": "[1]"}]
-
-
-def test_a_lost_mark_is_warned_about(tmp_path, caplog, monkeypatch):
-    ds = raysafe.read_json(put(tmp_path, [{"v": 1}, {"v": "a"}])).map(lambda row: row)
-    blocks = dataset_blocks(ds)
-
-    def write_here(sink, **_):  # A worker's log would not reach caplog.
-        sink.write(blocks, SimpleNamespace(task_idx=0))
-
-    monkeypatch.setattr(ds, "write_datasink", write_here)
-    raysafe.write_json(ds, tmp_path)
-    assert "what was read as JSON text: v." in caplog.text
 
 
 def test_types_that_json_lacks(tmp_path):

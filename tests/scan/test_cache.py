@@ -1,10 +1,12 @@
+import gzip
 import os
+import random
 import sqlite3
 from contextlib import closing
 
 import pytest
 
-from raysafe import DataError, SafeJSONDatasource
+from raysafe import DataError, FileError, SafeJSONDatasource
 from raysafe.scan import cache, survey
 from tests.support.reading import jsonl, put, rows_of
 
@@ -156,3 +158,31 @@ def test_an_entry_in_another_layout_is_a_miss(tmp_path, monkeypatch):
     source = SafeJSONDatasource(tmp_path)
     assert (source.report.cached_files, rows_of(source)) == (0, ROWS)
     assert SafeJSONDatasource(tmp_path).report.cached_files == 1
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress], ids=["plain", "gzip"])
+def test_the_cache_never_changes_a_plan(tmp_path, pack):
+    rows = [{"t": random.Random(index).randbytes(200).hex()} for index in range(6000)]
+    alone = put(tmp_path, pack(jsonl(rows)))
+    put(tmp_path, pack(jsonl(rows * 9)), "b.jsonl")
+
+    def plan(paths, **options):
+        return [
+            task.metadata.num_rows
+            for task in SafeJSONDatasource(paths, **options).get_read_tasks(64)
+        ]
+
+    for paths in (tmp_path, alone, tmp_path, alone):
+        assert plan(paths) == plan(paths, scan_cache=False)
+    assert SafeJSONDatasource(tmp_path).report.cached_files == 2
+
+
+@pytest.mark.parametrize("is_moved_in", [False, True])
+def test_a_file_replaced_after_the_scan_with_its_size_and_time_is_refused(tmp_path, is_moved_in):
+    path = put(tmp_path, b'{"a": 123}\n')
+    status, source = path.stat(), SafeJSONDatasource(path)
+    new = put(tmp_path, b'{"a": 456}\n', "new" if is_moved_in else "a.jsonl")
+    os.utime(new, ns=(status.st_atime_ns, status.st_mtime_ns))
+    new.replace(path)
+    with pytest.raises(FileError, match="changed"):
+        rows_of(source)

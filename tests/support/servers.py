@@ -124,7 +124,7 @@ class Web(Faulty):
 class Gcs(Faulty):
     """The JSON API, as far as pyarrow's client uses it."""
 
-    objects, uploads, generations = {}, {}, itertools.count(1)  # noqa: RUF012
+    objects, uploads, generations = {}, {}, itertools.count(1)
 
     def answer(self):
         route = re.fullmatch(

@@ -1,0 +1,277 @@
+"""`raysafe convert --append`: every row exactly once, whatever happens to the run."""
+
+import itertools
+import json
+import signal
+import subprocess
+import sys
+from pathlib import Path
+from unittest import mock
+
+import pyarrow as pa
+import pyarrow.dataset
+import pyarrow.parquet as pq
+import pytest
+
+import raysafe
+from raysafe.io.paths import resolve
+from raysafe.io.text import Texts
+from raysafe.write import lease
+from raysafe.write.folder import MANIFEST, Folder
+from tests.io.test_archives import archive
+from tests.support.commands import run, snapshot
+from tests.support.reading import assert_rows, jsonl, put, read
+
+# Runs the command in a child for each step, which is killed just before that change to the folder.
+KILLER = """
+import os, shutil, signal, sys
+import pandas, pyarrow.compute
+from raysafe.cli.commands import app
+from raysafe.io.store import Store
+from raysafe.write import convert
+convert.TASK_BYTES, convert.COMMIT_SECONDS = 400, 0
+def dying(real):
+    def call(*arguments):
+        global left
+        if (left := left - 1) < 0:
+            os.kill(os.getpid(), signal.SIGKILL)
+        return real(*arguments)
+    return call
+for name in ("move", "delete", "delete_folder"):
+    setattr(Store, name, dying(getattr(Store, name)))
+logs, lake = sys.argv[1:3]
+for left in range(999):
+    shutil.copytree(lake, out := f"{lake}-{left}")
+    if not (child := os.fork()):
+        app(["convert", logs, out, "--append", *sys.argv[3:]], standalone_mode=False)
+        os._exit(0)
+    if (status := os.waitpid(child, 0)[1]) != signal.SIGKILL:
+        sys.exit(status)
+"""
+
+
+def day(number, count=20, **more):
+    return [{"id": 100 * number + index, "kind": "ab"[index % 2], **more} for index in range(count)]
+
+
+def lake_rows(folder, **options):
+    schemas = [pq.read_schema(path) for path in Path(folder).rglob("*.parquet")]
+    assert all(schema.equals(schemas[0]) for schema in schemas)
+    return sorted(raysafe.decode_json(pq.read_table(folder, **options)), key=lambda row: row["id"])
+
+
+def append(folder, *flags, code=0):
+    return run("convert", folder / "logs", folder / "lake", "--append", *flags, code=code)
+
+
+@pytest.mark.parametrize("flags", [[], ["--partition-by", "kind"], ["--growing"]], ids=str)
+def test_new_changed_and_deleted_sources(tmp_path, flags):
+    lake = tmp_path / "lake"
+    paths = [put(tmp_path, day(number), f"logs/{number}.jsonl") for number in range(30)]
+    put(tmp_path, archive("tgz", {"a.jsonl": jsonl(day(50))}), "logs/old.tgz")
+    flags = [*flags, "--extension", "jsonl", "--extension", "tgz"]
+    run("convert", tmp_path / "logs", lake, *flags)
+    before = snapshot(lake)
+    assert len(list(lake.rglob("*.parquet"))) <= 2
+    with (
+        mock.patch.object(Texts, "source", side_effect=AssertionError),
+        mock.patch("raysafe.io.archives.members", side_effect=AssertionError),
+    ):
+        assert "0 new, 0 changed, 31 unchanged" in append(tmp_path, *flags).stdout
+    assert snapshot(lake) == before
+
+    put(tmp_path, day(30), "logs/30.jsonl")
+    append(tmp_path, *flags)
+    assert all(snapshot(lake)[name] == file for name, file in before.items() if "part-" in name)
+    paths[3].unlink()
+    put(tmp_path, day(4, 25), "logs/4.jsonl")
+    put(tmp_path, day(5, 1), "logs/5.jsonl")
+    assert "0 new, 2 changed" in append(tmp_path, *flags).stdout
+    counts = dict.fromkeys([*range(31), 50], 20) | {4: 25, 5: 1}
+    assert lake_rows(lake) == [
+        row for number, count in counts.items() for row in day(number, count)
+    ]
+
+
+def test_the_folder_keeps_one_schema(tmp_path):
+    first = day(1, wide=2**53 + 1, n=1, late=None, empty={}, text="42", gone=True)
+    second = day(2, wide=0.5, n=0.5, late=7, empty={"k": 1}, text=[1], new={"a": 1})
+    put(tmp_path, first, "logs/1.jsonl")
+    append(tmp_path)
+    put(tmp_path, second, "logs/2.jsonl")
+    text = append(tmp_path).stdout
+    assert "Rewrote 1 older file" in text
+    assert "Field 'n' changed from int64 to double" in text
+    assert "Field 'new' is new" in text
+    assert_rows(lake_rows(tmp_path / "lake"), first + second)
+    run("convert", tmp_path / "logs", tmp_path / "whole")
+    assert pq.read_table(tmp_path / "lake").schema == pq.read_table(tmp_path / "whole").schema
+    put(tmp_path, day(3, late=None, n=3), "logs/3.jsonl")
+    assert "Rewrote 0 older files" in append(tmp_path).stdout
+
+
+def test_new_data_may_lack_what_the_flags_name(tmp_path):
+    flags = [
+        "--column",
+        "id",
+        "--column",
+        "n",
+        "--column",
+        "kind",
+        "--type",
+        "n=int8",
+        "--partition-by",
+        "kind",
+        "--skip-bad-lines",
+    ]
+    for name, content in enumerate([day(1, 1, n=1), [{"id": 200}], b"oops\n"]):
+        put(tmp_path, content, f"logs/{name}.jsonl")
+        append(tmp_path, *flags)
+    partitioning = pa.dataset.partitioning(pa.schema([("kind", pa.string())]), flavor="hive")
+    assert_rows(
+        lake_rows(tmp_path / "lake", partitioning=partitioning), [*day(1, 1, n=1), {"id": 200}]
+    )
+
+
+def test_appending_records_as_jsonl(tmp_path):
+    for number, count in ((1, 20), (2, 20), (1, 3)):
+        put(tmp_path, day(0), "logs/0.jsonl") if count == 20 and number == 1 else None
+        put(tmp_path, day(number, count), f"logs/{number}.jsonl")
+        append(tmp_path, "--to", "jsonl")
+    assert sorted(read(tmp_path / "lake"), key=lambda row: row["id"]) == day(0) + day(1, 3) + day(2)
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        ["--column", "id"],
+        ["--type", "id=int32"],
+        ["--partition-by", "kind"],
+        ["--no-partitions"],
+        ["--to", "jsonl"],
+    ],
+    ids=str,
+)
+def test_flags_that_would_change_old_rows_are_refused(tmp_path, flags):
+    put(tmp_path, day(1), "logs/1.jsonl")
+    append(tmp_path)
+    message = append(tmp_path, *flags, code=2).stderr
+    assert flags[0] in message
+    assert "--overwrite" in message
+    append(tmp_path, "--skip-bad-lines", "--no-cache")
+
+
+def test_a_folder_from_before_manifests_is_refused_and_can_be_overwritten(tmp_path):
+    put(tmp_path, day(1), "logs/1.jsonl")
+    put(tmp_path, b"", "lake/_SUCCESS")
+    pq.write_table(pa.table({"id": [1]}), tmp_path / "lake/part-0a1b2c3d-000000.parquet")
+    put(tmp_path, b"", "lake/.incomplete/part-0.parquet")
+    assert "no manifest" in append(tmp_path, code=2).stderr
+    run("convert", tmp_path / "logs", tmp_path / "lake", "--overwrite")
+    assert lake_rows(tmp_path / "lake") == day(1)
+
+
+def test_the_manifest_of_version_1(tmp_path):
+    path = put(tmp_path, day(1), "logs/1.jsonl")
+    append(tmp_path, "--type", "id=int32")
+    (file,), saved = (tmp_path / "lake").glob("*.parquet"), tmp_path / "lake" / MANIFEST
+    source = {"size": path.stat().st_size, "mtime_ns": path.stat().st_mtime_ns, "version": None}
+    expected = {
+        "format": "raysafe-manifest",
+        "version": 1,
+        "settings": {"--type": {"id": "int32"}},
+        "sources": {str(path): source | {"version": mock.ANY}},
+        "files": {file.name: [[str(path), 20]]},
+    }
+    assert json.loads(saved.read_text()) == expected
+    saved.write_text(json.dumps(expected | {"sources": {str(path): source}}))
+    assert "1 unchanged" in append(tmp_path, "--type", "id=int32").stdout
+    saved.write_text('{"format": "raysafe-manifest", "version": 2}')
+    assert "upgrade" in append(tmp_path, code=2).stderr
+
+
+def test_killed_at_each_step_the_next_run_finishes(tmp_path):
+    for number in (1, 2, 3):
+        put(tmp_path, day(number), f"logs/{number}.jsonl")
+        append(tmp_path) if number > 1 else None
+    put(tmp_path, day(2, 30), "logs/2.jsonl")
+    put(tmp_path, day(4, new=1), "logs/4.jsonl")
+    subprocess.run(
+        [sys.executable, "-c", KILLER, tmp_path / "logs", tmp_path / "lake"],
+        check=True,
+        timeout=200,
+    )
+    written = []
+    for step in itertools.takewhile(
+        Path.exists, (tmp_path / f"lake-{n}" for n in itertools.count())
+    ):
+        written.append(
+            json.loads(run("convert", tmp_path / "logs", step, "--append", "--json").stdout)["rows"]
+        )
+        assert_rows(lake_rows(step), day(1) + day(2, 30) + day(3) + day(4, new=1))
+        assert [path.name for path in step.glob("[._]*") if path.name != MANIFEST] == ["_SUCCESS"]
+    assert len(written) > 20
+    assert written == sorted(written, reverse=True)
+    assert set(written) == {50, 20, 0}  # Finished sources are not converted again.
+
+
+@pytest.mark.parametrize("on_s3", [False, True])
+def test_a_second_run_is_refused_until_the_first_is_dead(tmp_path, request, on_s3):
+    out = request.getfixturevalue("remote").uri("locked") if on_s3 else str(tmp_path / "lake")
+    code = "import sys; from raysafe.io.paths import resolve\n"
+    code += "from raysafe.write.folder import Folder\n"
+    code += (
+        "store, (path,), _ = resolve(sys.argv[1])\nwith Folder(store, path, True): input('held\\n')"
+    )
+    path = put(tmp_path, day(1))
+    with subprocess.Popen(
+        [sys.executable, "-c", code, out], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+    ) as first:
+        first.stdout.readline()
+        assert "Another write" in run("convert", path, out, "--append", code=2).stderr
+        first.send_signal(signal.SIGKILL)
+    run("convert", path, out, "--append")
+
+
+def test_the_lease_of_another_machine_runs_out(remote, monkeypatch):
+    remote.put("leased/.incomplete-0a1b2c3dx/lease", b"")
+    store, (path,), _ = resolve(remote.uri("leased"))
+    with pytest.raises(raysafe.FileError, match="Another write"), Folder(store, path, True):
+        pass
+    monkeypatch.setattr(lease, "EXPIRY_SECONDS", 0)
+    with Folder(store, path, True):
+        pass
+    assert remote.names("leased") == []
+
+
+def test_on_s3(remote):
+    for number, rows in ((1, day(1)), (2, day(2, new=1)), (1, day(1, 3))):
+        remote.put(f"append/logs/day={number}/a.jsonl", jsonl(rows))
+        remote.fail("^PUT .*parquet", [503, 500])
+        run(
+            "convert",
+            remote.uri("append/logs"),
+            remote.uri("append/lake"),
+            "--append",
+            "--partition-by",
+            "day",
+        )
+    assert (
+        "2 unchanged"
+        in run(
+            "convert",
+            remote.uri("append/logs"),
+            remote.uri("append/lake"),
+            "--append",
+            "--partition-by",
+            "day",
+        ).stdout
+    )
+    found = lake_rows(remote.path("append/lake"), filesystem=remote.writer)
+    assert_rows(found, day(1, 3, day=1) + day(2, new=1, day=2))
+    assert [name[:6] for name in remote.names("append/lake")] == [
+        ".raysa",
+        "_SUCCE",
+        "day=1/",
+        "day=2/",
+    ]
