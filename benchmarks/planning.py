@@ -15,7 +15,6 @@ import pyarrow as pa
 import ray.data
 from fsspec import AbstractFileSystem
 from pyarrow import fs
-from raysafe.reader.findings import Findings
 
 from benchmarks.isolate import hand_back
 from benchmarks.memory import PeakMemory

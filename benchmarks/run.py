@@ -49,9 +49,7 @@ def run(data: Path, scale: float, rounds: int, is_long: bool) -> dict[str, Any]:
         return results
     results["reads"] |= reads(_LONG_READS)
     growth = {"growth": [("raysafe", folder(name)) for name in ("text-tenfold", "text")]}
-    weighed = dict.fromkeys(_WEIGHED, ("raysafe", "ray", *OTHERS)) | {
-        "text-tenfold": ("raysafe",)
-    }
+    weighed = dict.fromkeys(_WEIGHED, ("raysafe", "ray", *OTHERS)) | {"text-tenfold": ("raysafe",)}
     return results | {
         "growth": measured("turns", rounds, json.dumps(growth)),
         "memory": {n: {r: measured("readers", r, folder(n)) for r in weighed[n]} for n in weighed},

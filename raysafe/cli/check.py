@@ -1,9 +1,10 @@
 """`raysafe check`"""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-import typer
+import click
 
 from raysafe.cli import flags
 from raysafe.cli.session import BAD_DATA, session, show
@@ -11,13 +12,12 @@ from raysafe.corpus import Corpus
 from raysafe.messages import counted
 
 
+@click.command()
+@flags.paths
 @flags.takes(*flags.INPUT, *flags.KEEPING, "on_bad_files", "scan_cache")
-def check(
-    paths: flags.Paths,
-    given: dict[str, Any],
-    address: flags.Address = None,
-    as_json: flags.AsJson = False,
-) -> None:
+@flags.address
+@flags.as_json
+def check(paths: Sequence[str], address: str | None, as_json: bool, **given: Any) -> None:
     """Count the rows, and list the bad lines and damaged files. Exits with 1 if there are any."""
     with session(address, hidden=["json_text", "bad_lines", "bad_files"]) as this:
         options = flags.options_from(
@@ -36,4 +36,4 @@ def check(
         f"{counted(report.bad_lines or 0, 'bad line')}{damaged}"
     )
     show(as_json, report.to_dict(), "\n".join(text))
-    raise typer.Exit(BAD_DATA if report.bad_lines or report.bad_files else 0)
+    raise SystemExit(BAD_DATA if report.bad_lines or report.bad_files else 0)

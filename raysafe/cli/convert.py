@@ -1,8 +1,9 @@
 """`raysafe convert`"""
 
-from typing import Annotated, Any
+from collections.abc import Sequence
+from typing import Any
 
-from typer import Argument, Option
+import click
 
 from raysafe.blocks.fields import path_text
 from raysafe.cli import flags
@@ -10,9 +11,22 @@ from raysafe.cli.session import session, show
 from raysafe.errors import OptionError
 from raysafe.io.paths import resolve
 from raysafe.messages import counted, printable
-from raysafe.options import one_of
 
 
+@click.command()
+@flags.paths
+@click.argument("out")
+@click.option("--append", is_flag=True, help="Convert only the files that are new or changed.")
+@click.option("--overwrite", is_flag=True, help="Replace the data files in OUT.")
+@click.option(
+    "--to",
+    type=click.Choice(["parquet", "jsonl"]),
+    default="parquet",
+    help="jsonl writes the records as they were.",
+)
+@click.option(
+    "--partition-by", multiple=True, metavar="COLUMN", help="Write key=value folders. Repeatable."
+)
 @flags.takes(
     *flags.INPUT,
     *flags.SKIPPING,
@@ -22,36 +36,32 @@ from raysafe.options import one_of
     *flags.ADDING,
     "scan_cache",
 )
+@flags.partitions
+@flags.address
+@flags.as_json
 def convert(
-    paths: flags.Paths,
-    out: Annotated[str, Argument(help="The output folder.", show_default=False)],
-    given: dict[str, Any],
-    append: Annotated[
-        bool, Option("--append", help="Convert only the files that are new or changed.")
-    ] = False,
-    overwrite: Annotated[
-        bool, Option("--overwrite", help="Replace the data files in OUT.")
-    ] = False,
-    to: Annotated[str, Option(help="parquet, or jsonl for the records as they were.")] = "parquet",
-    partition_by: Annotated[
-        list[str] | None, Option(metavar="COLUMN", help="Write key=value folders. Repeatable.")
-    ] = None,
-    partitions: flags.Partitions = True,
-    address: flags.Address = None,
-    as_json: flags.AsJson = False,
+    paths: Sequence[str],
+    out: str,
+    append: bool,
+    overwrite: bool,
+    to: str,
+    partition_by: Sequence[str],
+    partitions: bool,
+    address: str | None,
+    as_json: bool,
+    **given: Any,
 ) -> None:
-    """Write Parquet files of one schema. A finished folder holds a _SUCCESS file."""
+    """Write Parquet files of one schema to the folder OUT. When finished, it holds _SUCCESS."""
     from raysafe.write.convert import Target
     from raysafe.write.convert import convert as run
 
     with session(address) as this:
-        one_of("--to", to, ("parquet", "jsonl"))
         if append and overwrite:
             raise OptionError("Pass --append or --overwrite, not both.")
         request = this.request(paths, flags.options_from(given), partitions)
         location = resolve([out])
         mode = "append" if append else "overwrite" if overwrite else "error"
-        names = tuple(dict.fromkeys(partition_by or ()))
+        names = tuple(dict.fromkeys(partition_by))
         done = run(request, Target(location, mode, to, names, uses_cluster=address is not None))
     files = counted(done.files, f"{'Parquet' if to == 'parquet' else 'JSONL'} file")
     text = [f"Wrote {counted(done.rows, 'row')} to {files} in {printable(location.paths[0])}"]

@@ -1,27 +1,25 @@
 """The flags that commands share. Those of the reader come from their declarations in `options`."""
 
-import functools
-import inspect
 import json
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import fields
-from typing import Annotated, Any
+from typing import Any
 
-from typer import Argument, Option
+import click
 
 from raysafe.errors import OptionError
 from raysafe.messages import printable
 from raysafe.options import FieldName, Flag, Options, checked
 
-Paths = Annotated[
-    list[str], Argument(help="Files, folders, globs, archives or URIs.", show_default=False)
-]
-AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
-Address = Annotated[
-    str | None, Option(help="A Ray cluster, such as 'auto' or HOST:PORT. Default: a local Ray.")
-]
-Partitions = Annotated[bool, Option(help="Make columns of key=value folders.")]
+paths = click.argument("paths", nargs=-1, required=True)
+as_json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+address = click.option(
+    "--address", help="A Ray cluster, such as 'auto' or HOST:PORT. Default: a local Ray."
+)
+partitions = click.option(
+    "--partitions/--no-partitions", default=True, help="Make columns of key=value folders."
+)
 
 # Groups of options, by the stage that they steer.
 INPUT = (
@@ -62,35 +60,21 @@ def with_flags(text: str) -> str:
 
 
 def takes(*names: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """Give a command the flags of these options. It gets them together, as `given`."""
+    """Give a command the flags of these options. It gets them as keyword arguments."""
 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
-        @functools.wraps(command)
-        def with_options(**values: Any) -> None:
-            given = {name: values.pop(name) for name in names}
-            command(given=given, **values)
-
-        own = [p for p in inspect.signature(command).parameters.values() if p.name != "given"]
-        parameters = [*own, *map(_parameter, names)]
-        with_options.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-        with_options.__annotations__ = {each.name: each.annotation for each in parameters}
-        del with_options.__wrapped__
-        return with_options
+        for name in reversed(names):
+            flag: Flag = _DECLARED[name].metadata["flag"]
+            how: dict[str, Any] = {"type": flag.kind}
+            if flag.kind is bool:
+                how = {"is_flag": True, "default": _DECLARED[name].default is True}
+            elif flag.kind == list[str]:
+                how = {"multiple": True}
+            text = flag.help + " Repeatable." * ("multiple" in how)
+            command = click.option(flag.name, name, help=text, **how)(command)
+        return command
 
     return decorate
-
-
-def _parameter(name: str) -> inspect.Parameter:
-    declared = _DECLARED[name]
-    flag: Flag = declared.metadata["flag"]
-    kind, default = (
-        (bool, declared.default is True) if flag.kind is bool else (flag.kind | None, None)
-    )
-    more = " Repeatable." * (flag.kind == list[str])
-    annotation = Annotated[kind, Option(flag.name, help=flag.help + more, show_default=False)]  # type: ignore[valid-type]
-    return inspect.Parameter(
-        name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation
-    )
 
 
 def options_from(given: dict[str, Any], **fixed: Any) -> Options:
@@ -98,7 +82,7 @@ def options_from(given: dict[str, Any], **fixed: Any) -> Options:
     values = {}
     for name, value in given.items():
         sets = _DECLARED[name].metadata["flag"].sets
-        if value not in (None, []) and (value or not sets):
+        if value not in (None, ()) and (value or not sets):
             values[name] = sets or _PARSERS.get(name, lambda same: same)(value)
     return checked(Options(**values | fixed))
 

@@ -4,12 +4,12 @@ import json
 import os
 import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import islice
-from typing import Annotated, Any
+from typing import Any
 
+import click
 import msgspec
-from typer import Option
 
 from raysafe.cli import flags
 from raysafe.cli.session import session
@@ -23,12 +23,11 @@ from raysafe.schema.selection import wanted_keys
 _CONTROLS = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 
+@click.command()
+@flags.paths
+@click.option("-n", "--count", type=click.IntRange(0), default=10, help="How many. Default: 10.")
 @flags.takes(*flags.INPUT, *flags.SKIPPING)
-def head(
-    paths: flags.Paths,
-    given: dict[str, Any],
-    count: Annotated[int, Option("-n", "--count", min=0, help="How many records.")] = 10,
-) -> None:
+def head(paths: Sequence[str], count: int, **given: Any) -> None:
     """Print the first records as JSON lines, indented and coloured on a terminal."""
     with session():
         options = flags.options_from(given)

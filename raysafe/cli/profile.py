@@ -3,8 +3,10 @@
 import json
 import shlex
 from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
+import click
 import numpy as np
 import pyarrow as pa
 
@@ -19,13 +21,12 @@ _TYPES = {bool: "bool", int: "int64", float: "float64", str: "string"}
 _SPREAD = {"min": 0, "median": 0.5, "p90": 0.9, "p99": 0.99, "max": 1}
 
 
+@click.command()
+@flags.paths
 @flags.takes(*flags.INPUT, *flags.SKIPPING, "schema_overrides", "max_struct_keys", "scan_cache")
-def profile(
-    paths: flags.Paths,
-    given: dict[str, Any],
-    address: flags.Address = None,
-    as_json: flags.AsJson = False,
-) -> None:
+@flags.address
+@flags.as_json
+def profile(paths: Sequence[str], address: str | None, as_json: bool, **given: Any) -> None:
     """Count the kinds of value in each field, and show where the rare ones are."""
     with session(address, hidden=["json_text"]) as this:
         corpus = this.corpus(paths, flags.options_from(given), partitions=False)

@@ -1,8 +1,9 @@
 """`raysafe schema`"""
 
-from typing import Annotated, Any
+from collections.abc import Sequence
+from typing import Any
 
-from typer import Option
+import click
 
 from raysafe.cli import flags
 from raysafe.cli.session import session, show
@@ -11,14 +12,20 @@ from raysafe.scan.schema_file import check_replaceable, save_schema
 from raysafe.schema.saved import schema_to_dict
 
 
+@click.command()
+@flags.paths
+@click.option("--save", metavar="FILE", help="Save the schema here too.")
 @flags.takes(*flags.INPUT, *flags.SKIPPING, *flags.TYPING, *flags.ADDING, "scan_cache")
+@flags.partitions
+@flags.address
+@flags.as_json
 def schema(
-    paths: flags.Paths,
-    given: dict[str, Any],
-    save: Annotated[str | None, Option(metavar="FILE", help="Save the schema here too.")] = None,
-    partitions: flags.Partitions = True,
-    address: flags.Address = None,
-    as_json: flags.AsJson = False,
+    paths: Sequence[str],
+    save: str | None,
+    partitions: bool,
+    address: str | None,
+    as_json: bool,
+    **given: Any,
 ) -> None:
     """Print the schema, with the reason for each JSON-text field."""
     with session(address, hidden=["json_text"]) as this:

@@ -5,10 +5,10 @@ import json
 import logging
 import os
 import sys
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import Any
 
-import typer
+import click
 
 from raysafe.cli.flags import with_flags
 from raysafe.corpus import Corpus, Request
@@ -27,7 +27,7 @@ class Session:
         if address is not None:
             self._use_ray()
 
-    def request(self, paths: list[str], options: Options, partitions: bool) -> Request:
+    def request(self, paths: Sequence[str], options: Options, partitions: bool) -> Request:
         location = resolve(paths)
 
         def mapper(work: Callable[[Any], Any], tasks: Iterable[Any]) -> Iterator[Any]:
@@ -38,7 +38,7 @@ class Session:
 
         return Request(location, options, mapper, hive_partition if partitions else None)
 
-    def corpus(self, paths: list[str], options: Options, partitions: bool) -> Corpus:
+    def corpus(self, paths: Sequence[str], options: Options, partitions: bool) -> Corpus:
         request = self.request(paths, options, partitions)
         return Corpus(request, request.list_files())
 
@@ -71,16 +71,16 @@ def session(address: str | None = None, hidden: Collection[str] = ()) -> Iterato
             yield Session(address, stack)
     except RaySafeError as error:
         lines = (printable(line, 2000) for line in with_flags(str(error)).split("\n"))
-        typer.echo("error: " + "\n".join(lines), err=True)
-        raise typer.Exit(
+        click.echo("error: " + "\n".join(lines), err=True)
+        raise SystemExit(
             BAD_DATA if isinstance(error, DataError | SchemaError) else USAGE
         ) from None
     except KeyboardInterrupt:
-        typer.echo("interrupted", err=True)
-        raise typer.Exit(INTERRUPTED) from None
+        click.echo("interrupted", err=True)
+        raise SystemExit(INTERRUPTED) from None
     finally:
         logging.getLogger("raysafe").removeHandler(handler)
 
 
 def show(as_json: bool, result: dict[str, Any], text: str) -> None:
-    typer.echo(json.dumps(result, indent=2).replace("\x7f", "\\u007f") if as_json else text)
+    click.echo(json.dumps(result, indent=2).replace("\x7f", "\\u007f") if as_json else text)

@@ -5,7 +5,6 @@ import shlex
 from pathlib import Path
 
 import pytest
-import typer.main
 import yaml
 from ray.autoscaler._private.kuberay.autoscaling_config import (
     _derive_autoscaling_config_from_ray_cr,
@@ -50,7 +49,7 @@ def test_kuberay_resource(name):
 
 def test_the_jobs_entrypoint_is_a_valid_command():
     program, name, *arguments = shlex.split(load("kuberay/rayjob")["spec"]["entrypoint"])
-    context = typer.main.get_command(app).commands[name].make_context(program, arguments)
+    context = app.commands[name].make_context(program, arguments)
     assert context.params["address"] == "auto"
 
 

@@ -1,6 +1,6 @@
 """Run the command in this process, and look at a folder."""
 
-from typer.testing import CliRunner
+from click.testing import CliRunner
 
 from raysafe.cli.commands import app
 
