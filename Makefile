@@ -12,13 +12,17 @@ export AWS_EC2_METADATA_DISABLED := true
 .PRECIOUS: $(VENV)/.has-%
 
 demo: $(VENV)/.has-base
-	@mkdir -p demo-output/corpus
-	@echo "== Writing 80 MB whose types drift, and a shard with a conflict and a cut line"
-	@$(BIN)/python -m benchmarks.corpus drift 80 demo-output/corpus/part-0.jsonl
-	@printf '%s\n' '{"id": "x1", "text": "a late shard"}' '{"id": "x2", "te' > demo-output/corpus/part-1.jsonl
-	$(BIN)/raysafe check demo-output/corpus || test $$? = 1
-	$(BIN)/raysafe schema demo-output/corpus --skip-bad-lines
-	$(BIN)/raysafe convert demo-output/corpus demo-output/parquet --overwrite --skip-bad-lines --bad-lines-path demo-output/bad-lines
+	@rm -rf demo-output && mkdir -p demo-output/logs/day=1
+	@echo "== Day 1: 40 MB whose types drift"
+	@$(BIN)/python -m benchmarks.corpus drift 40 demo-output/logs/day=1/a.jsonl
+	$(BIN)/raysafe schema demo-output/logs
+	$(BIN)/raysafe convert demo-output/logs demo-output/lake --append --partition-by day
+	@echo "== Day 2: a conflict, a new field and a cut line"
+	@mkdir demo-output/logs/day=2
+	@printf '%s\n' '{"id": "x1", "text": "late", "new": true}' '{"id": "x2", "te' > demo-output/logs/day=2/a.jsonl
+	$(BIN)/raysafe check demo-output/logs || test $$? = 1
+	$(BIN)/raysafe profile demo-output/logs --skip-bad-lines --column id
+	$(BIN)/raysafe convert demo-output/logs demo-output/lake --append --partition-by day --skip-bad-lines
 
 test: $(VENV)/.has-test
 	$(BIN)/python -m pytest $(ARGS)

@@ -20,6 +20,8 @@ available_node_types:
     resources: {CPU: 0}
     node_config:
       InstanceType: m6i.xlarge
+      # Its role must have iam:PassRole on the workers' role. docs/clusters.md has the policy.
+      IamInstanceProfile: {Name: YOUR_HEAD_PROFILE}
       BlockDeviceMappings: [{DeviceName: /dev/sda1, Ebs: {VolumeSize: 200}}]
   worker:
     min_workers: 1
@@ -27,8 +29,8 @@ available_node_types:
     resources: {CPU: 16}
     node_config:
       InstanceType: m6i.4xlarge
-      # Workers need a role that may read the bucket. Ray gives one to the head only.
-      IamInstanceProfile: {Name: YOUR_INSTANCE_PROFILE}
+      # Workers need a role that may use the bucket.
+      IamInstanceProfile: {Name: YOUR_WORKER_PROFILE}
       BlockDeviceMappings: [{DeviceName: /dev/sda1, Ebs: {VolumeSize: 200}}]
 
 # The source goes to every node and is installed there. The paths are relative to the

@@ -25,6 +25,9 @@ def concat_blocks(tables: Iterable[pa.Table]) -> pa.Table:
 
     Null goes with any type, small offsets with large ones, and a narrow number with a wider one
     that holds its values. A missing field reads as null. Anything else is a `SchemaError`.
+
+    Args:
+        tables: At least one table.
     """
     tables = list(tables)
     if not tables:

@@ -22,7 +22,11 @@ _INPUT_BYTES = MAX_ARRAY_BYTES // 2  # Offsets may double in size.
 
 
 def promote(table: pa.Table) -> pa.Table:
-    """Give every string, binary and list 64-bit offsets, at every depth."""
+    """Give every string, binary and list 64-bit offsets, at every depth.
+
+    Args:
+        table: Any table.
+    """
     schema = pa.schema([large_field(field) for field in table.schema], table.schema.metadata)
     columns = [
         convert_column(column, field) for column, field in zip(table.columns, schema, strict=True)

@@ -18,6 +18,10 @@ def split_block(table: pa.Table, max_bytes: int) -> Iterator[pa.Table]:
     """Yield slices of at most `max_bytes`, cut by the rows' real sizes. Nothing is copied.
 
     A row larger than `max_bytes` is a slice of its own. An empty table is yielded as it is.
+
+    Args:
+        table: Any table.
+        max_bytes: The largest slice, by Arrow's `nbytes`.
     """
     max_bytes = positive_int("max_bytes", max_bytes)
     if table.num_rows <= 1 or _known_to_fit(table, max_bytes):

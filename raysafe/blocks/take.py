@@ -22,7 +22,12 @@ SortKey = str | tuple[str, str]
 
 
 def take_rows(table: pa.Table, indices: ArrayLike) -> pa.Table:
-    """The rows at `indices`, in that order. An index may repeat; a null gives a row of nulls."""
+    """The rows at `indices`, in that order. An index may repeat; a null gives a row of nulls.
+
+    Args:
+        table: Any table, also one with columns beyond 2 GiB.
+        indices: Row numbers from 0, as a list or an array.
+    """
     rows, has_nulls = _row_numbers(indices, table.num_rows)
     columns = []
     for column in table.columns:
@@ -32,7 +37,12 @@ def take_rows(table: pa.Table, indices: ArrayLike) -> pa.Table:
 
 
 def sort_block(table: pa.Table, by: SortKey | Sequence[SortKey]) -> pa.Table:
-    """Sort stably, nulls last, by column names or `(name, "ascending" | "descending")` pairs."""
+    """Sort stably, nulls last, by column names or `(name, "ascending" | "descending")` pairs.
+
+    Args:
+        table: Any table, also one with columns beyond 2 GiB.
+        by: One key, or a list of them.
+    """
     if isinstance(by, str) or (isinstance(by, tuple) and by[1:] in _ORDERS):
         by = [by]
     keys = [(key, "ascending") if isinstance(key, str) else tuple(key) for key in by]

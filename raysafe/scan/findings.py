@@ -158,7 +158,7 @@ class Findings(msgspec.Struct, array_like=True):
         self.uncounted += new
         if self.uncounted > MAX_FIELDS:
             self.uncounted = 0
-            if self.object_shape.fields() + self.other_shape.fields() > 3 * MAX_FIELDS:
+            if self.object_shape.fields() + self.other_shape.fields() > 2 * MAX_FIELDS:
                 raise too_many_fields()
 
     def note_odd(self, offsets: list[int] | None) -> None:

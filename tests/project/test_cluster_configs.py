@@ -56,3 +56,9 @@ def test_the_jobs_entrypoint_is_a_valid_command():
 def test_all_files_name_one_ray_version():
     text = "".join(path.read_text() for path in CONFIGS.rglob("*") if path.is_file())
     assert len(set(re.findall(r"\b2\.\d+\.\d+", text))) == 1
+
+
+def test_on_aws_the_head_may_pass_the_workers_their_role():
+    nodes = load("aws")["available_node_types"].values()
+    assert len({node["node_config"]["IamInstanceProfile"]["Name"] for node in nodes}) == 2
+    assert "iam:PassRole" in (ROOT / "docs/clusters.md").read_text()
