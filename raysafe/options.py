@@ -176,7 +176,8 @@ class Options:
         return "_record" if self.include_record is True else self.include_record or None
 
     def scan_key(self) -> dict[str, Any]:
-        return {f.name: getattr(self, f.name) for f in fields(self) if f.metadata["scan"]}
+        key = {f.name: getattr(self, f.name) for f in fields(self) if f.metadata["scan"]}
+        return key | {"on_bad_files": self.on_bad_files == "salvage"}  # The others find the same.
 
     def for_tasks(self) -> "Options":
         """Without what only the driver needs, which may be large or hold credentials."""

@@ -92,11 +92,11 @@ def _take(chunks: list[pa.Array], rows: np.ndarray) -> list[pa.Array]:
 
 def _gather(chunks: list[pa.Array], starts: np.ndarray, rows: np.ndarray) -> list[pa.Array]:
     by_chunk = groups(np.searchsorted(starts, rows, side="right") - 1)
-    pieces = [pick(chunks[index], rows[members] - starts[index]) for index, members in by_chunk]
-    if len(pieces) == 1:
-        return pieces
+    taken = [pick(chunks[index], rows[members] - starts[index]) for index, members in by_chunk]
+    if len(taken) == 1:
+        return taken
     try:
-        joined = join(pieces)
+        joined = join(taken)
     except CANNOT_JOIN:
         return [part for half in np.array_split(rows, 2) for part in _gather(chunks, starts, half)]
     return [pick(joined, np.argsort(np.concatenate([members for _, members in by_chunk])))]

@@ -16,7 +16,7 @@ from raysafe.io.files import File, Member, Restart
 from raysafe.io.restarts import STEP_BYTES
 from raysafe.io.source import open_source
 from raysafe.io.store import Store
-from raysafe.io.streams import CHUNK_BYTES, buffered, chunks_of, limited, skip, stream_of
+from raysafe.io.streams import CHUNK_BYTES, buffered, chunks_of, skip, stream_of
 from raysafe.messages import printable
 
 _ENDINGS = (".zip", ".tar", ".tgz", ".tbz2", ".txz", ".tzst")
@@ -118,11 +118,7 @@ class Archives:
         archive, place, restart = file.member
         if is_zip(archive):
             return stream_of(self._from_zip(file, archive, place))
-        if restart is None:
-            stream = limited(open_source(self._store, archive, place, place + file.size), file.size)
-        else:
-            stream = self._unpacked_tar(file, archive, place, restart)
-        return stream_of(_exactly(stream, file))
+        return stream_of(_exactly(self._in_tar(file, archive, place, restart or Restart()), file))
 
     def _from_zip(self, file: File, archive: File, number: int) -> Iterator[bytes]:
         try:
@@ -136,7 +132,7 @@ class Archives:
         except Exception as error:  # Also a password, or a method that Python lacks.
             raise _damage(file, error, 0) from None
 
-    def _unpacked_tar(self, file: File, archive: File, place: int, restart: Restart) -> Any:
+    def _in_tar(self, file: File, archive: File, place: int, restart: Restart) -> Any:
         last = self._tar
         if last is None or last[0] != archive or not restart.text <= last[1].tell() <= place:
             with buffered(open_source(self._store, archive, 0, 1)) as start:

@@ -155,7 +155,8 @@ def _lz4(source: io.BufferedReader) -> Iterator[bytes]:
 
     def unpack(data: bytes, most: int) -> bytes:
         out = bytearray(most)
-        return bytes(out[: cramjam.lz4.decompress_block_into(data, out, output_len=most)])
+        size = cramjam.lz4.decompress_block_into(most.to_bytes(4, "little") + data, out)
+        return bytes(out[:size])
 
     if source.peek(4)[1:4] in (b"\x22\x4d\x18", b"\x2a\x4d\x18"):  # A frame, or one to skip.
         return _by_arrow("lz4", source)

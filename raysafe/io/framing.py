@@ -72,7 +72,7 @@ def is_line_delimited(head: bytes, name: str, options: Options) -> bool:
 def _is_one_bad_line(text: str, name: str, options: Options) -> bool:
     """Or else a damaged document, of which records may be salvaged."""
     promises_lines = strip_codec_suffix(name.lower()).endswith((".jsonl", ".ndjson"))
-    return bool(_LOG_LINE.match(text)) or (promises_lines and options.on_bad_files == "error")
+    return bool(_LOG_LINE.match(text)) or (promises_lines and options.on_bad_files != "salvage")
 
 
 def _looks_indented(text: str) -> bool:

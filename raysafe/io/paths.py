@@ -105,7 +105,7 @@ def _filesystem_for(uri: re.Match[str] | None) -> Any:
     import fsspec
 
     try:
-        return fsspec.url_to_fs(uri.string)[0]
+        return fsspec.core.url_to_fs(uri.string)[0]
     except (OSError, ValueError, ImportError) as error:
         raise _cannot_open(uri, error) from None
 

@@ -141,15 +141,14 @@ class OpenRange:
         is_long = can_restart and spacing is not None and file.size > spacing
         self.text = Text(texts, file, stored, codec, each.entry, spacing if is_long else None)
         if self.form is None:
-            is_seekable = texts.is_seekable(source, codec)
-            if each.intact != 0 and framing.starts_with_object_lines(self.text.stream.peek()):
-                self.form = Form(codec, is_seekable=is_seekable)
-            elif file.member:  # Its archive can only be read in one place at a time.
-                self.form = texts.form(file)
-                self.text = Text(texts, file, texts.stored(file, None), codec)
-            else:
-                self.form = texts.form(file)
-            if source and not (self.form.is_lines and is_seekable):
+            self.form = form = Form(codec, is_seekable=texts.is_seekable(source, codec))
+            if not framing.starts_with_object_lines(self.text.stream.peek()):
+                # Opening it twice spares plain text a copy of all that follows.
+                is_plain = form.is_seekable
+                self.form = (
+                    texts.form(file) if is_plain else texts.form_of(file, self.text.head(), form)
+                )
+            if source and not (self.form.is_lines and form.is_seekable):
                 source.expect(file.size)
         return self.form
 

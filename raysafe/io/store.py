@@ -49,7 +49,7 @@ class Store:
 
     @property
     def kind(self) -> str:
-        return str(self.filesystem.type_name)
+        return str(getattr(self.filesystem, "base_fs", self.filesystem).type_name)
 
     def call(self, action: str, path: str, attempt: Callable[[], T]) -> T:
         return retried(action, path, attempt, self.retried_errors)

@@ -68,7 +68,7 @@ class Structure:
             self._is_escaped = data.endswith(b"\\")
         for shift in _SHIFTS:  # Each bit becomes the parity of the quotes up to it in its word.
             quotes ^= quotes << shift
-        is_open = np.logical_xor.accumulate(np.append(self.in_string, quotes >> _LAST_BIT > 0))
+        is_open = np.append(self.in_string, quotes >> _LAST_BIT > 0).cumsum() % 2 > 0
         self.in_string = bool(is_open[-1])
         return np.where(is_open[:-1], ~quotes, quotes)
 

@@ -4,6 +4,8 @@ import io
 import zlib
 from array import array
 from collections.abc import Iterator
+from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
 from raysafe.errors import Damage
@@ -13,7 +15,15 @@ from raysafe.io.files import File, Restart, changed
 from raysafe.io.restarts import STEP_BYTES
 from raysafe.io.source import Source, open_source
 from raysafe.io.store import Store
-from raysafe.io.streams import BUFFER_BYTES, buffered, chunks_of, limited, skip, stream_of
+from raysafe.io.streams import (
+    BUFFER_BYTES,
+    CHUNK_BYTES,
+    buffered,
+    chunks_of,
+    limited,
+    skip,
+    stream_of,
+)
 from raysafe.messages import printable
 from raysafe.options import Options
 
@@ -63,13 +73,17 @@ class Texts:
         with self.stored(file, source) as stored:
             codec = self.codec(file, stored)
             head = _head(Text(self, file, stored, codec).stream)
+        return self.form_of(file, head, Form(codec, is_seekable=self.is_seekable(source, codec)))
+
+    def form_of(self, file: File, head: bytes, form: Form) -> Form:
+        """With the framing that the first bytes of the text show."""
         if what := framing.foreign_format(head):
             raise Damage(f"{printable(file.name)} is {what}")
         is_sequence = head.lstrip(b"\xef\xbb\xbf").startswith(framing.SEPARATOR)
         head = _without_separators(head) if is_sequence else head
         is_lines = framing.starts_with_object_lines(head[:BUFFER_BYTES])
         is_lines = is_lines or framing.is_line_delimited(head, file.name, self.options)
-        return Form(codec, is_lines, is_sequence, self.is_seekable(source, codec))
+        return form._replace(is_lines=is_lines, is_sequence=is_sequence)
 
     def is_seekable(self, source: Source | None, codec: str | None) -> bool:
         return source is not None and source.seekable() and not codec and self.options.is_utf8
@@ -120,6 +134,12 @@ class Text:
         if not texts.options.is_utf8:
             stream = codecs.transcoded(stream, texts.options.encoding, file.name)
         self.stream = stream
+
+    def head(self) -> bytes:
+        """The first bytes, which `stream` then gives once more."""
+        head, rest = _head(self.stream), partial(self.stream.read1, CHUNK_BYTES)
+        self.stream = stream_of(chain([head], iter(rest, b"")))
+        return head
 
     def between(self, passed: int, size: int | None, is_sequence: bool) -> io.BufferedReader:
         """At most `size` bytes, after `passed` others."""

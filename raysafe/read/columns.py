@@ -81,7 +81,7 @@ def with_added_columns(
     table: pa.Table, schema: pa.Schema, constants: Mapping[str, Any], name: str
 ) -> Iterator[pa.Table]:
     """The table's rows under `schema`. A column that neither rows nor constants fill is null."""
-    if not constants and table.column_names == schema.names:
+    if not constants and table.schema.equals(schema):
         yield table.replace_schema_metadata(schema.metadata)
         return
     step = _CONSTANT_BYTES // (2 * len(name) + 1)
@@ -90,7 +90,8 @@ def with_added_columns(
         own = dict(zip(table.column_names, table.slice(start, count).columns, strict=True))
         columns = []
         for field in schema:
-            if field.name in own and constants.get(field.name) is None:
+            is_own = field.name in own and own[field.name].type == field.type
+            if is_own and constants.get(field.name) is None:
                 columns.append(own[field.name].chunks)
             else:
                 value = constant(field, constants.get(field.name), name, own.get(field.name))

@@ -88,13 +88,11 @@ class Schemas:
         """How to decode the rows for the columns of `output`."""
         found, options = self._found, self._options
         wanted = {field.name: field for field in output if field.name in self._data}
-        if options.include_paths:
-            wanted.pop(columns.PATH, None)
-        needs_all = (
-            found.wraps_rows or options.on_extra_fields == "rescue" or list(self._data) == [ITEM]
-        )
+        needs_all = found.wraps_rows or options.on_extra_fields == "rescue"
         fields = [
-            wanted.get(name, f) for name, f in self._data.items() if needs_all or name in wanted
+            wanted[name] if name in wanted and (name,) in self._partial else field
+            for name, field in self._data.items()
+            if needs_all or name in wanted or list(self._data) == [ITEM]
         ]
         has_others = len(fields) < len(self._data) or not self._is_whole
         partial = frozenset(path for path in self._partial if path[0] in wanted)

@@ -67,7 +67,9 @@ class Task:
                 file = planned.range.file
                 constants = {**(partition or {}), **({PATH: file.name} if adds_path else {})}
                 for table in reader.tables(planned, windows):
-                    for complete in with_added_columns(table, spec.output, constants, file.name):
+                    is_replaced = adds_path and PATH in table.column_names
+                    own = table.drop_columns(PATH) if is_replaced else table
+                    for complete in with_added_columns(own, spec.output, constants, file.name):
                         yield file, complete
         if self.ranges and self.ranges[0].rows is None:
             reader.warn()

@@ -1,6 +1,6 @@
 """From what a scan found in each record of a window to the counts of ranges on the grid."""
 
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
@@ -35,7 +35,8 @@ class Tally:
 
 def stored_offsets(offsets: np.ndarray, restarts: Sequence[Restart]) -> np.ndarray:
     """For offsets in the text of a file that is not seekable, where reading it must begin."""
-    texts, stored = np.array([(0, 0), *((each.text, each.stored) for each in restarts)]).T
+    near = restarts[max(bisect_right(restarts, offsets[0], key=lambda each: each.text) - 1, 0) :]
+    texts, stored = np.array([(0, 0), *((each.text, each.stored) for each in near)]).T
     return np.asarray(stored[texts.searchsorted(offsets, "right") - 1])
 
 

@@ -38,7 +38,7 @@ class ScanSpec:
 
 
 def scan_ranges(spec: ScanSpec, ranges: Sequence[Range]) -> list[Findings]:
-    """Findings for each range, with lines counted from its start. Stops once the job must fail."""
+    """Findings for each range, with lines counted from its start. Stops once the read must fail."""
     results = []
     for opened in open_ranges(spec.store, ranges, spec.options):
         results.append(_around_damage(spec, opened))

@@ -106,7 +106,7 @@ class Survey:
         self.total.add(whole, index, 0, file)
         while each.stop < file.size:
             each, later = next(parts)
-            if not whole.damage and later.version != whole.version:
+            if not whole.damage and file.fingerprint is None and later.version != whole.version:
                 raise changed(file)
             self.total.add(later, index, whole.lines, file)
             whole.append(later, self._spec.options.max_struct_keys)

@@ -98,6 +98,8 @@ class Folder:
             self._finish(
                 staging, steps.deleted, [move for move in steps.last if move[0] in waiting]
             )
+        elif not (self._is_exclusive or lease.exists()):
+            return  # Perhaps another append that is only just starting.
         lease.end()
         self.store.delete_folder(staging)
 

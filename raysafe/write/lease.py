@@ -50,6 +50,9 @@ class Lease:
         with contextlib.suppress(OSError):
             os.unlink(self._lock_path)
 
+    def exists(self) -> bool:
+        return isinstance(self._store.find(self._path), File)
+
     def is_held(self, beside: "Lease") -> bool:
         """By another writer. `beside` is ours, just taken, whose time is the store's present."""
         if os.path.exists(self._lock_path):

@@ -78,8 +78,9 @@ def _observe(store: Store, columns: Collection[str], file: Stored) -> Facts:
 
 
 def differing(files: Mapping[str, Stored], schema: pa.Schema) -> list[str]:
-    target = parquet.stored_schema(schema)
-    is_same = {id(file.schema): file.schema.equals(target) for file in files.values()}
+    targets = parquet.stored_schema(schema), parquet.read_back_schema(schema)
+    schemas = {id(file.schema): file.schema for file in files.values()}
+    is_same = {key: each in targets for key, each in schemas.items()}
     return [name for name, file in files.items() if not is_same[id(file.schema)]]
 
 

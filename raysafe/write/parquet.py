@@ -33,6 +33,12 @@ def stored_schema(schema: pa.Schema) -> pa.Schema:
     return map_json_text(schema, lambda text: text.with_type(pa.json_()))
 
 
+def read_back_schema(schema: pa.Schema) -> pa.Schema:
+    """Parquet lacks some types, such as timestamps in seconds."""
+    pq.ParquetWriter(out := pa.BufferOutputStream(), stored_schema(schema)).close()
+    return pq.read_schema(pa.BufferReader(out.getvalue()))
+
+
 @dataclass(frozen=True)
 class Parquet:
     compression: str | None = "zstd"

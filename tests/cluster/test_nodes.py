@@ -18,8 +18,8 @@ from ray.cluster_utils import Cluster
 import raysafe
 from benchmarks.corpus import write_corpus
 from raysafe import FileError, SafeJSONDatasource
-from tests.support.minio import free_port
 from tests.support.reading import kept_lines, put
+from tests.support.stores import free_port
 
 pytestmark = pytest.mark.cluster
 ROOT = Path(__file__).parents[2]

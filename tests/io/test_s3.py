@@ -10,7 +10,8 @@ import pytest
 
 import raysafe
 from raysafe import FileError, SafeJSONDatasource
-from tests.support.reading import dataset_table, jsonl, read
+from tests.io.test_archives import archive
+from tests.support.reading import dataset_table, jsonl, read, rows_of
 from tests.support.stores import SECRET
 
 ROWS = [{"id": i, "text": random.Random(i).randbytes(2000).hex()} for i in range(10_000)]
@@ -77,3 +78,23 @@ def test_through_ray_and_back(remote):
     options = {"on_bad_lines": "skip", "bad_lines_path": "s3://corpus/kept"}
     read(remote.put("bad.jsonl", b'{"id": 1}\noops\n'), filesystem=remote.filesystem, **options)
     assert [record["text"] for record in read(remote.uri("kept"))] == ["oops"]
+
+
+@pytest.mark.parametrize("options", [{}, {"infer": "sample"}], ids=str)
+def test_archives_documents_damage_and_live_logs(remote, options):
+    rows, options = ROWS[:50], options | {"filesystem": remote.filesystem}
+    for kind in ("tar", "tar.gz"):
+        path = remote.put(
+            f"a.{kind}", archive(kind, {f"{i}.json": jsonl([r]) for i, r in enumerate(rows)})
+        )
+        remote.requests()
+        assert read(path, **options) == rows
+        assert len(remote.requests()) < 40
+    path = remote.put("cut.json", jsonl([{"data": rows}])[:-99])
+    assert read(path, 3, record_path="data", on_bad_files="salvage", **options) == rows[:-1]
+    source = SafeJSONDatasource(remote.put("live.jsonl", jsonl(rows)[:-9]), growing=True, **options)
+    remote.put("live.jsonl", jsonl(rows * 2))
+    assert rows_of(source, 3) == rows[:-1]
+    remote.put("live.jsonl", jsonl(ROWS[50:150]))
+    with pytest.raises(FileError, match="changed"):
+        rows_of(source)

@@ -272,3 +272,12 @@ def test_later_steps_get_a_block_for_each_cpu(tmp_path, form, is_bare, options):
         >= 2
     )
     assert all(400 < part.count() < 600 for part in ds.split(2))
+
+
+def test_a_function_may_leave_no_rows(tmp_path):
+    ds = raysafe.read_json(put(tmp_path, MIXED))
+    assert (
+        raysafe.flat_map(ds, lambda _: []).count()
+        == raysafe.filter(ds, lambda _: False).count()
+        == 0
+    )

@@ -110,3 +110,14 @@ def test_a_folder_that_does_not_fit_its_override_stops_the_constructor(tmp_path)
     put(tmp_path, [{"id": 1}], "day=today/a.jsonl")
     with pytest.raises(SchemaError, match="day=today"):
         SafeJSONDatasource(tmp_path, schema_overrides={"day": "date32"})
+
+
+@pytest.mark.parametrize("options", [{}, {"infer": "sample", "on_extra_fields": "rescue"}], ids=str)
+def test_the_path_replaces_a_column_of_that_name(tmp_path, options):
+    path = put(tmp_path, [{"path": [1]}])
+    assert read(path, include_paths=True, **options)[0]["path"] == str(path)
+
+
+def test_rows_that_are_arrays_can_be_counted_under_an_empty_projection(tmp_path):
+    source = SafeJSONDatasource(put(tmp_path, b"[1]\n[2]\n"), infer="sample").apply_projection({})
+    assert sum(map(len, blocks_of(source))) == 2

@@ -70,6 +70,12 @@ class Remote:
             return connection.getresponse().read()
 
 
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
 @contextlib.contextmanager
 def _process(command, **options):
     with subprocess.Popen(list(map(str, command)), **options) as process:
@@ -90,9 +96,7 @@ def _ours(*arguments):
 def _behind_a_proxy(program, arguments, environment, is_ready):
     if not shutil.which(program):
         pytest.skip(f"{program} is not on PATH")
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
+    port = free_port()
     command = [program, *(str(each).format(port=port) for each in arguments)]
     with _process(command, env=os.environ | environment, stdout=subprocess.DEVNULL) as server:
         while not is_ready(_status(port)):

@@ -245,28 +245,13 @@ def test_the_lease_of_another_machine_runs_out(remote, monkeypatch):
 
 
 def test_on_s3(remote):
+    paths = remote.uri("append/logs"), remote.uri("append/lake")
+    command = ["convert", *paths, "--append", "--partition-by", "day"]
     for number, rows in ((1, day(1)), (2, day(2, new=1)), (1, day(1, 3))):
         remote.put(f"append/logs/day={number}/a.jsonl", jsonl(rows))
         remote.fail("^PUT .*parquet", [503, 500])
-        run(
-            "convert",
-            remote.uri("append/logs"),
-            remote.uri("append/lake"),
-            "--append",
-            "--partition-by",
-            "day",
-        )
-    assert (
-        "2 unchanged"
-        in run(
-            "convert",
-            remote.uri("append/logs"),
-            remote.uri("append/lake"),
-            "--append",
-            "--partition-by",
-            "day",
-        ).stdout
-    )
+        run(*command)
+    assert "2 unchanged" in run(*command).stdout
     found = lake_rows(remote.path("append/lake"), filesystem=remote.writer)
     assert_rows(found, day(1, 3, day=1) + day(2, new=1, day=2))
     assert [name[:6] for name in remote.names("append/lake")] == [
@@ -275,3 +260,13 @@ def test_on_s3(remote):
         "day=1/",
         "day=2/",
     ]
+
+
+@pytest.mark.parametrize(
+    "kind", ["timestamp[s]", "time32[s]", "date64", "duration[s]", "decimal128(9, 2)"]
+)
+def test_a_type_that_parquet_lacks_causes_no_rewrite(tmp_path, kind):
+    for number in range(3):
+        put(tmp_path, day(number, at=0), f"logs/{number}.jsonl")
+        assert "Rewrote 0" in append(tmp_path, "--type", f"at={kind}").stdout
+    assert len(lake_rows(tmp_path / "lake")) == 60
