@@ -1,6 +1,6 @@
 """The readers and pipelines that are compared. Run alone, it gives one reader's peak memory.
 
-python -m benchmarks.readers READER FOLDER
+python -m benchmarks.readers READER FOLDER READS
 """
 
 import logging
@@ -132,13 +132,13 @@ def warm_ray(*reads: Reader) -> None:
             sum(read(Path(folder)))
 
 
-def peak_mebibytes(name: str, folder: Path) -> float:
+def weigh(name: str, folder: Path, reads: int) -> dict[str, float]:
     if name in ON_RAY:
         warm_ray(READERS[name])
     with PeakMemory() as peak:
-        sum(READERS[name](folder))
-    return peak.mebibytes
+        rows = [sum(READERS[name](folder)) for _ in range(reads)]
+    return {"mebibytes": peak.mebibytes, "rows": rows[-1]}
 
 
 if __name__ == "__main__":
-    hand_back({"mebibytes": peak_mebibytes(sys.argv[1], Path(sys.argv[2]))})
+    hand_back(weigh(sys.argv[1], Path(sys.argv[2]), int(sys.argv[3])))

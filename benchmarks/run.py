@@ -52,7 +52,9 @@ def run(data: Path, scale: float, rounds: int, is_long: bool) -> dict[str, Any]:
     weighed = dict.fromkeys(_WEIGHED, ("raysafe", "ray", *OTHERS)) | {"text-tenfold": ("raysafe",)}
     return results | {
         "growth": measured("turns", rounds, json.dumps(growth)),
-        "memory": {n: {r: measured("readers", r, folder(n)) for r in weighed[n]} for n in weighed},
+        "memory": {
+            n: {r: measured("readers", r, folder(n), 1) for r in weighed[n]} for n in weighed
+        },
         "take": measured("take", folder("text-tenfold")),
         "planning": {mode: measured("planning", mode) for mode in ("declared", "scanned")},
         "blocks": {str(size): measured("blocks", size) for size in (64, 4096)},

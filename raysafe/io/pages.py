@@ -9,7 +9,8 @@ import msgspec
 import numpy as np
 
 from raysafe.io.cursor import Cursor
-from raysafe.io.documents import Document, Found, flat, window_of
+from raysafe.io.cutting import Found, flat, window_of
+from raysafe.io.documents import Document
 from raysafe.io.windows import SPACE, Excerpt, Window
 from raysafe.options import Options
 

@@ -10,7 +10,8 @@ from raysafe.errors import Damage
 from raysafe.io import framing
 from raysafe.io.codecs import codec_by_name
 from raysafe.io.cursor import Cursor
-from raysafe.io.documents import Document, document_windows
+from raysafe.io.cutting import document_windows
+from raysafe.io.documents import Document
 from raysafe.io.files import File
 from raysafe.io.lines import line_windows, pass_to_line
 from raysafe.io.pages import Pages
