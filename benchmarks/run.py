@@ -10,8 +10,8 @@ from benchmarks.inputs import prepare
 from benchmarks.isolate import isolated
 from benchmarks.report import OTHERS, OURS, markdown
 
-_READS = ("text", "events", "chat", "array", "gzip")
-_LONG_READS = ("mixed", "books", "tokens", "small-files", "text-small")
+_READS = ("text", "events", "array", "gzip")
+_LONG_READS = ("chat", "mixed", "books", "tokens", "small-files", "text-small")
 _RAY_NEEDS_LINES = ("mixed", "books")  # Its default reader fails on these.
 _PIPELINES = (("filter", "text"), ("filter", "chat"), ("map", "text"), ("map", "chat"))
 _WEIGHED = ("text", "events", "array", "gzip")

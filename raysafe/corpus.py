@@ -1,5 +1,6 @@
 """Files with their schema, report and plan: the one door to the reader, which needs no Ray."""
 
+import contextlib
 import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -13,10 +14,12 @@ from raysafe.blocks.fields import FieldPath, path_text
 from raysafe.blocks.json_text import json_text_paths
 from raysafe.decode.row_spec import pack
 from raysafe.decode.widths import widths_of
+from raysafe.errors import DataError
 from raysafe.io.files import File
 from raysafe.io.listing import list_files
 from raysafe.io.paths import Location, resolve_beside
 from raysafe.io.ranges import MAX_RANGE_BYTES
+from raysafe.io.text import Texts
 from raysafe.messages import listed, place, printable
 from raysafe.options import Options
 from raysafe.read import plan as column
@@ -41,7 +44,8 @@ from raysafe.schema.overrides import checked_overrides
 
 logger = logging.getLogger("raysafe")
 
-_LONG_RANGE_BYTES = 1 << 30
+_LONG_TASK_BYTES = 1 << 30
+_PLENTY_TASKS = 256
 
 
 @dataclass(frozen=True)
@@ -116,7 +120,7 @@ class Corpus:
         self._report_json_text()
         if is_counted:
             self._finish_plan()
-        self._warn_about_long_ranges()
+        self._warn_about_long_tasks()
 
     def sizes(self, plan: Plan, schema: pa.Schema | None = None) -> np.ndarray:
         """Each range's Arrow size: an upper bound if it was scanned under `max_block_bytes`."""
@@ -143,7 +147,7 @@ class Corpus:
         """What a full scan knows beyond the schema, for merging that with others."""
         if self.inference.origin != "scanned":
             return {}
-        added = [(name,) for each in self._partitions.values() for name in each] + [(PATH,)]
+        added = [(name,) for name in {PATH}.union(*self._partitions.values())]
         return facts_of_shapes(self.inference.shapes, [*self._schemas.overridden, *added])
 
     def select(self, names: Sequence[str], schema: pa.Schema) -> pa.Schema:
@@ -163,9 +167,9 @@ class Corpus:
     def task(
         self, spec: ReadSpec, plan: Plan, start: int, stop: int, row_limit: int | None = None
     ) -> Task:
-        ranges, known = plan.between(start, stop), self._partitions
-        paths = (each.range.file.path for each in ranges) if known else ()
-        return Task(spec, ranges, {path: known[path] for path in paths if path in known}, row_limit)
+        task, known = Task(spec, plan.share(start, stop), {}, row_limit), self._partitions
+        paths = (file.path for file in task.files()) if known else ()
+        return replace(task, partitions={path: known[path] for path in paths if path in known})
 
     def profile(self) -> Profile:
         """Counts for each field of a scanned input."""
@@ -274,14 +278,24 @@ class Corpus:
                 return  # Several rows on one line cannot be cut.
             self.plan = replace(finer, rows_column=plan.rows_column)
 
-    def _warn_about_long_ranges(self) -> None:
-        """A scanned file that is one range, or an unscanned one that cannot be cut."""
-        ranges, files = self.plan.ranges, self.plan.files
-        is_alone = np.bincount(ranges[:, column.FILE])[ranges[:, column.FILE]] == 1
-        is_long = is_alone & (ranges[:, column.STOP] - ranges[:, column.START] > _LONG_RANGE_BYTES)
-        if is_long.any():
+    def _warn_about_long_tasks(self) -> None:
+        """About what one task must read alone, unless enough other files keep the CPUs busy."""
+        plan, request = self.plan, self.request
+        lengths = plan.ranges[:, column.STOP] - plan.ranges[:, column.START]
+        most = max(_LONG_TASK_BYTES, lengths.sum() // _PLENTY_TASKS)
+        streams = plan.streams() if lengths.sum() > most else np.zeros(0, int)
+        names = []
+        for index in np.flatnonzero(np.bincount(streams, lengths[: len(streams)]) > most).tolist():
+            file = plan.files[index]
+            is_whole = file.member is not None or np.count_nonzero(streams == index) == 1
+            if not is_whole and plan.rows is None:
+                with contextlib.suppress(DataError):
+                    form = Texts(request.location.store, request.options).form(file)
+                    is_whole = not (form.is_lines and form.is_seekable)
+            names += [file.name] * is_whole
+        if names:
             logger.warning(
                 "These files cannot be cut, so each is read on one CPU: %s. A full scan can cut "
-                "plain files and gzip, and zstd of many frames.",
-                listed((files[index].name for index in ranges[is_long, column.FILE].tolist()), 3),
+                "arrays, gzip, and zstd of many frames.",
+                listed(names, 3),
             )

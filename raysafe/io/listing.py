@@ -60,7 +60,8 @@ def find_files(
         hint = hint or " Name a file outright, or pass file_extensions=."
         seen = f" Left out: {listed(left_out)}.{hint}" if left_out else ""
         raise MissingFileError(f"No JSON files in {listed(map(redact, paths))}.{seen}")
-    hidden = [n for n in finder.hidden if finder.is_wanted(n) and not _CLUTTER.search(n)]
+    hidden = [name for name in finder.hidden if finder.is_wanted(name, _JSON_ENDINGS)]
+    hidden = [name for name in hidden if not _CLUTTER.search(name)]
     for names, text in (
         (finder.other_names, f"Left out %s of other types: %s.{hint}"),
         (hidden, 'Left out %s with "." or "_" before a name: %s. Name them outright to read them.'),

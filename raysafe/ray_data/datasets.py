@@ -17,7 +17,7 @@ from raysafe.blocks.layout import make_table
 from raysafe.blocks.reconcile import reconciled
 from raysafe.blocks.split import split_block
 from raysafe.errors import OptionError, SchemaError
-from raysafe.ray_data.lineage import reads_behind
+from raysafe.ray_data.lineage import UNITED, reads_behind
 from raysafe.ray_data.sink import without_rays_types
 from raysafe.ray_data.sizing import block_bytes, checked_limit
 from raysafe.schema.merge import Facts, Merger, Part, facts_of_tables
@@ -85,7 +85,9 @@ def union(*datasets: Dataset) -> Dataset:
     first, *others = (
         ds.map_batches(to_one_schema, batch_format="pyarrow", batch_size=None) for ds in datasets
     )
-    return first.union(*others) if others else first
+    united = first.union(*others) if others else first
+    united.context.set_config(UNITED, True)
+    return united
 
 
 def _parts_of(ds: Dataset) -> list[Part]:

@@ -2,6 +2,7 @@
 
 import copy
 import logging
+import weakref
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import fields
 from functools import partial
@@ -137,7 +138,11 @@ class SafeJSONDatasource(Datasource):
         )
         if len(indices := np.unique(corpus.plan.ranges[:, FILE])):
             first = corpus.plan.files[indices[0]].name
-            lineage.remember(lineage.Read(first, len(indices), corpus.schema, corpus.facts()))
+            lineage.remember(
+                lineage.Read(
+                    first, len(indices), corpus.schema, corpus.facts(), weakref.ref(corpus)
+                )
+            )
         self._driver_only = location.driver_only
         self._max_block_bytes = max_block_bytes
         self._shuffle = FileShuffleConfig() if shuffle == "files" else shuffle

@@ -11,8 +11,8 @@ from raysafe.errors import FileError
 from raysafe.io.codecs import WRITABLE
 from raysafe.io.paths import PathLike
 from raysafe.options import FieldName, names_of, one_of
+from raysafe.ray_data import lineage
 from raysafe.ray_data.inputs import locate
-from raysafe.ray_data.lineage import reads_behind
 from raysafe.ray_data.mapper import ray_map
 from raysafe.ray_data.sink import StagingSink
 from raysafe.write import parquet
@@ -130,10 +130,13 @@ def _stage(
     except FileError as error:  # Without the traceback that Ray wraps around it.
         cause = getattr(error, "cause", error)
         raise type(cause)(str(cause).partition("\n")[0]) from None
-    if json_fields is not None and sink.marks.plain:
-        outer = list({path[:n] for path in sink.marks.plain for n in range(1, len(path) + 1)})
+    marks = sink.marks
+    if json_fields is not None and (marks.plain or marks.marked):
+        outer = list({path[:n] for path in marks.plain for n in range(1, len(path) + 1)})
         named = [path for name in json_fields for path in spellings(name, outer)]
-        inside = {path for path in sink.marks.plain if any(path[: len(n)] == n for n in named)}
-        reads, is_certain = reads_behind(ds)
-        sink.marks.warn((read.schema for read in reads), is_certain and len(reads) == 1, inside)
+        inside = {path for path in marks.plain if any(path[: len(n)] == n for n in named)}
+        reads, is_certain = lineage.reads_behind(ds)
+        marks.warn((read.schema for read in reads), is_certain and len(reads) == 1, inside)
+        if marks.marked and not (is_certain or ds.context.get_config(lineage.UNITED, False)):
+            marks.warn_if_joined(lineage.marked_in_some(reads))
     return sink.staged

@@ -4,7 +4,7 @@ from array import array
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -48,7 +48,7 @@ class Planned(NamedTuple):
 class Plan:
     """Ranges in reading order. `rows_column` is None if they were not scanned."""
 
-    files: Sequence[File]
+    files: Any  # A list. In one task's share, a dict of its own files by their numbers.
     ranges: np.ndarray
     rows_column: int | None
     layouts: Mapping[int, Layout] = field(
@@ -79,9 +79,9 @@ class Plan:
     def shuffled(self, seed: int | None) -> "Plan":
         """With the files in random order."""
         rank = np.random.default_rng(seed).permutation(len(self.files)).argsort()
-        return self.where(np.argsort(rank[self._streams()], kind="stable"))
+        return self.where(np.argsort(rank[self.streams()], kind="stable"))
 
-    def _streams(self) -> np.ndarray:
+    def streams(self) -> np.ndarray:
         """Each range's file, or the first of those that are unpacked in one go with it."""
         firsts = np.arange(len(self.files))
         for index in (i for i in range(1, len(self.files)) if self.files[i].member):
@@ -111,6 +111,15 @@ class Plan:
         """A task that began at this range would unpack the one before it once more."""
         earlier, later = self.ranges[at - 1 : at + 1, FILE].tolist()
         return self.files[later].follows_in_stream(self.files[earlier])
+
+    def share(self, start: int, stop: int) -> "Plan | list[Planned]":
+        """One task's ranges, as an array where it can be: objects double the driver's work."""
+        ranges = self.ranges[start:stop]
+        files = {index: self.files[index] for index in ranges[:, FILE].tolist()}
+        layouts = {index: self.layouts[index] for index in files if index in self.layouts}
+        if any(layout.restarts or layout.odd is not None for layout in layouts.values()):
+            return self.between(start, stop)  # With only its own restart point and odd records.
+        return Plan(files, ranges, self.rows_column, layouts, self.frames)
 
     def between(self, start: int, stop: int) -> list[Planned]:
         """One task's ranges. Scanned neighbours are joined."""

@@ -1,6 +1,6 @@
 """One read task: ranges in, bounded blocks out."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import groupby, islice
 from typing import Any
@@ -12,7 +12,7 @@ from raysafe.io.files import File
 from raysafe.io.ranges import open_ranges
 from raysafe.read.columns import PATH, Partition, with_added_columns
 from raysafe.read.packing import as_blocks
-from raysafe.read.plan import Planned
+from raysafe.read.plan import Plan, Planned
 from raysafe.read.tables import WINDOW_BYTES, RangeReader, ReadSpec, joined_windows
 from raysafe.scan.findings import DIRTY, NONFINITE
 
@@ -24,7 +24,7 @@ class Task:
     """It carries plain values, and its own files only. It always gives the same blocks."""
 
     spec: ReadSpec
-    ranges: Sequence[Planned]
+    share: Plan | list[Planned]
     partitions: Mapping[str, Partition]  # By path.
     row_limit: int | None = None
 
@@ -40,13 +40,20 @@ class Task:
         if is_empty:
             yield self.spec.output.empty_table()
 
+    @property
+    def ranges(self) -> list[Planned]:
+        share = self.share
+        return share.between(0, len(share.ranges)) if isinstance(share, Plan) else share
+
     def files(self) -> list[File]:
-        return list({each.range.file.path: each.range.file for each in self.ranges}.values())
+        if isinstance(self.share, Plan):
+            return list(self.share.files.values())
+        return list({each.range.file.path: each.range.file for each in self.share}.values())
 
     def tables(self, keeps_files_apart: bool = False) -> Iterator[tuple[File, pa.Table]]:
         """The table of each window, with its file."""
-        spec, reader = self.spec, RangeReader(self.spec)
-        opened = open_ranges(spec.store, (each.range for each in self.ranges), spec.options)
+        spec, reader, own = self.spec, RangeReader(self.spec), self.ranges
+        opened = open_ranges(spec.store, (each.range for each in own), spec.options)
         adds_path = spec.options.include_paths and PATH in spec.output.names
         may_join = not (keeps_files_apart or adds_path or reader.needs_places)
 
@@ -55,7 +62,7 @@ class Task:
             is_clean = not each.flags & DIRTY
             return may_join and is_small and is_clean, self.partitions.get(each.range.file.path)
 
-        for (is_joined, partition), group in groupby(self.ranges, kind):
+        for (is_joined, partition), group in groupby(own, kind):
             ranges = list(group)
             # A call to a decoder costs as much as 30 KB of text: apart, small files take 7x longer.
             sources: Any = (
@@ -68,10 +75,10 @@ class Task:
                 constants = {**(partition or {}), **({PATH: file.name} if adds_path else {})}
                 for table in reader.tables(planned, windows):
                     is_replaced = adds_path and PATH in table.column_names
-                    own = table.drop_columns(PATH) if is_replaced else table
-                    for complete in with_added_columns(own, spec.output, constants, file.name):
+                    table = table.drop_columns(PATH) if is_replaced else table
+                    for complete in with_added_columns(table, spec.output, constants, file.name):
                         yield file, complete
-        if self.ranges and self.ranges[0].rows is None:
+        if own and own[0].rows is None:
             reader.warn()
 
 

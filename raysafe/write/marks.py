@@ -74,6 +74,16 @@ class Marks:
                 listed(map(path_text, lost)),
             )
 
+    def warn_if_joined(self, marked_in_some: set[FieldPath]) -> None:
+        """Where Ray joins marked and plain blocks into one, the first block's mark covers all."""
+        if joined := marked_in_some & self.marked - self.plain.keys():
+            logger.warning(
+                "These fields are JSON text in one read and plain strings in another, and are all "
+                "written as JSON text: %s. If Ray's union and a later step have joined the two, a "
+                'string such as "42" has become a number. raysafe.union keeps them apart.',
+                listed(sorted(map(path_text, joined))),
+            )
+
 
 def _strings(
     array: pa.Array, field: pa.Field, path: FieldPath

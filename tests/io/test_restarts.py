@@ -113,9 +113,10 @@ def test_small_shards_are_not_searched(tmp_path):
 
 
 def test_a_long_file_that_cannot_be_cut_is_pointed_out(tmp_path, caplog, monkeypatch):
-    monkeypatch.setattr("raysafe.corpus._LONG_RANGE_BYTES", 1 << 20)
+    monkeypatch.setattr("raysafe.corpus._LONG_TASK_BYTES", 1 << 20)
     SafeJSONDatasource(put(tmp_path, packed("gzip")))
     assert not caplog.text
     SafeJSONDatasource(put(tmp_path, pa.compress(DATA, "zstd", asbytes=True)))
     SafeJSONDatasource(put(tmp_path, packed("gzip"), "a.jsonl.gz"), infer="sample")
-    assert caplog.text.count("cannot be cut") == 2
+    SafeJSONDatasource(put(tmp_path, json.dumps(ROWS * 2).encode()), infer="sample")
+    assert caplog.text.count("cannot be cut") == 3

@@ -281,3 +281,14 @@ def test_a_function_may_leave_no_rows(tmp_path):
         == raysafe.filter(ds, lambda _: False).count()
         == 0
     )
+
+
+def test_blocks_that_ray_joins_after_its_union_are_warned_about(tmp_path, caplog):
+    marked = raysafe.read_json(put(tmp_path, MIXED))
+    plain = raysafe.read_json(put(tmp_path, [{"id": 3, "v": "42"}], "b.jsonl"))
+    written(raysafe.union(marked, plain).repartition(1), tmp_path / "out")
+    written(marked, tmp_path / "out")
+    assert "raysafe.union" not in caplog.text
+    marked.context.execution_options.preserve_order = True
+    written(marked.union(plain).repartition(1), tmp_path / "out")
+    assert "all written as JSON text: v." in caplog.text
