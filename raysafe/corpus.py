@@ -82,10 +82,8 @@ class Corpus:
 
     def __init__(self, request: Request, files: Sequence[File]) -> None:
         self.request, options = request, request.options
-        overrides, declared = (
-            checked_overrides(options.schema_overrides),
-            declared_schema(options.schema),
-        )
+        overrides = checked_overrides(options.schema_overrides)
+        declared = declared_schema(options.schema)
         self._keeper = request.keeper()
         if self._keeper:
             self._keeper.store.make_folder(self._keeper.folder)
@@ -292,7 +290,7 @@ class Corpus:
                 with contextlib.suppress(DataError):
                     form = Texts(request.location.store, request.options).form(file)
                     is_whole = not (form.is_lines and form.is_seekable)
-            names += [file.name] * is_whole
+            names += [file.name] if is_whole else []
         if names:
             logger.warning(
                 "These files cannot be cut, so each is read on one CPU: %s. A full scan can cut "

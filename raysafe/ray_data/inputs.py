@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from ray.data import DataContext
@@ -47,14 +48,14 @@ def partition_parser(partitioning: Partitioning | None) -> Callable[[str], Parti
     if not isinstance(partitioning, Partitioning):
         shown = printable(repr(partitioning))
         raise OptionError(f"partitioning must be a Ray Partitioning or None, not {shown}.")
-    parse, types = PathPartitionParser(partitioning), partitioning.field_types or {}
+    return partial(_partition, partitioning)
 
-    def with_nulls(path: str) -> Partition:
-        if HIVE_NULL not in path:
-            return parse(path)
-        texts = PathPartitionParser(replace(partitioning, field_types=None))(path)
-        nulls = {key: None for key, value in texts.items() if value in (HIVE_NULL, None)}
-        others = {key: kind for key, kind in types.items() if key not in nulls}
-        return {**PathPartitionParser(replace(partitioning, field_types=others))(path), **nulls}
 
-    return with_nulls
+def _partition(partitioning: Partitioning, path: str) -> Partition:
+    if HIVE_NULL not in path:
+        return PathPartitionParser(partitioning)(path)
+    texts = PathPartitionParser(replace(partitioning, field_types=None))(path)
+    nulls = {key: None for key, value in texts.items() if value in (HIVE_NULL, None)}
+    given = partitioning.field_types or {}
+    types = {key: kind for key, kind in given.items() if key not in nulls}
+    return {**PathPartitionParser(replace(partitioning, field_types=types))(path), **nulls}

@@ -6,6 +6,7 @@ that publish their files, so that the next write can finish what a killed one be
 
 import contextlib
 import posixpath
+import re
 import uuid
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -25,6 +26,7 @@ from raysafe.write.lease import Lease
 SUCCESS, MANIFEST = "_SUCCESS", ".raysafe-manifest.json"
 MODES = ("append", "overwrite", "error")
 _STAGING, _JOURNAL = ".incomplete", "journal"
+_IS_STAGING = re.compile(r"\.incomplete(-[0-9a-f]{8}x?)?").fullmatch  # "x": it is exclusive.
 _VERSION = 1
 _REMOTE_CALLS = 16
 
@@ -49,17 +51,19 @@ class Folder:
         self.id = uuid.uuid4().hex[:8]
         self.staging = posixpath.join(path, f"{_STAGING}-{self.id}{'x' * is_exclusive}")
         self._lease, self._is_exclusive = Lease(store, self.staging), is_exclusive
-        self._is_unfinished = False
+        self._is_unfinished = self._is_new = False
 
     def __enter__(self) -> "Folder":
-        if isinstance(self.store.find(self.path), File):
+        there = self.store.find(self.path)
+        self._is_new = there == fs.FileType.NotFound
+        if isinstance(there, File):
             raise FileError(f"{self.name} is a file. Name a folder for the output.")
         self.store.make_folder(self.staging)
         try:
             self._lease.take()
             for staging in self.store.list(self.path, False).folders:
                 name = posixpath.basename(staging)
-                if name.startswith(_STAGING) and name != posixpath.basename(self.staging):
+                if _IS_STAGING(name) and name != posixpath.basename(self.staging):
                     self._meet(posixpath.join(self.path, name))
         except BaseException:
             self._leave()
@@ -68,12 +72,14 @@ class Folder:
 
     def __exit__(self, kind: Any, error: BaseException | None, trace: TracebackType | None) -> None:
         self._leave()
+        with contextlib.suppress(FileError):
+            if error is not None and self._is_new and self._is_empty(self.path):
+                self.store.delete_folder(self.path)
 
     def _leave(self) -> None:
         self._lease.end()
-        with contextlib.suppress(
-            FileError
-        ):  # What is left is hidden, and goes with the next write.
+        # What is left is hidden, and goes with the next write.
+        with contextlib.suppress(FileError):
             if self._is_unfinished:
                 self.store.delete(posixpath.join(self.staging, "lease"))
             else:
@@ -107,7 +113,7 @@ class Folder:
         """The names in the folder, but for writes under way."""
         found = self.store.list(self.path, False)
         names = map(posixpath.basename, [*(file.path for file in found.files), *found.folders])
-        return sorted(name for name in names if not name.startswith(_STAGING))
+        return sorted(name for name in names if not _IS_STAGING(name))
 
     def require_empty(self, way_out: str) -> None:
         if there := self.entries():

@@ -1,6 +1,7 @@
 """The reader inside a running Ray."""
 
 import gzip
+import pickle
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -11,7 +12,7 @@ import raysafe
 from benchmarks.corpus import write_corpus
 from raysafe import DataError, OptionError, SafeJSONDatasource, SchemaError
 from raysafe.scan import tasks
-from tests.support.reading import dataset_blocks, dataset_table, jsonl, put
+from tests.support.reading import dataset_blocks, dataset_table, jsonl, put, rows_of
 
 pytestmark = pytest.mark.usefixtures("local_ray")
 ROWS = [{"id": i, "text": "x" * (i % 700), "m": {"k": i % 3}} for i in range(12_000)]
@@ -116,3 +117,8 @@ def test_a_misfit_in_a_task_keeps_its_class(tmp_path):
     ds = raysafe.read_json(put(tmp_path, [{"id": "x"}]), schema=pa.schema([("id", pa.int8())]))
     with pytest.raises(SchemaError, match="line 1"):
         ds.take_all()
+
+
+def test_a_datasource_survives_pickling(tmp_path):
+    source = SafeJSONDatasource(put(tmp_path, [{"id": 1}], "k=v/a.jsonl"))
+    assert rows_of(pickle.loads(pickle.dumps(source))) == [{"id": 1, "k": "v"}]

@@ -115,3 +115,11 @@ def test_only_files_that_differ_are_rewritten(tmp_path):
     write(tmp_path, tasks(1, None))
     assert snapshot(tmp_path).items() >= before.items()
     assert {pq.read_schema(path).types[0] for path in tmp_path.iterdir()} == {pa.float64()}
+
+
+def test_a_failed_write_removes_only_what_it_made(tmp_path):
+    (tmp_path / "old" / ".incomplete-notes").mkdir(parents=True)
+    for name in ("new", "old"):
+        with pytest.raises(OptionError):
+            write(tmp_path / name, tasks(1), names=["missing"])
+    assert list(snapshot(tmp_path)) == ["old", "old/.incomplete-notes"]
