@@ -2,7 +2,6 @@
 
 import gzip
 import json
-import pickle
 from unittest import mock
 
 import pyarrow as pa
@@ -86,10 +85,11 @@ def test_listed_lines_are_not_searched_for_again(tmp_path, packed):
 )
 def test_a_list_past_its_limit_is_given_up(tmp_path, module, limit):
     text, rows = content(SPREAD)
-    path, sizes = put(tmp_path, text), []
+    path, lists = put(tmp_path, text), []
     for most in (len(ODD), len(ODD) - 1):
         with mock.patch.object(module, limit, most):
             source = SafeJSONDatasource(path, on_bad_lines="skip", scan_cache=False)
-            sizes.append(len(pickle.dumps(source.get_read_tasks(1))))
+            (planned,) = source.get_read_tasks(1)[0].read_fn.ranges
+            lists.append(planned.odd)
             assert_rows(rows_of(source), rows)
-    assert sizes[0] - sizes[1] >= 8 * len(ODD)
+    assert (len(lists[0]), lists[1]) == (len(ODD), None)
