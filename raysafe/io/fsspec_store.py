@@ -9,11 +9,11 @@ from pyarrow import fs
 
 from raysafe.errors import FileError
 from raysafe.io.files import File
-from raysafe.io.store import Handle, Listing, Store
+from raysafe.io.store import Handle, Listing, Store, with_implied_folders
 from raysafe.messages import printable
 
 _TIME_KEYS = ("mtime", "LastModified", "last_modified", "updated", "created")
-_VERSION_KEYS = ("generation", "ETag", "etag")
+_VERSION_KEYS = ("generation", "ETag", "etag", "blob_id")  # The last is Hugging Face's.
 _OBJECT_STORES = {"s3": "s3", "gs": "gcs", "gcs": "gcs", "abfs": "abfs", "az": "abfs"}
 
 
@@ -46,7 +46,7 @@ class FsspecStore(Store):
                 return dict(self.client.find(folder, maxdepth=depth, withdirs=True, detail=True))
             return {}
 
-        found = Listing([], [], [])
+        found = Listing()
         for path, info in self.call("list", folder, attempt).items():
             if path.strip("/") == folder.strip("/"):
                 continue
@@ -54,7 +54,7 @@ class FsspecStore(Store):
                 found.folders.append(path.rstrip("/"))
             elif not path.endswith("/"):
                 found.files.append(_file(path, info))
-        return found
+        return with_implied_folders(found, folder, recursive)  # adlfs ignores `maxdepth`.
 
     def with_version(self, file: File) -> File:
         return file

@@ -40,7 +40,7 @@ class HttpStore(FsspecStore):
             return self.client.find(f"{folder}/", maxdepth=None if recursive else 1)
 
         found = map(self.find, self.call("list", folder, attempt))
-        return Listing([file for file in found if isinstance(file, File)], [], [])
+        return Listing([file for file in found if isinstance(file, File)])
 
     def try_open(self, file: File) -> Handle:
         def read(offset: int, size: int) -> bytes:

@@ -14,7 +14,7 @@ from raysafe.io import archives
 from raysafe.io.codecs import codec_by_name, strip_codec_suffix
 from raysafe.io.files import File
 from raysafe.io.source import requests
-from raysafe.io.store import Store
+from raysafe.io.store import Store, name_below
 from raysafe.messages import counted, listed, printable, redact
 from raysafe.options import JSON_EXTENSIONS, Options
 
@@ -23,6 +23,8 @@ logger = logging.getLogger("raysafe")
 _HIDDEN = re.compile(r"(^|/)(\.|_(?![^/]*=[^/]*/))")  # `_key=value/` is a Hive folder.
 _CLUTTER = re.compile(r"(^|/)(__MACOSX/|\._|\.raysafe|\.incomplete/)")  # Never data.
 _NAMES_WORTH_A_LISTING = 32
+# In place of a size, for what stops a read unless it is left out by its name.
+_DANGLING, _DENIED = -1, -2
 _JSON_ENDINGS = tuple(f".{extension}" for extension in JSON_EXTENSIONS)
 _ARCHIVE_HINT = " To read an archive, name it outright or by a pattern, or pass file_extensions=."
 
@@ -78,6 +80,15 @@ def _glob(pattern: str) -> Callable[[str], object]:
     return re.compile(glob_translate(pattern)).match
 
 
+def _may_hold_matches(folder: str, pattern: str) -> bool:
+    for name, part in zip(folder.strip("/").split("/"), pattern.split("/"), strict=False):
+        if "**" in part:
+            return True
+        if not _glob(part)(name):
+            return False
+    return True
+
+
 class _Finder:
     """Lists folders, and remembers what it left out."""
 
@@ -99,7 +110,12 @@ class _Finder:
         known = self._in_crowded_folders(paths)
         for path in paths:
             for file in self._kept(self._at(path, known.get(path) or self._store.find(path)), path):
-                if file.size < 0:
+                if file.size == _DENIED:
+                    raise FileError(
+                        f"Cannot list {printable(file.name)}: permission denied. Grant the right "
+                        "to list and enter it, or leave it out with exclude=."
+                    )
+                if file.size == _DANGLING:
                     if not self._options.ignore_missing_paths:
                         raise MissingFileError(f"{printable(file.name)} is a link to nothing.")
                 elif is_done and is_done(file):
@@ -151,7 +167,7 @@ class _Finder:
             self.hidden.append(shown)
         elif archive and archives.is_archive(name):
             self.other_names.append(shown)
-        elif self.is_wanted(name, self._inner_endings if archive else None):
+        elif name.endswith("/") or self.is_wanted(name, self._inner_endings if archive else None):
             return True
         else:
             self.other_names.append(shown)
@@ -198,7 +214,10 @@ class _Finder:
         files, missed = [], []
         for name, file in self._list(folder, True, deep_if=named if is_flat else None):
             is_named = named(name)
-            if not (is_named or below(name)):
+            if file.size == _DENIED:
+                if _may_hold_matches(name, tail) and (wants_hidden or not _HIDDEN.search(name)):
+                    files.append(file)
+            elif not (is_named or below(name)):
                 missed.append(name)
             elif _HIDDEN.search(name) and not wants_hidden:
                 self.hidden.append(name)
@@ -215,14 +234,18 @@ class _Finder:
     def _list(
         self, folder: str, recursive: bool, deep_if: Callable[[str], object] | None = None
     ) -> list[tuple[str, File]]:
-        """Files by their names below `folder`, sorted. A link to nothing has a negative size.
+        """Files by their names below `folder`, sorted.
 
-        With `deep_if`, subfolders are listed only if one of them matches it.
+        Among them are links to nothing, and denied folders, whose names end in a slash. With
+        `deep_if`, subfolders are listed only if one of them matches it.
         """
         found = self._store.list(folder, recursive and deep_if is None)
         if deep_if and any(deep_if(posixpath.basename(path)) for path in found.folders):
             return self._list(folder, True)
-        base = folder.strip("/")
-        files = [*found.files, *(File(path, -1, None) for path in found.dangling)]
-        named = [(file.path.lstrip("/").removeprefix(base).lstrip("/"), file) for file in files]
+        files = list(found.files)
+        files += [File(path, _DANGLING, None) for path in found.dangling]
+        for path in found.denied:
+            if posixpath.basename(path) != "lost+found":  # At the top of many disks; never data.
+                files.append(File(f"{path}/", _DENIED, None))
+        named = [(name_below(folder, file.path), file) for file in files]
         return sorted(named, key=lambda entry: entry[0])

@@ -1,7 +1,11 @@
 """Local disks, which have links, pipes and inodes."""
 
+import contextlib
+import errno
+import hashlib
 import logging
 import os
+import posixpath
 import socket
 import stat
 from collections import deque
@@ -15,7 +19,13 @@ from raysafe.messages import counted, listed
 
 logger = logging.getLogger("raysafe")
 
-_HOST = socket.gethostname()
+
+def host_tag(name: str) -> str:
+    """Tells machines apart without naming them, since versions are stored beside the data."""
+    return hashlib.sha256(name.replace(" ", "").encode(errors="replace")).hexdigest()[:8]
+
+
+_HOST = host_tag(socket.gethostname())
 
 
 @dataclass(frozen=True)
@@ -41,41 +51,92 @@ class LocalStore(Store):
 
     def _walk(self, top: str, recursive: bool) -> Listing:
         """Each real folder once, under its own name if that is in reach."""
-        found = Listing([], [], [])
+        found = Listing()
         seen, repeats = set(), []
         # Hidden folders are mostly left out, so a link to one must come before it.
-        real, links, hidden = (
-            deque([top] * os.path.isdir(self.root + top)),
-            deque[str](),
-            deque[str](),
-        )
+        real, links, hidden = deque[str](), deque[str](), deque[str]()
+        if self.find(top) == fs.FileType.Directory:
+            real.append(top)
         while queue := real or links or hidden:
             folder = queue.popleft()
-            status = os.stat(self.root + folder)
-            if (status.st_dev, status.st_ino) in seen and status.st_ino:
-                repeats += [folder] * (queue is not hidden)
+            try:
+                status = os.stat(self.root + folder)
+                if (status.st_dev, status.st_ino) in seen and status.st_ino:
+                    if queue is not hidden:
+                        repeats.append(folder)
+                    continue
+                inside = self._entries(folder)
+            except PermissionError:
+                if folder == top:
+                    raise
+                found.denied.append(folder)
+                continue
+            except FileNotFoundError:  # Deleted since its parent was listed.
                 continue
             seen.add((status.st_dev, status.st_ino))
-            for entry in sorted(os.scandir(self.root + folder), key=lambda entry: entry.name):
-                path = f"{folder.rstrip('/')}/{entry.name}" if folder else entry.name
-                try:
-                    status = entry.stat()
-                except OSError:
-                    found.dangling.extend([path] * entry.is_symlink())
-                    continue
-                if stat.S_ISREG(status.st_mode):
-                    found.files.append(_file(path, status))
-                elif stat.S_ISDIR(status.st_mode):
-                    found.folders.append(path)
-                    is_hidden = queue is hidden or entry.name.startswith((".", "_"))
-                    later = hidden if is_hidden else links if entry.is_symlink() else real
-                    later.extend([path] * recursive)
+            found.files += inside.files
+            found.folders += inside.folders
+            found.dangling += inside.dangling
+            found.denied += inside.denied
+            if not recursive:
+                break
+            for path in inside.folders:
+                if queue is hidden or posixpath.basename(path).startswith((".", "_")):
+                    hidden.append(path)
+                elif os.path.islink(self.root + path):
+                    links.append(path)
+                else:
+                    real.append(path)
         if repeats:
             count = counted(len(repeats), "link")
             logger.warning(
                 "Left out %s to folders that are read anyway: %s", count, listed(repeats, 3)
             )
         return found
+
+    def _entries(self, folder: str) -> Listing:
+        found = Listing()
+        for entry in sorted(os.scandir(self.root + folder), key=lambda entry: entry.name):
+            path = f"{folder.rstrip('/')}/{entry.name}" if folder else entry.name
+            try:
+                status = entry.stat(follow_symlinks=False)
+            except FileNotFoundError:  # Deleted meanwhile.
+                continue
+            if stat.S_ISLNK(status.st_mode):
+                try:
+                    status = entry.stat()
+                except PermissionError:
+                    found.denied.append(path)
+                    continue
+                except OSError:
+                    found.dangling.append(path)
+                    continue
+            if stat.S_ISREG(status.st_mode):
+                found.files.append(_file(path, status))
+            elif stat.S_ISDIR(status.st_mode):
+                found.folders.append(path)
+        return found
+
+    def real_path(self, path: str) -> str:
+        return os.path.realpath(self.root + path)
+
+    def sync(self, path: str) -> None:
+        def attempt() -> None:
+            descriptor = os.open(self.root + path, os.O_RDONLY)
+            try:
+                os.fsync(descriptor)
+            except OSError as error:
+                if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # Some mounts cannot sync.
+                    raise
+            finally:
+                os.close(descriptor)
+
+        if os.name == "posix":
+            self.call("write", path, attempt)
+
+    def delete_if_empty(self, folder: str) -> None:
+        with contextlib.suppress(OSError):
+            os.rmdir(self.root + folder)
 
     def is_same(self, listed: File, now: File) -> bool:
         """Another machine may hold a copy under the same path, which has an inode of its own."""
@@ -91,5 +152,5 @@ def changed_ns(file: File) -> int:
 
 
 def _file(path: str, status: os.stat_result) -> File:
-    version = f"{status.st_ino} {status.st_ctime_ns} {_HOST.replace(' ', '')}"
+    version = f"{status.st_ino} {status.st_ctime_ns} {_HOST}"
     return File(path, status.st_size, status.st_mtime_ns, version)

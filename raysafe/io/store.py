@@ -5,9 +5,9 @@ import posixpath
 import uuid
 import zlib
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from functools import partial
-from typing import IO, NamedTuple, TypeVar
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from typing import IO, Any, NamedTuple, TypeVar
 
 from pyarrow import fs
 
@@ -22,13 +22,18 @@ STREAM_BYTES = 1 << 20
 _UPLOAD_BYTES = 8 << 20
 _FINGERPRINT_BYTES = 4096
 _SECOND = 10**9
+_COPY_SECONDS = 900
 _VERSION_KEYS = {"s3": "ETag", "gcs": "generation", "abfs": "ETag"}
 
 
-class Listing(NamedTuple):
-    files: list[File]
-    folders: list[str]
-    dangling: list[str]  # Links to nothing.
+@dataclass
+class Listing:
+    """What a folder holds."""
+
+    files: list[File] = field(default_factory=list)
+    folders: list[str] = field(default_factory=list)
+    dangling: list[str] = field(default_factory=list)  # Links to nothing.
+    denied: list[str] = field(default_factory=list)  # Folders that may not be listed or entered.
 
 
 class Handle(NamedTuple):
@@ -60,10 +65,20 @@ class Store:
         return _file(info, path) if info.is_file else info.type
 
     def list(self, folder: str, recursive: bool) -> Listing:
+        if self.kind == "gcs":
+            # pyarrow's client shows only the subfolders that have a marker object.
+            return with_implied_folders(self._list(folder, True), folder, recursive)
+        return self._list(folder, recursive)
+
+    def _list(self, folder: str, recursive: bool) -> Listing:
         selector = fs.FileSelector(folder, True, recursive)
         infos = self.call("list", folder, lambda: self.filesystem.get_file_info(selector))
         folders = [info.path for info in infos if info.type == fs.FileType.Directory]
-        return Listing([_file(info, info.path) for info in infos if info.is_file], folders, [])
+        return Listing([_file(info, info.path) for info in infos if info.is_file], folders)
+
+    def real_path(self, path: str) -> str:
+        """The one spelling that all paths to a file share."""
+        return path
 
     def with_version(self, file: File) -> File:
         """pyarrow's listings leave out the ETag. It takes one more request."""
@@ -166,17 +181,64 @@ class Store:
         """Replaces `path` at once. Azure has no move without a hierarchical namespace."""
         if self.kind not in _VERSION_KEYS:
             return self.call("write", path, lambda: self.filesystem.move(source, path))
-        self.call("write", path, lambda: self.filesystem.copy_file(source, path))
+        self.call("write", path, lambda: self._copier.copy_file(source, path))
         self.delete(source)
+
+    @cached_property
+    def _copier(self) -> fs.FileSystem:
+        return _patient(self.filesystem)
+
+    def sync(self, path: str) -> None:
+        """Make a file, or the names in a folder, last through a power cut. Objects already do."""
 
     def delete(self, path: str) -> None:
         with contextlib.suppress(MissingFileError):
             self.call("delete", path, lambda: self.filesystem.delete_file(path))
 
+    def delete_if_empty(self, folder: str) -> None:
+        """pyarrow deletes folders only with all that they hold, so here an empty one stays."""
+
     def delete_folder(self, folder: str) -> None:
+        """With all that it holds."""
         if self.find(folder) == fs.FileType.Directory:
             with contextlib.suppress(MissingFileError):
                 self.call("delete", folder, lambda: self.filesystem.delete_dir(folder))
+
+
+def name_below(folder: str, path: str) -> str:
+    """The name of a listed path within the folder: "in/a/b" in "in" is "a/b"."""
+    return path.lstrip("/").removeprefix(folder.strip("/")).lstrip("/")
+
+
+def with_implied_folders(found: Listing, top: str, recursive: bool) -> Listing:
+    """The file "top/a/b/c" implies "top/a" and "top/a/b". A flat listing keeps only "top/a"."""
+    folders = {name_below(top, path).rstrip("/") for path in found.folders}
+    for name in [*folders, *(name_below(top, file.path) for file in found.files)]:
+        while name := posixpath.dirname(name):
+            folders.add(name)
+    folders.discard("")
+    files = found.files
+    if not recursive:
+        files = [file for file in files if "/" not in name_below(top, file.path)]
+        folders = {name for name in folders if "/" not in name}
+    return Listing(files, [posixpath.join(top, name) for name in sorted(folders)])
+
+
+def s3_settings(filesystem: fs.S3FileSystem) -> dict[str, Any]:
+    """The arguments that make the same client again. pyarrow gives them out only for pickling."""
+    _, (settings,) = filesystem.__reduce__()
+    return dict(settings)
+
+
+def _patient(filesystem: fs.FileSystem) -> fs.FileSystem:
+    """S3 may be silent while it copies a large object, and pyarrow gives up after 3 seconds."""
+    if isinstance(filesystem, fs.SubTreeFileSystem):
+        return fs.SubTreeFileSystem(filesystem.base_path, _patient(filesystem.base_fs))
+    if not isinstance(filesystem, fs.S3FileSystem):
+        return filesystem
+    settings = s3_settings(filesystem)
+    settings["request_timeout"] = max(settings["request_timeout"] or 0, _COPY_SECONDS)
+    return fs.S3FileSystem(**settings)
 
 
 def _file(info: fs.FileInfo, path: str) -> File:

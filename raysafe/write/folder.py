@@ -19,7 +19,7 @@ from pyarrow import fs
 from raysafe.errors import DataError, FileError
 from raysafe.io.files import File
 from raysafe.io.output import put
-from raysafe.io.store import Store
+from raysafe.io.store import Listing, Store
 from raysafe.messages import listed, printable
 from raysafe.write.lease import Lease
 
@@ -194,8 +194,8 @@ class Folder:
                 top = posixpath.dirname(top)
 
     def _is_empty(self, folder: str) -> bool:
-        return self.store.find(folder) == fs.FileType.Directory and not any(
-            self.store.list(folder, False)
+        return self.store.find(folder) == fs.FileType.Directory and (
+            self.store.list(folder, False) == Listing()
         )
 
     def each(self, call: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:

@@ -1,4 +1,6 @@
 import os
+import tempfile
+from pathlib import Path
 
 import fsspec
 import pytest
@@ -173,3 +175,33 @@ def test_exclude(folder, pattern):
         names(folder, exclude=[pattern.format(folder=folder), folder.parent.name])
         == JSON_FILES[:-1]
     )
+
+
+@pytest.fixture
+def as_a_user():
+    """A folder in which permissions count. Root would ignore them."""
+    with tempfile.TemporaryDirectory() as top:
+        put(Path(top), [{"name": "a"}], "2024-01/a.jsonl")
+        names(f"{top}/2024-*", exclude="x")  # Imports what the test needs.
+        is_root = os.geteuid() == 0
+        if is_root:
+            os.chown(top, 65534, 65534)
+            os.seteuid(65534)
+        try:
+            yield Path(top)
+        finally:
+            if is_root:
+                os.seteuid(0)
+
+
+@pytest.mark.parametrize("mode", [0o444, 0o111, 0])
+def test_a_denied_folder_stops_the_read_unless_it_is_left_out(as_a_user, mode):
+    top = as_a_user
+    for name in (".hidden", "lost+found"):
+        put(top, [{"name": "b"}], f"{name}/b.jsonl").parent.chmod(mode)
+    assert names(top) == names(f"{top}/*/*.jsonl") == ["a"]
+    put(top, [{"name": "b"}], "other/b.jsonl").parent.chmod(mode)
+    for paths in (top, f"{top}/**/*.jsonl", f"{top}/*/b.jsonl"):
+        with pytest.raises(FileError, match="other/: permission denied"):
+            names(paths)
+    assert names(top, exclude="other") == names(f"{top}/2024-*") == ["a"]

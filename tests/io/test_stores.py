@@ -49,7 +49,7 @@ def test_reads_of_every_form(remote):
 def test_folders_and_globs(remote):
     for day in (1, 2):
         remote.put(f"{remote.kind}/day={day}/a.jsonl", jsonl([{"id": day}]))
-    for path in (remote.kind, f"{remote.kind}/", f"{remote.kind}/*/*.jsonl"):
+    for path in (remote.kind + tail for tail in ("", "/", "/*/*.jsonl", "/day=*")):
         found = read(remote.path(path), filesystem=remote.filesystem)
         assert found == [{"id": 1, "day": "1"}, {"id": 2, "day": "2"}]
 
@@ -202,3 +202,23 @@ def test_a_file_of_another_length_than_listed_is_never_taken_as_read(error, word
 def test_each_form_of_azure_uri(uri):
     client = fs.AzureFileSystem("account", account_key="AAAA", blob_storage_authority="127.0.0.1:9")
     assert resolve(uri, client).paths == ["container/x y/*.jsonl"]
+
+
+@on(*WRITABLE)
+def test_a_flat_listing_shows_folders_without_a_marker(remote):
+    remote.put(f"flat-{remote.kind}/a/b/c.jsonl", b"")
+    remote.put(f"flat-{remote.kind}/d.jsonl", b"")
+    store, (top,), _ = resolve(remote.path(f"flat-{remote.kind}"), remote.filesystem)
+    found = store.list(top, False)
+    assert [file.path for file in found.files] == [f"{top}/d.jsonl"]
+    assert found.folders == [f"{top}/a"]
+
+
+def test_s3_may_be_silent_during_a_copy(remote):
+    store, (source, target), _ = resolve([remote.uri("slow/a"), remote.uri("slow/b")])
+    remote.put("slow/a", b"1")
+    remote.requests()
+    remote.fail("^PUT .*slow/b", ["slow"])
+    store.move(source, target)
+    assert sum(is_copy for _, _, is_copy in remote.requests()) == 1
+    assert remote.names("slow") == ["b"]

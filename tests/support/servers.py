@@ -13,6 +13,7 @@ import itertools
 import json
 import re
 import sys
+import time
 from datetime import datetime, timezone
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, unquote, urlsplit
@@ -23,7 +24,8 @@ CONTROL = "/.control"
 class Faulty(BaseHTTPRequestHandler):
     """Each of `faults` is used up by the next request that matches `pattern`.
 
-    A fault is None, "cut" (half of the body), a status, or a status and a body.
+    A fault is None, "cut" (half of the body), "slow" (4 s of silence), a status, or a status
+    and a body.
     """
 
     protocol_version = "HTTP/1.1"
@@ -40,7 +42,9 @@ class Faulty(BaseHTTPRequestHandler):
         line = f"{self.command} {self.path} {self.headers['Range'] or self.headers['x-ms-range']}"
         is_hit = self.state["faults"] and re.search(self.state["pattern"], line)
         fault = self.state["faults"].pop(0) if is_hit else None
-        if fault in (None, "cut"):
+        if fault == "slow":
+            time.sleep(4)
+        if fault in (None, "cut", "slow"):
             status, headers, body = self.answer()
         else:
             status, text = (fault, "") if isinstance(fault, int) else fault
