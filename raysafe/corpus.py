@@ -23,7 +23,7 @@ from raysafe.io.text import Texts
 from raysafe.messages import listed, place, printable
 from raysafe.options import Options
 from raysafe.read import plan as column
-from raysafe.read.columns import PATH, Partition, hive_partition, partitions_of
+from raysafe.read.columns import Partition, hive_partition, partitions_of
 from raysafe.read.keeping import keep_bad_lines
 from raysafe.read.plan import Plan, scanned_plan, unscanned_plan
 from raysafe.read.profile import Profile, Tally, outline_of, profile_ranges
@@ -145,7 +145,7 @@ class Corpus:
         """What a full scan knows beyond the schema, for merging that with others."""
         if self.inference.origin != "scanned":
             return {}
-        added = [(name,) for name in {PATH}.union(*self._partitions.values())]
+        added = [(name,) for name in set[str]().union(*self._partitions.values())]
         return facts_of_shapes(self.inference.shapes, [*self._schemas.overridden, *added])
 
     def select(self, names: Sequence[str], schema: pa.Schema) -> pa.Schema:

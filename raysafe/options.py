@@ -140,14 +140,24 @@ class Options:
     )
 
     # The blocks
-    include_paths: bool = _option(
-        False, Flag("--include-paths", "Add the column path.", bool), choices=None, rows=True
+    include_paths: bool | str = _option(
+        False,
+        Flag("--include-paths", "Add the column path. --include-paths=NAME names it.", bool | str),
+        choices=None,
+        rows=True,
     )
     include_line_numbers: bool = _option(
         False, Flag("--include-line-numbers", "Add the column _line.", bool), rows=True
     )
     include_record: bool | str = _option(
-        False, Flag("--include-record", "Add the column _record.", bool), choices=None, rows=True
+        False,
+        Flag(
+            "--include-record",
+            "Add the column _record. --include-record=NAME names it.",
+            bool | str,
+        ),
+        choices=None,
+        rows=True,
     )
     max_block_bytes: int | None = _option(None)
 
@@ -170,6 +180,12 @@ class Options:
         if self.on_bad_lines == "error":
             return 0
         return float("inf") if self.max_bad_lines is None else self.max_bad_lines
+
+    @property
+    def path_column(self) -> str | None:
+        if isinstance(self.include_paths, str):
+            return self.include_paths
+        return "path" if self.include_paths else None
 
     @property
     def record_column(self) -> str | None:
@@ -218,6 +234,7 @@ def _check_records(options: Options) -> None:
     for name, is_fine, wanted in (
         ("record_path", path is None or (path and is_field_name(path)), 'a path like "hits.hits"'),
         ("key_column", key is None or (key and isinstance(key, str)), "a column's name"),
+        ("include_paths", options.include_paths != "", "True or a name"),
         ("include_record", isinstance(record, bool | str) and record != "", "True or a name"),
     ):
         if not is_fine:

@@ -13,7 +13,7 @@ from raysafe.io.paths import resolve
 from raysafe.messages import counted, printable
 
 
-@click.command()
+@click.command(cls=flags.Command)
 @flags.paths
 @click.argument("out")
 @click.option("--append", is_flag=True, help="Convert only the files that are new or changed.")

@@ -54,9 +54,22 @@ def with_flags(text: str) -> str:
         if name not in _DECLARED or not ("_" in name or "=" in match[0]):
             return match[0]
         flag = _DECLARED[name].metadata["flag"].name
-        return f"{flag} {match['value']}" if match["value"] else str(flag)
+        joint = "=" if _DECLARED[name].metadata["flag"].kind == bool | str else " "
+        return f"{flag}{joint}{match['value']}" if match["value"] else str(flag)
 
     return _ARGUMENT.sub(spell, f" {text}")[1:]
+
+
+class Command(click.Command):
+    """A command in which a switch such as --include-paths takes a name only after "=".
+
+    click would take the next argument for that name, also where it is a path.
+    """
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        flags = (each.metadata["flag"] for each in _DECLARED.values())
+        switches = {flag.name for flag in flags if flag.kind == bool | str}
+        return super().parse_args(ctx, [f"{arg}=" if arg in switches else arg for arg in args])
 
 
 def takes(*names: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
@@ -68,6 +81,8 @@ def takes(*names: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
             how: dict[str, Any] = {"type": flag.kind}
             if flag.kind is bool:
                 how = {"is_flag": True, "default": _DECLARED[name].default is True}
+            elif flag.kind == bool | str:
+                how = {"metavar": ""}
             elif flag.kind == list[str]:
                 how = {"multiple": True}
             text = flag.help + " Repeatable." * ("multiple" in how)
@@ -108,4 +123,6 @@ _PARSERS: dict[str, Callable[[Any], Any]] = {
     "schema_overrides": _overrides,
     "columns": lambda texts: list(map(_field_name, texts)),
     "record_path": _field_name,
+    "include_paths": lambda name: name or True,
+    "include_record": lambda name: name or True,
 }

@@ -12,7 +12,7 @@ from raysafe.scan.schema_file import check_replaceable, save_schema
 from raysafe.schema.saved import schema_to_dict
 
 
-@click.command()
+@click.command(cls=flags.Command)
 @flags.paths
 @click.option("--save", metavar="FILE", help="Save the schema here too.")
 @flags.takes(*flags.INPUT, *flags.SKIPPING, *flags.TYPING, *flags.ADDING, "scan_cache")

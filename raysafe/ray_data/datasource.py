@@ -71,7 +71,7 @@ class SafeJSONDatasource(Datasource):
         filesystem: A pyarrow or fsspec filesystem, if the paths do not say which.
         partitioning: How folders become columns, or None.
         partition_filter: Which folders to read.
-        include_paths: Add the column `path`.
+        include_paths: Add each row's file as the column `path`, or as the column of this name.
         include_line_numbers: Add the column `_line`.
         include_record: Add each record's own bytes as the JSON-text column `_record`, or as the
             column of this name.
@@ -107,7 +107,7 @@ class SafeJSONDatasource(Datasource):
         filesystem: Any = None,
         partitioning: Partitioning | None = _HIVE,
         partition_filter: PathPartitionFilter | None = None,
-        include_paths: bool = False,
+        include_paths: bool | str = False,
         include_line_numbers: bool = False,
         include_record: bool | str = False,
         ignore_missing_paths: bool = False,

@@ -1,6 +1,5 @@
 """The columns that a read adds: partition values, the path, `_line` and `_record`."""
 
-import logging
 import posixpath
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
@@ -17,9 +16,7 @@ from raysafe.io.files import File
 from raysafe.messages import printable
 from raysafe.options import Options
 
-logger = logging.getLogger("raysafe")
-
-PATH, LINE = "path", "_line"
+LINE = "_line"
 HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 _CONSTANT_BYTES = 32 << 20  # A long path on very short rows would dwarf the window.
 
@@ -58,11 +55,21 @@ def partition_fields(partitions: Iterable[Partition]) -> list[pa.Field]:
     return [pa.field(name, kind) for name, kind in kinds.items()]
 
 
-def with_path_field(schema: pa.Schema) -> pa.Schema:
-    if PATH in schema.names:
-        logger.warning("include_paths replaces the data's own column '%s'.", PATH)
-    fields = {field.name: field for field in schema} | {PATH: pa.field(PATH, pa.large_string())}
-    return pa.schema(fields.values(), schema.metadata)
+def path_clash(name: str) -> OptionError:
+    return OptionError(
+        f"The data has a column '{printable(name)}' of its own. "
+        'Name the new one, as in include_paths="source".'
+    )
+
+
+def with_path_field(schema: pa.Schema, name: str, is_declared: bool) -> pa.Schema:
+    """A declared schema may list the column, as one does that was saved from such a read."""
+    if name not in schema.names:
+        return schema.append(pa.field(name, pa.large_string()))
+    field = schema.field(name)
+    if not is_declared or field.type != pa.large_string() or is_json_text(field):
+        raise path_clash(name)
+    return schema
 
 
 def record_fields(options: Options, taken: Sequence[str]) -> list[pa.Field]:

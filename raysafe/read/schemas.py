@@ -60,7 +60,10 @@ class Schemas:
         }
         self._data = {field.name: field for field in schema if field.name not in skipped}
 
-        schema = columns.with_path_field(schema) if options.include_paths else schema
+        if name := options.path_column:
+            if any(field.name == name for field in from_paths):
+                raise columns.path_clash(name)
+            schema = columns.with_path_field(schema, name, found.origin == "declared")
         unread = found.unread_keys if options.columns else ()
         added = [json_text_field(RESCUED)] * rescues
         added += columns.record_fields(options, [*schema.names, *unread])

@@ -10,7 +10,7 @@ import pyarrow as pa
 from raysafe.blocks.copy import copy_block
 from raysafe.io.files import File
 from raysafe.io.ranges import open_ranges
-from raysafe.read.columns import PATH, Partition, with_added_columns
+from raysafe.read.columns import Partition, path_clash, with_added_columns
 from raysafe.read.packing import as_blocks
 from raysafe.read.plan import Plan, Planned
 from raysafe.read.tables import WINDOW_BYTES, RangeReader, ReadSpec, joined_windows
@@ -54,8 +54,10 @@ class Task:
         """The table of each window, with its file."""
         spec, reader, own = self.spec, RangeReader(self.spec), self.ranges
         opened = open_ranges(spec.store, (each.range for each in own), spec.options)
-        adds_path = spec.options.include_paths and PATH in spec.output.names
-        may_join = not (keeps_files_apart or adds_path or reader.needs_places)
+        path_column = spec.options.path_column
+        if path_column not in spec.output.names:
+            path_column = None
+        may_join = not (keeps_files_apart or path_column or reader.needs_places)
 
         def kind(each: Planned) -> tuple[bool, Any]:
             is_small = each.range.stop - each.range.start <= _SMALL_BYTES
@@ -72,14 +74,20 @@ class Task:
             )
             for planned, windows in sources:
                 file = planned.range.file
-                constants = {**(partition or {}), **({PATH: file.name} if adds_path else {})}
+                constants = dict(partition or {})
+                if path_column:
+                    constants[path_column] = file.name
                 for table in reader.tables(planned, windows):
-                    is_replaced = adds_path and PATH in table.column_names
-                    table = table.drop_columns(PATH) if is_replaced else table
+                    if path_column and _has_values(table, path_column):
+                        raise path_clash(path_column)
                     for complete in with_added_columns(table, spec.output, constants, file.name):
                         yield file, complete
         if own and own[0].rows is None:
             reader.warn()
+
+
+def _has_values(table: pa.Table, name: str) -> bool:
+    return name in table.column_names and table[name].null_count < table.num_rows
 
 
 def _joined(ranges: list[Planned]) -> Planned:

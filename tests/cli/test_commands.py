@@ -211,3 +211,10 @@ def test_an_interrupted_convert_leaves_nothing(tmp_path):
     assert "Traceback" not in child.communicate(timeout=60)[1]
     assert child.returncode == 130
     assert list(out.glob("[!.]*")) == []
+
+
+def test_the_path_column_takes_a_name_only_after_an_equals_sign(tmp_path):
+    path = put(tmp_path, [{"path": "/"}])
+    assert '--include-paths="source"' in run("schema", "--include-paths", path, code=2).stderr
+    printed = run("schema", "--include-paths=source", "--include-record", path).stdout
+    assert printed == "path: string\nsource: string\n_record: JSON text\n"

@@ -113,9 +113,20 @@ def test_a_folder_that_does_not_fit_its_override_stops_the_constructor(tmp_path)
 
 
 @pytest.mark.parametrize("options", [{}, {"infer": "sample", "on_extra_fields": "rescue"}], ids=str)
-def test_the_path_replaces_a_column_of_that_name(tmp_path, options):
-    path = put(tmp_path, [{"path": [1]}])
-    assert read(path, include_paths=True, **options)[0]["path"] == str(path)
+def test_the_path_never_replaces_a_column_of_the_data(tmp_path, options):
+    path = put(tmp_path, [{"path": "/index.html"}])
+    with pytest.raises(OptionError, match='include_paths="source"'):
+        SafeJSONDatasource(path, include_paths=True, **options)
+    (row,) = read(path, include_paths="file", **options)
+    assert (row["path"], row["file"]) == ("/index.html", str(path))
+
+
+def test_a_saved_schema_may_list_the_added_path(tmp_path):
+    path = put(tmp_path, [{"id": 1}])
+    schema = SafeJSONDatasource(path, include_paths=True).schema
+    assert read(path, schema=schema, include_paths=True) == [{"id": 1, "path": str(path)}]
+    with pytest.raises(OptionError, match="of its own"):
+        read(put(tmp_path, [{"id": 1, "path": "/"}]), schema=schema, include_paths=True)
 
 
 def test_rows_that_are_arrays_can_be_counted_under_an_empty_projection(tmp_path):
