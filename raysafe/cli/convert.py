@@ -52,8 +52,8 @@ def convert(
     **given: Any,
 ) -> None:
     """Write Parquet files of one schema to the folder OUT. When finished, it holds _SUCCESS."""
-    from raysafe.write.convert import Target
-    from raysafe.write.convert import convert as run
+    from raysafe.convert.run import Target
+    from raysafe.convert.run import convert as run
 
     with session(address) as this:
         if append and overwrite:

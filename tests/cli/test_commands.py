@@ -187,7 +187,7 @@ def test_small_work_imports_no_ray(tmp_path, command):
 @pytest.mark.usefixtures("local_ray")
 def test_results_are_the_same_on_ray(tmp_path, monkeypatch):
     write_corpus("mixed", 300_000, str(path := tmp_path / "a.jsonl"))
-    monkeypatch.setattr("raysafe.write.convert.TASK_BYTES", 100_000)
+    monkeypatch.setattr("raysafe.convert.run.TASK_BYTES", 100_000)
     monkeypatch.setattr("raysafe.scan.tasks._MIN_TASK_BYTES", 100_000)
     results = []
     for name, most in (("here", 1 << 30), ("ray", 0)):

@@ -28,7 +28,7 @@ import os, shutil, signal, sys
 import pandas, pyarrow.compute
 from raysafe.cli.commands import app
 from raysafe.io.store import Store
-from raysafe.write import convert
+from raysafe.convert import run as convert
 convert.TASK_BYTES, convert.COMMIT_SECONDS = 400, 0
 def dying(real):
     def call(*arguments):

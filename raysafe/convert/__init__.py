@@ -1,0 +1,1 @@
+"""From sources and a destination to a change: what `raysafe convert` does."""
