@@ -2,10 +2,11 @@
 
 import contextlib
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -16,7 +17,7 @@ from raysafe.decode.row_spec import pack
 from raysafe.decode.widths import widths_of
 from raysafe.errors import DataError
 from raysafe.io.files import File
-from raysafe.io.listing import list_files
+from raysafe.io.listing import Finder
 from raysafe.io.paths import Location, resolve_beside
 from raysafe.io.ranges import MAX_RANGE_BYTES
 from raysafe.io.text import Texts
@@ -58,10 +59,10 @@ class Request:
     parse_partition: Callable[[str], Partition] | None = hive_partition
     shows_progress: bool = True
     always_counts: bool = False  # Pass over the data even if the schema does not need that.
+    warns: bool = True  # About bad lines, bad files and JSON text.
     needs_rows: bool = True  # Bad lines without any row are an error.
-    is_continued: bool = (
-        False  # Earlier data had the rows and the fields that these files may lack.
-    )
+    is_continued: bool = False  # Earlier data had the rows and the fields that these may lack.
+    follows_objects: bool = False  # Earlier rows were objects, so any other row is a bad line.
 
     def keeper(self) -> Keeper | None:
         if self.options.bad_lines_path is None:
@@ -69,12 +70,27 @@ class Request:
         store, (folder,), _ = resolve_beside(self.options.bad_lines_path, self.location.store)
         return Keeper(store, folder)
 
-    def list_files(self, is_done: Callable[[File], bool] | None = None) -> list[File]:
-        """Files that are done are left out before anything is read of them."""
-        (store, paths, _), keeper = self.location, self.keeper()
-        files = list_files(store, paths, self.options, is_done)
-        # The folder for bad lines may lie among the input, or be the input's.
-        return [file for file in files if not keeper.owns(file.path)] if keeper else files
+    def finder(self) -> Finder:
+        return Finder(self.location.store, self.location.paths, self.options)
+
+    def stored_files(self, finder: Finder) -> list[File]:
+        """The folder for bad lines may lie among the input, or be the input's."""
+        keeper = self.keeper()
+        return [file for file in finder.stored_files() if not (keeper and keeper.owns(file.path))]
+
+    def list_files(self) -> list[File]:
+        finder = self.finder()
+        return finder.all_of(self.stored_files(finder))
+
+
+class FileCounts(NamedTuple):
+    """What a pass over the data found in one file."""
+
+    file: File
+    rows: int
+    has_objects: bool
+    may_have_bad_lines: bool
+    is_damaged: bool
 
 
 class Corpus:
@@ -94,6 +110,7 @@ class Corpus:
             replace(options.for_tasks(), columns=observed_columns(options)),
             grid_for(files, options.max_block_bytes),
             counts_items=options.max_block_bytes is not None,
+            follows_objects=request.follows_objects,
         )
 
         # Line numbers and damage are known only after a pass over the data, whatever the schema.
@@ -101,11 +118,13 @@ class Corpus:
             options.scans or options.include_line_numbers or options.on_bad_files != "error"
         )
         is_counted |= request.always_counts
+        self._damaged: set[str] = set()  # Paths.
         self.report = Report(len(files), sum(file.size for file in files))
         if is_counted:
             self.inference, self.plan = self._survey(files, declared)
         else:
             self.inference, self.plan = self._guess(files, declared), unscanned_plan(files, options)
+        self._whole_plan = self.plan if request.always_counts else None  # With rowless ranges.
         self._schemas = Schemas(
             self.inference,
             options,
@@ -145,14 +164,34 @@ class Corpus:
         """What a full scan knows beyond the schema, for merging that with others."""
         if self.inference.origin != "scanned":
             return {}
-        added = [(name,) for name in set[str]().union(*self._partitions.values())]
+        added = [(name,) for name in self.folder_columns]
         return facts_of_shapes(self.inference.shapes, [*self._schemas.overridden, *added])
+
+    @property
+    def own_schema(self) -> pa.Schema:
+        """`schema`, less the column of nulls that rows without any column get."""
+        return self._schemas.chosen
+
+    @property
+    def folder_columns(self) -> set[str]:
+        return set[str]().union(*self._partitions.values())
+
+    def file_counts(self) -> Iterator[FileCounts]:
+        """For a request that `always_counts`."""
+        plan = self._whole_plan
+        assert plan is not None
+        owners, count = plan.ranges[:, column.FILE], len(plan.files)
+        rows = np.bincount(owners, plan.rows, count).astype(np.int64).tolist()
+        are_dirty = (np.bincount(owners, plan.are_dirty(), count) > 0).tolist()
+        for file, its_rows, is_dirty in zip(plan.files, rows, are_dirty, strict=True):
+            has_objects = its_rows > 0 and plan.rows_column == column.OBJECTS
+            yield FileCounts(file, its_rows, has_objects, is_dirty, file.path in self._damaged)
 
     def select(self, names: Sequence[str], schema: pa.Schema) -> pa.Schema:
         return self._schemas.select(names, schema)
 
     def read_spec(self, output: pa.Schema, max_block_bytes: int) -> ReadSpec:
-        """How to read the columns of `output`."""
+        """How to read the columns of `output`, which may have more JSON text than `schema`."""
         return ReadSpec(
             self.request.location.store,
             self.request.options.for_tasks(),
@@ -200,6 +239,7 @@ class Corpus:
             cached_files=survey.cached_files,
             bad_files=tuple(survey.total.bad_files),
         )
+        self._damaged = survey.total.damaged_paths
         if inference.wraps_rows(found):
             plan = replace(plan, rows_column=column.OTHERS)
         if request.needs_rows and not request.is_continued:
@@ -223,7 +263,8 @@ class Corpus:
         if declared is not None:
             return Inference(declared, "declared")
         found, keys = sample(self._scan, files), self.request.options.max_struct_keys
-        inference.require_rows(found)
+        if not self.request.is_continued:
+            inference.require_rows(found)
         inference.advise_on_digging(found, self._scan, files)
         return inference.infer(found, "sampled", keys, lambda at: printable(files[at[0]].name))
 
@@ -240,7 +281,8 @@ class Corpus:
         self.report = replace(self.report, json_text_fields=texts)
         asked = {path_text(path) for path in self._schemas.overridden}
         unasked = {path: why for path, why in texts.items() if path not in asked}
-        warn_about(replace(self.report, json_text_fields=unasked))
+        if self.request.warns:
+            warn_about(replace(self.report, json_text_fields=unasked))
 
     def _finish_plan(self) -> None:
         if self._keeper and self.report.bad_lines:

@@ -2,7 +2,7 @@
 
 import codecs
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, NamedTuple
 
@@ -271,6 +271,11 @@ def is_field_name(name: Any) -> bool:
     if isinstance(name, tuple):
         return bool(name) and all(key is None or isinstance(key, str) for key in name)
     return isinstance(name, str)
+
+
+def field_names(names: Iterable[FieldName]) -> list[FieldName]:
+    """One name or several."""
+    return [names] if isinstance(names, str) else list(names)
 
 
 def positive_int(name: str, value: Any, least: int = 1) -> int:

@@ -78,3 +78,19 @@ def remote(request, _stores, monkeypatch):
     store.requests()
     yield store
     store.fail("", [])
+
+
+@pytest.fixture
+def site(request, tmp_path, _stores, monkeypatch):
+    """A folder on the local disk, unless the test is parametrized with other stores."""
+    from pyarrow import fs
+
+    from tests.support.outputs import Site
+
+    kind = getattr(request, "param", "local")
+    if kind == "local":
+        return Site(tmp_path / "site", fs.LocalFileSystem(), fs.LocalFileSystem())
+    monkeypatch.setattr("raysafe.io.retries.FIRST_PAUSE_SECONDS", 0.001)
+    store = _stores(kind)
+    store.requests()
+    return Site(store.path("site"), store.filesystem, store.writer).another()

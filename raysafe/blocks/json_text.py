@@ -8,7 +8,7 @@ from raysafe.blocks.fields import FieldPath, children, find_path, map_fields, pa
 from raysafe.blocks.types import is_text
 from raysafe.errors import OptionError
 from raysafe.messages import listed, printable
-from raysafe.options import FieldName
+from raysafe.options import FieldName, field_names
 
 _KEY, _VALUE = b"raysafe.encoding", b"json"
 
@@ -30,9 +30,18 @@ def json_text_paths(fields: Iterable[pa.Field]) -> list[FieldPath]:
     return [path for path, field in walk_fields(fields) if is_json_text(field)]
 
 
+def with_json_text(schema: pa.Schema, paths: Iterable[FieldPath]) -> pa.Schema:
+    """The schema with JSON text at these paths, as far as it has them."""
+    if not (chosen := set(paths)):
+        return schema
+    return map_fields(
+        schema, lambda p, field: json_text_field(field.name) if p in chosen else field
+    )
+
+
 def marked(schema: pa.Schema, names: Iterable[FieldName]) -> pa.Schema:
     """The schema with the mark put back on the fields that `json_fields` names."""
-    names = [names] if isinstance(names, str) else list(names)
+    names = field_names(names)
     if not names:
         return schema
     fields, chosen = dict(walk_fields(schema)), set()

@@ -1,6 +1,7 @@
 """Bring a table to a schema that the type rules have merged from its own and others."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import pyarrow as pa
 from pyarrow import types
@@ -8,16 +9,17 @@ from pyarrow import types
 from raysafe.blocks import layout
 from raysafe.blocks.convert import convert
 from raysafe.blocks.fields import FieldPath, children, path_text
-from raysafe.blocks.json_text import is_json_text
+from raysafe.blocks.json_text import is_json_text, json_text_field, map_json_text
 from raysafe.blocks.split import split_block
-from raysafe.blocks.to_json import as_json_text
-from raysafe.blocks.types import is_any_list
+from raysafe.blocks.to_json import as_json_text, json_bytes
+from raysafe.blocks.types import is_any_list, is_number, is_text
 from raysafe.blocks.values import parsed_json_text
 from raysafe.errors import SchemaError
 from raysafe.messages import printable
 
 _STEP_BYTES = 16 << 20  # JSON text is made by way of Python's values.
 _NULL_BYTES = 8
+_FITS = {str: is_text, bool: types.is_boolean, int: is_number, float: types.is_float64}
 
 
 def reconciled(table: pa.Table, schema: pa.Schema) -> Iterator[pa.Table]:
@@ -52,14 +54,7 @@ def _array(array: pa.Array, source: pa.Field, target: pa.Field, path: FieldPath)
     if is_json_text(target):
         return convert(array if is_json_text(source) else as_json_text(array, source), kind, "")
     if is_json_text(source):
-        if not types.is_struct(kind) or any(
-            v not in (None, {}) for v in parsed_json_text(array, source, path) or ()
-        ):
-            name = printable(path_text(path))
-            raise SchemaError(f"Field '{name}' is JSON text in one block and {kind} in others.")
-        return layout.make_struct(
-            kind, len(array), [pa.nulls(len(array), f.type) for f in kind], layout.validity(array)
-        )
+        return _parsed(array, source, target, path)
     if (
         types.is_struct(source.type)
         and types.is_struct(kind)
@@ -84,3 +79,33 @@ def _array(array: pa.Array, source: pa.Field, target: pa.Field, path: FieldPath)
             entries = layout.make_struct(kind.field(0).type, len(keys), [keys, values], None)
             return layout.make_list(kind, offsets, entries, layout.validity(array))
     return convert(array, kind, path_text(path))
+
+
+def _parsed(array: pa.Array, source: pa.Field, target: pa.Field, path: FieldPath) -> pa.Array:
+    """JSON text as plain values, which must all fit: such as `{}` where others have keys."""
+    values = parsed_json_text(array, source, path) or []
+    try:
+        fitted = [_fitted(value, target) for value in values]
+        plain = map_json_text(pa.schema([target]), lambda text: json_text_field(text.name))
+        return convert(pa.array(fitted, plain.types[0]), target.type, path_text(path))
+    except (ValueError, TypeError, OverflowError):
+        name = printable(path_text(path))
+        raise SchemaError(
+            f"Field '{name}' is JSON text in one block and {target.type} in others."
+        ) from None
+
+
+def _fitted(value: Any, field: pa.Field) -> Any:
+    """pyarrow would drop unknown keys, and take a boolean or a float for an integer."""
+    kind = field.type
+    if value is None:
+        return None
+    if is_json_text(field):
+        return json_bytes(value).decode()
+    if type(value) is dict and types.is_struct(kind) and value.keys() <= set(kind.names):
+        return {key: _fitted(item, kind.field(key)) for key, item in value.items()}
+    if type(value) is list and is_any_list(kind):
+        return [_fitted(item, kind.value_field) for item in value]
+    if type(value) in _FITS and _FITS[type(value)](kind):
+        return value
+    raise TypeError

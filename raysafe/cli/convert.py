@@ -8,7 +8,6 @@ import click
 from raysafe.blocks.fields import path_text
 from raysafe.cli import flags
 from raysafe.cli.session import session, show
-from raysafe.errors import OptionError
 from raysafe.io.paths import resolve
 from raysafe.messages import counted, printable
 
@@ -17,7 +16,11 @@ from raysafe.messages import counted, printable
 @flags.paths
 @click.argument("out")
 @click.option("--append", is_flag=True, help="Convert only the files that are new or changed.")
-@click.option("--overwrite", is_flag=True, help="Replace the data files in OUT.")
+@click.option(
+    "--overwrite",
+    is_flag=True,
+    help="Replace the data files in OUT. With --append, start a folder afresh.",
+)
 @click.option(
     "--to",
     type=click.Choice(["parquet", "jsonl"]),
@@ -52,18 +55,16 @@ def convert(
     **given: Any,
 ) -> None:
     """Write Parquet files of one schema to the folder OUT. When finished, it holds _SUCCESS."""
-    from raysafe.convert.run import Target
     from raysafe.convert.run import convert as run
+    from raysafe.convert.target import Target
 
     with session(address) as this:
-        if append and overwrite:
-            raise OptionError("Pass --append or --overwrite, not both.")
         request = this.request(paths, flags.options_from(given), partitions)
         location = resolve([out])
-        mode = "append" if append else "overwrite" if overwrite else "error"
         names = tuple(dict.fromkeys(partition_by))
-        done = run(request, Target(location, mode, to, names, uses_cluster=address is not None))
-    files = counted(done.files, f"{'Parquet' if to == 'parquet' else 'JSONL'} file")
+        target = Target(location, to, append, overwrite, names, uses_cluster=address is not None)
+        done = run(request, target)
+    files = counted(done.files, f"{target.format.title} file")
     text = [f"Wrote {counted(done.rows, 'row')} to {files} in {printable(location.paths[0])}"]
     if append:
         text.append(

@@ -27,50 +27,20 @@ _NAMES_WORTH_A_LISTING = 32
 _DANGLING, _DENIED = -1, -2
 _JSON_ENDINGS = tuple(f".{extension}" for extension in JSON_EXTENSIONS)
 _ARCHIVE_HINT = " To read an archive, name it outright or by a pattern, or pass file_extensions=."
+_HIDDEN_WARNING = 'Left out %s with "." or "_" before a name: %s. Name them outright to read them.'
+_EMPTY_WARNING = "Reading %s of 0 bytes as empty, though compressed data is never that short: %s."
 
 
-def list_files(
-    store: Store,
-    paths: Sequence[str],
-    options: Options,
-    is_done: Callable[[File], bool] | None = None,
-) -> list[File]:
+def list_files(store: Store, paths: Sequence[str], options: Options) -> list[File]:
     """The files in the order of `paths`, each folder, glob or zip sorted by name."""
-    files = list(find_files(store, paths, options, True, is_done))
-    if len(files) <= _NAMES_WORTH_A_LISTING and not store.is_local:
-        files = list(requests().map(lambda f: f if f.member else store.with_version(f), files))
-    return files
+    finder = Finder(store, paths, options)
+    return finder.all_of(finder.stored_files())
 
 
-def find_files(
-    store: Store,
-    paths: Sequence[str],
-    options: Options,
-    whole_archives: bool = False,
-    is_done: Callable[[File], bool] | None = None,
-) -> Iterator[File]:
-    """As they are found. Only with `whole_archives` is an archive checked before it is used."""
-    finder = _Finder(store, options, whole_archives)
-    empty: list[str] = []
-    for file in finder.files(paths, is_done):
-        if not (file.size or file.is_stream) and codec_by_name(file.name):
-            empty.append(file.name)
-        yield file
-    hint = _ARCHIVE_HINT * any(map(archives.is_archive, finder.other_names))
-    if not finder.has_found:
-        left_out = finder.other_names + finder.hidden + finder.excluded
-        hint = hint or " Name a file outright, or pass file_extensions=."
-        seen = f" Left out: {listed(left_out)}.{hint}" if left_out else ""
-        raise MissingFileError(f"No JSON files in {listed(map(redact, paths))}.{seen}")
-    hidden = [name for name in finder.hidden if finder.is_wanted(name, _JSON_ENDINGS)]
-    hidden = [name for name in hidden if not _CLUTTER.search(name)]
-    for names, text in (
-        (finder.other_names, f"Left out %s of other types: %s.{hint}"),
-        (hidden, 'Left out %s with "." or "_" before a name: %s. Name them outright to read them.'),
-        (empty, "Reading %s of 0 bytes as empty, though compressed data is never that short: %s."),
-    ):
-        if names:
-            logger.warning(text, counted(len(names), "file"), listed(names, 3))
+def find_files(store: Store, paths: Sequence[str], options: Options) -> Iterator[File]:
+    """As they are found, so that an archive is not checked before it is used."""
+    finder = Finder(store, paths, options, whole_archives=False)
+    return finder.files_in(finder.stored_files())
 
 
 def _glob(pattern: str) -> Callable[[str], object]:
@@ -89,11 +59,17 @@ def _may_hold_matches(folder: str, pattern: str) -> bool:
     return True
 
 
-class _Finder:
-    """Lists folders, and remembers what it left out."""
+class Finder:
+    """Lists in two steps: the files that the store has, and then the files that those hold.
 
-    def __init__(self, store: Store, options: Options, whole_archives: bool) -> None:
-        self._store, self._options, self._whole_archives = store, options, whole_archives
+    It remembers what it left out, and says so at the end.
+    """
+
+    def __init__(
+        self, store: Store, paths: Sequence[str], options: Options, whole_archives: bool = True
+    ) -> None:
+        self._store, self._paths, self._options = store, paths, options
+        self._whole_archives = whole_archives
         self._endings = tuple(f".{e.lower().lstrip('.')}" for e in options.file_extensions or ())
         # Inside an archive, the extensions that chose the archive say nothing.
         inner = tuple(ending for ending in self._endings if not archives.is_archive(ending))
@@ -101,29 +77,55 @@ class _Finder:
         patterns = [pattern.removeprefix("./").strip("/") for pattern in options.exclude]
         self._excludes = [_glob(f"**/{p}{below}") for p in patterns for below in ("", "/**")]
         self._path_excludes = [_glob(f"**/{pattern}") for pattern in patterns if "/" in pattern]
-        self.has_found = False
         self.other_names: list[str] = []
         self.hidden: list[str] = []
         self.excluded: list[str] = []
 
-    def files(self, paths: Sequence[str], is_done: Callable[[File], bool] | None) -> Iterator[File]:
-        known = self._in_crowded_folders(paths)
-        for path in paths:
+    def stored_files(self) -> Iterator[File]:
+        """An archive is one file here, and is not opened."""
+        known = self._in_crowded_folders(self._paths)
+        for path in self._paths:
             for file in self._kept(self._at(path, known.get(path) or self._store.find(path)), path):
                 if file.size == _DENIED:
                     raise FileError(
                         f"Cannot list {printable(file.name)}: permission denied. Grant the right "
                         "to list and enter it, or leave it out with exclude=."
                     )
-                if file.size == _DANGLING:
-                    if not self._options.ignore_missing_paths:
-                        raise MissingFileError(f"{printable(file.name)} is a link to nothing.")
-                elif is_done and is_done(file):
-                    self.has_found = True
-                else:
-                    for each in self._opened(file):
-                        self.has_found = True
-                        yield each
+                if file.size != _DANGLING:
+                    yield file
+                elif not self._options.ignore_missing_paths:
+                    raise MissingFileError(f"{printable(file.name)} is a link to nothing.")
+
+    def files_in(self, stored: Iterable[File], may_be_none: bool = False) -> Iterator[File]:
+        """Each of these files, or its members."""
+        has_found, empty = False, []
+        for file in (each for outer in stored for each in self._opened(outer)):
+            has_found = True
+            if not (file.size or file.is_stream) and codec_by_name(file.name):
+                empty.append(file.name)
+            yield file
+        hint = _ARCHIVE_HINT if any(map(archives.is_archive, self.other_names)) else ""
+        if not (has_found or may_be_none):
+            left_out = self.other_names + self.hidden + self.excluded
+            hint = hint or " Name a file outright, or pass file_extensions=."
+            seen = f" Left out: {listed(left_out)}.{hint}" if left_out else ""
+            raise MissingFileError(f"No JSON files in {listed(map(redact, self._paths))}.{seen}")
+        hidden = [name for name in self.hidden if self.is_wanted(name, _JSON_ENDINGS)]
+        hidden = [name for name in hidden if not _CLUTTER.search(name)]
+        for names, text in (
+            (self.other_names, f"Left out %s of other types: %s.{hint}"),
+            (hidden, _HIDDEN_WARNING),
+            (empty, _EMPTY_WARNING),
+        ):
+            if names:
+                logger.warning(text, counted(len(names), "file"), listed(names, 3))
+
+    def all_of(self, stored: Iterable[File], may_be_none: bool = False) -> list[File]:
+        """`files_in` as a list, with versions where those take only a few requests."""
+        files, store = list(self.files_in(stored, may_be_none)), self._store
+        if len(files) <= _NAMES_WORTH_A_LISTING and not store.is_local:
+            return list(requests().map(lambda f: f if f.member else store.with_version(f), files))
+        return files
 
     def _opened(self, file: File) -> Iterable[File]:
         if archives.is_archive(file.name):

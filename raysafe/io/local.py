@@ -13,6 +13,7 @@ from dataclasses import dataclass
 
 from pyarrow import fs
 
+from raysafe.errors import MissingFileError
 from raysafe.io.files import File
 from raysafe.io.store import Listing, Store
 from raysafe.messages import counted, listed
@@ -132,7 +133,8 @@ class LocalStore(Store):
                 os.close(descriptor)
 
         if os.name == "posix":
-            self.call("write", path, attempt)
+            with contextlib.suppress(MissingFileError):
+                self.call("write", path, attempt)
 
     def delete_if_empty(self, folder: str) -> None:
         with contextlib.suppress(OSError):

@@ -2,10 +2,9 @@
 
 import contextlib
 import io
-import os
 import tempfile
-import uuid
 from collections.abc import Iterator
+from typing import IO
 
 from raysafe.errors import RaySafeError
 from raysafe.io.local import LocalStore
@@ -18,27 +17,29 @@ def put(store: Store, path: str, data: bytes) -> None:
 
 
 @contextlib.contextmanager
-def writing(store: Store, path: str, is_hidden: bool = False) -> Iterator[str]:
-    """The name of a local file, which becomes `path` only if the block ends well.
+def writing(store: Store, path: str) -> Iterator[IO[bytes]]:
+    """A local file whose content is at `path` once the block has ended well.
 
-    A remote file waits on the local disk, so that a failed upload can be tried again. `is_hidden`:
-    no reader looks at `path`, so it may be seen in part.
+    No reader may look at `path`, since it can be seen in part. A remote file waits on the local
+    disk, so that a failed upload can be tried again. It has no name there: no other user can
+    open it, and a kill leaves nothing behind.
     """
-    is_local = isinstance(store, LocalStore)
-    final = store.root + path if isinstance(store, LocalStore) else ""
-    folder = os.path.dirname(final) if is_local else tempfile.gettempdir()
-    local = os.path.join(folder, f".raysafe-{uuid.uuid4().hex}.tmp")
-    try:
-        yield local
-        if is_local:
-            os.replace(local, final)
+    with write_errors(path):
+        if isinstance(store, LocalStore):
+            with open(store.root + path, "w+b") as file:
+                yield file
         else:
-            with open(local, "rb") as content:
-                (store.upload if is_hidden else store.publish)(content, path)
+            with tempfile.TemporaryFile() as file:
+                yield file
+                store.upload(file, path)
+
+
+@contextlib.contextmanager
+def write_errors(path: str) -> Iterator[None]:
+    """Turn the system's errors, such as a full disk, into a `FileError`."""
+    try:
+        yield
+    except RaySafeError:
+        raise
     except OSError as error:
-        raise (
-            error if isinstance(error, RaySafeError) else file_error("write", path, error)
-        ) from None
-    finally:
-        with contextlib.suppress(OSError):
-            os.unlink(local)
+        raise file_error("write", path, error) from None

@@ -18,7 +18,7 @@ from raysafe.io.pages import Pages
 from raysafe.io.restarts import STEP_BYTES
 from raysafe.io.source import REQUEST_BYTES
 from raysafe.io.store import Store
-from raysafe.io.streams import CHUNK_BYTES
+from raysafe.io.streams import CHUNK_BYTES, chunks_of
 from raysafe.io.text import Entry, Form, Text, Texts
 from raysafe.io.windows import NEAR_BYTES, Frames, Window, cut_at, keep_freed_memory
 from raysafe.options import Options
@@ -74,6 +74,18 @@ def find_line(store: Store, file: File, options: Options, offset: int) -> int | 
         while data := stream.read(min(offset, CHUNK_BYTES)):
             line, offset = line + data.count(b"\n"), offset - len(data)
         return line
+
+
+def holds_nul(store: Store, file: File, options: Options) -> bool:
+    """Whether the text has a NUL byte, as a crash leaves where data never reached the disk."""
+    texts = Texts(store, options)
+    with (
+        contextlib.suppress(Damage),
+        texts.stored(file, texts.source(file, 0, file.size)) as stored,
+    ):
+        stream = Text(texts, file, stored, texts.codec(file, stored)).stream
+        return any(b"\0" in data for data in chunks_of(stream))
+    return False
 
 
 def open_ranges(store: Store, ranges: Iterable[Range], options: Options) -> Iterator["OpenRange"]:

@@ -4,7 +4,8 @@ import contextlib
 import posixpath
 import uuid
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import IO, Any, NamedTuple, TypeVar
@@ -23,6 +24,7 @@ _UPLOAD_BYTES = 8 << 20
 _FINGERPRINT_BYTES = 4096
 _SECOND = 10**9
 _COPY_SECONDS = 900
+_REMOTE_CALLS = 16
 _VERSION_KEYS = {"s3": "ETag", "gcs": "generation", "abfs": "ETag"}
 
 
@@ -58,6 +60,13 @@ class Store:
 
     def call(self, action: str, path: str, attempt: Callable[[], T]) -> T:
         return retried(action, path, attempt, self.retried_errors)
+
+    def each(self, call: Callable[[Any], T], items: Iterable[Any]) -> Sequence[T]:
+        """Calls to a remote store overlap. All have ended when this returns or raises."""
+        if self.is_local:
+            return [call(item) for item in items]
+        with ThreadPoolExecutor(_REMOTE_CALLS) as pool:
+            return [*pool.map(call, items)]
 
     def find(self, path: str) -> File | fs.FileType:
         """The file at `path`, or else what is there."""

@@ -1,7 +1,7 @@
 """A datasink whose tasks stage files and report them. Publishing is left to the caller."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 from ray.data import Datasink
@@ -11,16 +11,25 @@ from raysafe.batches.from_python import CANNOT_CONVERT, to_arrow
 from raysafe.blocks.json_text import json_text_field
 from raysafe.blocks.layout import text_array
 from raysafe.blocks.to_json import json_bytes
+from raysafe.write.files import DataFile
 from raysafe.write.marks import Marks
-from raysafe.write.staging import Staged, Stager
+from raysafe.write.staging import Stager
 
-_Report = tuple[list[Staged], Marks]
+
+class _Report(NamedTuple):
+    """What one write task did."""
+
+    task: int
+    staged: list[DataFile]
+    marks: Marks
 
 
 class StagingSink(Datasink[_Report]):
+    """After the write, `staged` has the files of all tasks in their order."""
+
     def __init__(self, stager: Stager, driver_only: bool) -> None:
         self._stager, self._driver_only = stager, driver_only
-        self.staged: list[Staged] = []
+        self.staged: list[DataFile] = []
         self.marks = Marks()
 
     @property
@@ -33,22 +42,18 @@ class StagingSink(Datasink[_Report]):
     def write(self, blocks: Iterable[Any], ctx: Any) -> _Report:
         marks = Marks()
 
-        def tables() -> Iterator[tuple[str, pa.Table]]:
+        def tables() -> Iterator[pa.Table]:
             for block in blocks:
                 table = without_rays_types(BlockAccessor.for_block(block).to_arrow())
                 marks.observe(table)
-                yield "", table
+                yield table
 
-        staged = self._stager(tables())
-        for file in staged:
-            file.order = ctx.task_idx
-        return staged, marks
+        return _Report(ctx.task_idx, self._stager.stage(tables()), marks)
 
     def on_write_complete(self, write_result: Any) -> None:
-        for staged, marks in write_result.write_returns:
-            self.staged += staged
-            self.marks.merge(marks)
-        self.staged.sort(key=lambda file: file.order)
+        for report in sorted(write_result.write_returns, key=lambda report: report.task):
+            self.staged += report.staged
+            self.marks.merge(report.marks)
 
 
 def without_rays_types(table: pa.Table) -> pa.Table:

@@ -1,36 +1,38 @@
 """Write a dataset as JSONL or Parquet, with the values that it was read from."""
 
-from collections.abc import Iterable, Sequence
+import contextlib
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal
 
 from ray.data import Dataset
+from ray.exceptions import RayError
 
 from raysafe.blocks.fields import spellings
-from raysafe.errors import FileError
+from raysafe.errors import DataError, FileError, OptionError
 from raysafe.io.codecs import WRITABLE
 from raysafe.io.paths import PathLike
-from raysafe.options import FieldName, names_of, one_of
+from raysafe.options import FieldName, field_names, names_of, one_of
 from raysafe.ray_data import lineage
 from raysafe.ray_data.inputs import locate
 from raysafe.ray_data.mapper import ray_map
 from raysafe.ray_data.sink import StagingSink
 from raysafe.write import parquet
-from raysafe.write.folder import MODES, Folder
+from raysafe.write.folder import Folder
+from raysafe.write.format import Format
 from raysafe.write.jsonl import JsonLines
-from raysafe.write.one_schema import stored_files
-from raysafe.write.publish import publish_json, publish_parquet
-from raysafe.write.staging import Staged, Stager
+from raysafe.write.marks import Marks
+from raysafe.write.pipeline import Mode, Write, require_empty
 
-Mode = Literal["append", "overwrite", "error"]
-_NOT_EMPTY = 'Pass mode="append" or "overwrite", or name another folder.'
+ModeName = Literal["append", "overwrite", "error"]
 
 
 def write_json(
     ds: Dataset,
     path: PathLike,
     *,
-    mode: Mode = "append",
+    mode: ModeName = "error",
     column: str | None = None,
     omit_nulls: bool = False,
     compression: str | None = None,
@@ -44,8 +46,8 @@ def write_json(
     Args:
         ds: Any dataset.
         path: The folder, as a path or URI.
-        mode: "append" adds files, "overwrite" replaces the folder's JSON files, and "error"
-            refuses a folder that is not empty.
+        mode: "error" refuses a folder that is not empty, "append" adds files, and "overwrite"
+            replaces the folder's data files.
         column: Write this column's texts as the lines, such as "_record", and nothing else.
         omit_nulls: Leave out the null keys of rows and structs. List items and JSON text stay.
         compression: "gzip", "zstd", "bz2", "xz", "lz4" or "brotli".
@@ -54,24 +56,19 @@ def write_json(
         concurrency: The most tasks that write at a time.
         ray_remote_args: For each write task, as in `ray.remote`.
     """
-    one_of("mode", mode, MODES)
     one_of("compression", compression, (None, *WRITABLE))
-    names = [json_fields] if isinstance(json_fields, str) else list(json_fields)
-    store, (plain,), driver_only = locate([path], filesystem)
-    with Folder(store, plain, is_exclusive=mode != "append") as folder:
-        if mode == "error":
-            folder.require_empty(_NOT_EMPTY)
-        stager = Stager(store, folder.staging, JsonLines(compression, names, column, omit_nulls))
-        checked = names if column is None else None
-        staged = _stage(ds, stager, driver_only, checked, concurrency, ray_remote_args)
-        publish_json(folder, stager, staged, mode == "overwrite")
+    names = field_names(json_fields)
+    job = _Job(ds, _checked_mode(mode), concurrency, ray_remote_args)
+    marks = job.write(path, filesystem, JsonLines(compression, names, column, omit_nulls))
+    if column is None:
+        _warn_about_marks(ds, marks, names)
 
 
 def write_parquet(
     ds: Dataset,
     path: PathLike,
     *,
-    mode: Mode = "append",
+    mode: ModeName = "error",
     partition_cols: Sequence[str] | None = None,
     compression: str | None = "zstd",
     json_fields: Iterable[FieldName] = (),
@@ -87,8 +84,8 @@ def write_parquet(
     Args:
         ds: Any dataset.
         path: The folder, as a path or URI.
-        mode: "append" adds files, "overwrite" replaces the folder's Parquet files, and "error"
-            refuses a folder that is not empty.
+        mode: "error" refuses a folder that is not empty, "append" adds files, and "overwrite"
+            replaces the folder's data files.
         partition_cols: Columns whose values become `key=value` folders.
         compression: "zstd", "snappy", "gzip", "brotli", "lz4" or None.
         json_fields: JSON-text fields that have lost their metadata on the way.
@@ -96,47 +93,95 @@ def write_parquet(
         concurrency: The most tasks that write at a time.
         ray_remote_args: For each write task, as in `ray.remote`.
     """
-    one_of("mode", mode, MODES)
     one_of("compression", compression, parquet.CODECS)
-    names = [json_fields] if isinstance(json_fields, str) else list(json_fields)
+    names = field_names(json_fields)
     partition_by = names_of("partition_cols", partition_cols) if partition_cols else ()
-    store, (plain,), driver_only = locate([path], filesystem)
-    with Folder(store, plain, is_exclusive=True) as folder:
-        if mode == "error":
-            folder.require_empty(_NOT_EMPTY)
-        old = None if mode == "overwrite" else stored_files(folder, partition_by)
-        stager = Stager(
-            store, folder.staging, parquet.Parquet(compression, None, names), partition_by
-        )
-        staged = _stage(ds, stager, driver_only, names, concurrency, ray_remote_args)
+    job = _Job(ds, _checked_mode(mode), concurrency, ray_remote_args)
+    marks = job.write(path, filesystem, parquet.Parquet(compression, names), partition_by)
+    _warn_about_marks(ds, marks, names)
+
+
+def _checked_mode(name: str) -> Mode:
+    one_of("mode", name, [mode.value for mode in Mode])
+    return Mode(name)
+
+
+@dataclass(frozen=True)
+class _Job:
+    """A dataset, and how Ray is to write it."""
+
+    ds: Dataset
+    mode: Mode
+    concurrency: int | None
+    remote_args: dict[str, Any] | None
+
+    def write(
+        self, path: PathLike, filesystem: Any, file_format: Format, partition_by: Sequence[str] = ()
+    ) -> Marks:
+        if self.ds.context.checkpoint_config is not None:
+            raise OptionError(
+                "raysafe's writers do not go with checkpoint_config: they publish nothing until "
+                "all rows are written, and a resumed job would skip the rows that were only "
+                "staged. Set ds.context.checkpoint_config = None, or use Ray's own writer."
+            )
+        store, (plain,), driver_only = locate([path], filesystem)
         mapper = partial(
-            ray_map, driver_only=driver_only, most=concurrency, remote_args=ray_remote_args
+            ray_map, driver_only=driver_only, most=self.concurrency, remote_args=self.remote_args
         )
-        publish_parquet(folder, stager, staged, old, mapper)
+        # Files without a schema need not agree, so such appends may run beside each other.
+        is_exclusive = file_format.has_schema or self.mode is not Mode.APPEND
+        with Folder(store, plain, file_format, is_exclusive) as folder:
+            if self.mode is Mode.ERROR:
+                require_empty(folder, 'Pass mode="append" or "overwrite", or name another folder.')
+            write = Write(folder, file_format, self.mode, mapper)
+            write.begin(partition_by)
+            sink = StagingSink(write.stager, driver_only)
+            with _without_traceback(), self._dropping_no_task():
+                self.ds.write_datasink(
+                    sink, concurrency=self.concurrency, ray_remote_args=self.remote_args
+                )
+            write.commit(sink.staged)
+        write.warn()
+        return sink.marks
+
+    @contextlib.contextmanager
+    def _dropping_no_task(self) -> Iterator[None]:
+        """Ray does not tell a sink of the tasks that it dropped, so an overwrite allows none."""
+        context = self.ds.context
+        allowed = context.max_errored_blocks
+        if self.mode is not Mode.OVERWRITE or allowed == 0:
+            yield
+            return
+        context.max_errored_blocks = 0
+        try:
+            yield
+        except RayError as error:
+            raise DataError(
+                "A task failed, and the old files are left as they are. max_errored_blocks does "
+                "not apply to an overwrite, which would replace them by only a part of the rows. "
+                "To accept that, write to a new folder."
+            ) from error
+        finally:
+            context.max_errored_blocks = allowed
 
 
-def _stage(
-    ds: Dataset,
-    stager: Stager,
-    driver_only: bool,
-    json_fields: Sequence[FieldName] | None,
-    concurrency: int | None,
-    ray_remote_args: dict[str, Any] | None,
-) -> list[Staged]:
-    """`json_fields` is None where marks do not matter."""
-    sink = StagingSink(stager, driver_only)
+@contextlib.contextmanager
+def _without_traceback() -> Iterator[None]:
+    """Ray wraps its traceback around the error of a task."""
     try:
-        ds.write_datasink(sink, concurrency=concurrency, ray_remote_args=ray_remote_args)
-    except FileError as error:  # Without the traceback that Ray wraps around it.
+        yield
+    except FileError as error:
         cause = getattr(error, "cause", error)
         raise type(cause)(str(cause).partition("\n")[0]) from None
-    marks = sink.marks
-    if json_fields is not None and (marks.plain or marks.marked):
-        outer = list({path[:n] for path in marks.plain for n in range(1, len(path) + 1)})
-        named = [path for name in json_fields for path in spellings(name, outer)]
-        inside = {path for path in marks.plain if any(path[: len(n)] == n for n in named)}
-        reads, is_certain = lineage.reads_behind(ds)
-        marks.warn((read.schema for read in reads), is_certain and len(reads) == 1, inside)
-        if marks.marked and not (is_certain or ds.context.get_config(lineage.UNITED, False)):
-            marks.warn_if_joined(lineage.marked_in_some(reads))
-    return sink.staged
+
+
+def _warn_about_marks(ds: Dataset, marks: Marks, json_fields: Sequence[FieldName]) -> None:
+    if not (marks.plain or marks.marked):
+        return
+    outer = list({path[:n] for path in marks.plain for n in range(1, len(path) + 1)})
+    named = [path for name in json_fields for path in spellings(name, outer)]
+    inside = {path for path in marks.plain if any(path[: len(n)] == n for n in named)}
+    reads, is_certain = lineage.reads_behind(ds)
+    marks.warn((read.schema for read in reads), is_certain and len(reads) == 1, inside)
+    if marks.marked and not (is_certain or ds.context.get_config(lineage.UNITED, False)):
+        marks.warn_if_joined(lineage.marked_in_some(reads))

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pyarrow as pa
 
 from raysafe.blocks.fields import FieldPath, spellings, walk_fields
-from raysafe.blocks.json_text import json_text_field
+from raysafe.blocks.json_text import json_text_field, json_text_paths, with_json_text
 from raysafe.decode.row_spec import ITEM, RESCUED, RowSpec, pack
 from raysafe.options import FieldName, Options
 from raysafe.read import columns
@@ -49,7 +49,7 @@ class Schemas:
             wanted = wanted_keys(options.columns)
             overrides = {name: f for name, f in overrides.items() if is_wanted(name, wanted)}
         schema = pa.schema([*own, *from_paths], found.schema.metadata)
-        if may_lack_fields and isinstance(overrides, Mapping):
+        if (may_lack_fields or not has_rows) and isinstance(overrides, Mapping):
             overrides = {name: f for name, f in overrides.items() if _has(schema, name)}
         schema, self.overridden = apply_overrides(schema, overrides, found.origin)
         self._check_partitions(schema, partitions)
@@ -73,6 +73,7 @@ class Schemas:
             asked = (name for name in options.columns if not may_lack_fields or _has(schema, name))
             chosen = dict.fromkeys([*asked, *(field.name for field in added)])
             schema, self._partial = select(schema, list(chosen), found.unread_keys)
+        self.chosen = schema
         self.output = with_a_column(schema) if has_rows else schema
 
     def _check_partitions(
@@ -97,6 +98,7 @@ class Schemas:
             for name, field in self._data.items()
             if needs_all or name in wanted or list(self._data) == [ITEM]
         ]
+        fields = list(with_json_text(pa.schema(fields), json_text_paths(wanted.values())))
         has_others = len(fields) < len(self._data) or not self._is_whole
         partial = frozenset(path for path in self._partial if path[0] in wanted)
         if found.wraps_rows and not fields:

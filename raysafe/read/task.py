@@ -32,7 +32,7 @@ class Task:
 
     def __call__(self) -> Iterator[pa.Table]:
         """Without rows, one empty block has the schema."""
-        tables = _first_rows((table for _, table in self.tables()), self.row_limit)
+        tables = _first_rows(self.tables(), self.row_limit)
         is_empty = True
         for block in as_blocks(tables, self.spec.max_block_bytes):
             is_empty = False
@@ -50,14 +50,16 @@ class Task:
             return list(self.share.files.values())
         return list({each.range.file.path: each.range.file for each in self.share}.values())
 
-    def tables(self, keeps_files_apart: bool = False) -> Iterator[tuple[File, pa.Table]]:
-        """The table of each window, with its file."""
+    def tables(
+        self,
+    ) -> Iterator[pa.Table]:
+        """The table of each window."""
         spec, reader, own = self.spec, RangeReader(self.spec), self.ranges
         opened = open_ranges(spec.store, (each.range for each in own), spec.options)
         path_column = spec.options.path_column
         if path_column not in spec.output.names:
             path_column = None
-        may_join = not (keeps_files_apart or path_column or reader.needs_places)
+        may_join = not (path_column or reader.needs_places)
 
         def kind(each: Planned) -> tuple[bool, Any]:
             is_small = each.range.stop - each.range.start <= _SMALL_BYTES
@@ -80,8 +82,7 @@ class Task:
                 for table in reader.tables(planned, windows):
                     if path_column and _has_values(table, path_column):
                         raise path_clash(path_column)
-                    for complete in with_added_columns(table, spec.output, constants, file.name):
-                        yield file, complete
+                    yield from with_added_columns(table, spec.output, constants, file.name)
         if own and own[0].rows is None:
             reader.warn()
 

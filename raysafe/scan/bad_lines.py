@@ -34,6 +34,10 @@ def refusal(bad: BadLine, options: Options) -> DataError:
     return DataError(f"More than {limit}, the limit set by max_bad_lines. One is {where}")
 
 
+def is_kept_lines_file(name: str) -> bool:
+    return bool(_FILE_NAME.fullmatch(name))
+
+
 class Keeper(NamedTuple):
     """The folder for bad lines. Each range has a file of its own, so a retry rewrites it."""
 
@@ -42,7 +46,9 @@ class Keeper(NamedTuple):
 
     def owns(self, path: str) -> bool:
         folder, name = posixpath.split(path)
-        return folder == self.folder and bool(_FILE_NAME.fullmatch(name))
+        if not is_kept_lines_file(name):
+            return False
+        return self.store.real_path(folder) == self.store.real_path(self.folder)
 
     @contextlib.contextmanager
     def keeping(self, file: File, start: int) -> Iterator[Callable[[BadLine, bytes], object]]:

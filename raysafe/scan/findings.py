@@ -98,16 +98,23 @@ class Findings(msgspec.Struct, array_like=True):
     is_one_line_array: bool = False
     damage: str | None = None
 
+    follows_objects: bool = False  # Of a whole input: an earlier run has found objects.
+
+    @property
+    def has_objects(self) -> bool:
+        """Then any other row is a bad line."""
+        return self.objects > 0 or self.follows_objects
+
     @property
     def rows(self) -> int:
-        return self.objects or self.others
+        return self.objects if self.has_objects else self.others
 
     @property
     def bad_total(self) -> int:
-        return self.bad_count + (self.others if self.objects else 0)
+        return self.bad_count + (self.others if self.has_objects else 0)
 
     def first_bad_lines(self) -> list[BadLine]:
-        found = self.bad_lines + (self.other_lines if self.objects else [])
+        found = self.bad_lines + (self.other_lines if self.has_objects else [])
         files = {path: rank for rank, path in enumerate(dict.fromkeys(b.file for b in found))}
         return sorted(found, key=lambda bad: (files[bad.file], bad.offset))[:LISTED_BAD_LINES]
 

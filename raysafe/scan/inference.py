@@ -34,7 +34,7 @@ class Inference:
 
 
 def wraps_rows(found: Findings) -> bool:
-    return found.others > 0 and not found.objects
+    return found.others > 0 and not found.has_objects
 
 
 def require_rows(found: Findings) -> None:

@@ -27,7 +27,7 @@ def sample(spec: ScanSpec, files: Sequence[File]) -> Findings:
     share = SAMPLE_BYTES // max(len(chosen), 1)
     ranges = [(i, each) for i in chosen for each in _ranges(spec, files[i], share, len(chosen))]
     results = scan_ranges(replace(spec, budget=share, grid=_ONE_CELL), [r for _, r in ranges])
-    total = Total(replace(options, on_bad_lines="skip", max_bad_lines=None))
+    total = Total(replace(options, on_bad_lines="skip", max_bad_lines=None), spec.follows_objects)
     found = total.found
     for (index, each), more in zip(ranges, results, strict=False):
         found.absorb(more, (index, 0), options.max_struct_keys)

@@ -34,6 +34,7 @@ class ScanSpec:
     options: Options  # Its `columns` are those to observe.
     grid: Grid
     counts_items: bool = False
+    follows_objects: bool = False  # As in `Findings`.
     budget: float = math.inf  # A range is left after this many bytes of text.
 
 

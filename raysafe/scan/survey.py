@@ -55,7 +55,7 @@ class Survey:
 
     def __init__(self, spec: ScanSpec, mapper: Mapper, shows_progress: bool) -> None:
         self._spec, self._mapper, self._shows_progress = spec, mapper, shows_progress
-        self.total = Total(spec.options)
+        self.total = Total(spec.options, spec.follows_objects)
         self.cached_files = 0
 
     def run(self, files: Sequence[File]) -> Iterator[Findings]:

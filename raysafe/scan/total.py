@@ -18,9 +18,10 @@ _WAYS_OUT = (
 
 
 class Total:
-    def __init__(self, options: Options) -> None:
+    def __init__(self, options: Options, follows_objects: bool) -> None:
         self._options = options
-        self.found = Findings()
+        self.found = Findings(follows_objects=follows_objects)
+        self.damaged_paths: set[str] = set()
         self.bad_files: list[BadFile] = []
         self._one_line_array: File | None = None
         self._array_lines: File | None = None
@@ -39,6 +40,7 @@ class Total:
     def end_file(self, found: Findings, file: File) -> None:
         if found.damage:
             self.bad_files.append(BadFile(file.name, found.damage, found.rows))
+            self.damaged_paths.add(file.path)
         if found.is_one_line_array:
             self._one_line_array = self._one_line_array or file
         elif found.layout.form.is_lines and not found.objects and found.other_shape.kinds == ARRAY:

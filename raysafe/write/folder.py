@@ -1,57 +1,69 @@
-"""An output folder that changes all at once, as far as a store allows, or not at all.
+"""A folder as a destination: it changes all at once, as far as a store allows, or not at all.
 
-Tasks write into a hidden folder of the write's own. A journal there lists the moves and deletions
-that publish their files, so that the next write can finish what a killed one began.
+Tasks write into a hidden folder of the write's own, which also holds its lease and its journal.
 """
 
 import contextlib
 import posixpath
 import re
 import uuid
-from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from types import TracebackType
-from typing import Any
 
-import msgspec
 from pyarrow import fs
 
-from raysafe.errors import DataError, FileError
+from raysafe.errors import FileError
 from raysafe.io.files import File
 from raysafe.io.output import put
-from raysafe.io.store import Listing, Store
-from raysafe.messages import listed, printable
+from raysafe.io.store import Store, name_below
+from raysafe.messages import printable
+from raysafe.scan.bad_lines import is_kept_lines_file
+from raysafe.write.destination import Change, Contents
+from raysafe.write.files import DataFile
+from raysafe.write.format import Format
+from raysafe.write.journal import SUCCESS, Journal, Move, Steps
 from raysafe.write.lease import Lease
+from raysafe.write.partitions import Partition
 
-SUCCESS, MANIFEST = "_SUCCESS", ".raysafe-manifest.json"
-MODES = ("append", "overwrite", "error")
-_STAGING, _JOURNAL = ".incomplete", "journal"
-_IS_STAGING = re.compile(r"\.incomplete(-[0-9a-f]{8}x?)?").fullmatch  # "x": it is exclusive.
-_VERSION = 1
-_REMOTE_CALLS = 16
-
-Move = tuple[str, str]  # A name in the staging folder, and a path below the output folder.
+MANIFEST = ".raysafe-manifest.json"
+_STAGING = re.compile(r"\.incomplete(-[0-9a-f]{8}(?P<exclusive>x)?)?")
+_PART_FILE = re.compile(r"part-[0-9a-f]{8}-\d{6,}\.(parquet|jsonl(\.\w+)?)")
 
 
-class Journal(msgspec.Struct):
-    """The steps of a commit in their order. Each can be repeated."""
-
-    version: int
-    new: list[Move] = []
-    replacing: list[Move] = []  # The same rows under another schema.
-    deleted: list[str] = []
-    last: list[Move] = []
+def is_part_file(name: str) -> bool:
+    """Whether a file has the name that one of our writes gives it, in any format."""
+    return bool(_PART_FILE.fullmatch(posixpath.basename(name)))
 
 
 class Folder:
-    """`is_exclusive`: no other write may be under way."""
+    """An output folder, which is open for one write inside a `with` block.
 
-    def __init__(self, store: Store, path: str, is_exclusive: bool) -> None:
+    Args:
+        store: Where the folder is.
+        path: The folder.
+        file_format: Of the files that are written.
+        is_exclusive: No other write may be under way.
+        marks_success: The last commit leaves `_SUCCESS`, also if the folder had none.
+    """
+
+    def __init__(
+        self,
+        store: Store,
+        path: str,
+        file_format: Format,
+        is_exclusive: bool = True,
+        marks_success: bool = False,
+    ) -> None:
         self.store, self.path, self.name = store, path, printable(path)
-        self.id = uuid.uuid4().hex[:8]
-        self.staging = posixpath.join(path, f"{_STAGING}-{self.id}{'x' * is_exclusive}")
-        self._lease, self._is_exclusive = Lease(store, self.staging), is_exclusive
-        self._is_unfinished = self._is_new = False
+        self._format, self._is_exclusive = file_format, is_exclusive
+        self._marks_success = marks_success
+        self._id = uuid.uuid4().hex[:8]
+        ending = "x" if is_exclusive else ""
+        self.staging = posixpath.join(path, f".incomplete-{self._id}{ending}")
+        self._lease = Lease(store, self.staging)
+        self._journal = Journal(store, path, self.staging)
+        self._is_new = False
+        self._named_files = 0
+        self._manifest: bytes | None = None  # As this write last read or wrote it.
 
     def __enter__(self) -> "Folder":
         there = self.store.find(self.path)
@@ -61,146 +73,157 @@ class Folder:
         self.store.make_folder(self.staging)
         try:
             self._lease.take()
-            for staging in self.store.list(self.path, False).folders:
-                name = posixpath.basename(staging)
-                if _IS_STAGING(name) and name != posixpath.basename(self.staging):
-                    self._meet(posixpath.join(self.path, name))
+            for folder in self.store.list(self.path, False).folders:
+                name = posixpath.basename(folder)
+                match = _STAGING.fullmatch(name)
+                if match and name != posixpath.basename(self.staging):
+                    self._meet(self._below(name), is_exclusive=bool(match["exclusive"]))
+            self._manifest = self._read_manifest()
         except BaseException:
             self._leave()
             raise
         return self
 
-    def __exit__(self, kind: Any, error: BaseException | None, trace: TracebackType | None) -> None:
+    def __exit__(self, kind: object, error: object, trace: TracebackType | None) -> None:
         self._leave()
-        with contextlib.suppress(FileError):
-            if error is not None and self._is_new and self._is_empty(self.path):
-                self.store.delete_folder(self.path)
+        if error is not None and self._is_new:
+            self.store.delete_if_empty(self.path)
 
-    def _leave(self) -> None:
-        self._lease.end()
-        # What is left is hidden, and goes with the next write.
-        with contextlib.suppress(FileError):
-            if self._is_unfinished:
-                self.store.delete(posixpath.join(self.staging, "lease"))
-            else:
-                self.store.delete_folder(self.staging)
+    def entries(self) -> list[str]:
+        found = self.store.list(self.path, False)
+        names = [posixpath.basename(file.path) for file in found.files]
+        for folder in found.folders:
+            name = posixpath.basename(folder)
+            if _STAGING.fullmatch(name):
+                continue
+            # An object store keeps the markers of folders whose files are long deleted.
+            if self.store.is_local or self.store.list(folder, True).files:
+                names.append(name)
+        return sorted(names)
 
-    def _meet(self, staging: str) -> None:
-        lease = Lease(self.store, staging)
+    def contents(self) -> Contents:
+        """Data files are the visible ones in the folder and in its `key=value` folders."""
+        found = self.store.list(self.path, True)
+        for folder in found.denied:
+            if _are_partitions(name_below(self.path, folder)):
+                raise FileError(f"Cannot list {printable(folder)}: permission denied.")
+        listed = {name_below(self.path, file.path): file for file in found.files}
+        manifest_time = (listed[MANIFEST].mtime_ns or 0) if MANIFEST in listed else 0
+        files, other_files, touched = {}, {}, set()
+        for name, file in sorted(listed.items()):
+            folder, base = posixpath.split(name)
+            if not _are_partitions(folder) or base[0] in "._" or is_kept_lines_file(base):
+                continue
+            data_file = DataFile(self._below(name), file.size, Partition(name.removesuffix(base)))
+            if self._format.owns(base):
+                files[name] = data_file
+            elif is_part_file(base):
+                other_files[name] = data_file
+            if (file.mtime_ns or 0) > manifest_time:
+                touched.add(name)
+        return Contents(files, other_files, self._manifest, touched, SUCCESS in listed)
+
+    def name_for(self, file: DataFile, replaced: str | None = None) -> str:
+        """A file that is replaced keeps its name, so that its rows are never there twice."""
+        if replaced is not None:
+            return replaced
+        number, self._named_files = self._named_files, self._named_files + 1
+        return f"{file.partition.folder}part-{self._id}-{number:06}{self._format.suffix}"
+
+    def commit(self, change: Change) -> None:
+        """A failure while new files are added takes them back. After that, the commit goes on."""
+        marker = []
+        had_marker = isinstance(self.store.find(self._below(SUCCESS)), File)
+        if had_marker or self._marks_success:
+            marker = [self._stage(b"", SUCCESS)]
+        steps = self._steps(change)
+        if change.is_last:
+            steps.last += marker
+        self._require_sole_writer()
+        try:
+            self._journal.begin(steps)
+            self._journal.add_new_files(steps)
+        except BaseException:
+            with contextlib.suppress(FileError):
+                self._take_back(steps, marker if had_marker else [])
+            raise
+        try:
+            self._require_lease()
+            self._journal.finish(steps)
+        except KeyboardInterrupt:
+            if self._journal.exists():
+                self._journal.replay()
+            raise
+        self._manifest = change.manifest
+
+    def _steps(self, change: Change) -> Steps:
+        steps, removed = Steps(), set(change.removed)
+        for name, file in change.added.items():
+            moves = steps.replacing if name in removed else steps.new
+            moves.append(Move(posixpath.basename(file.path), name))
+        steps.deleted = [name for name in change.removed if name not in change.added]
+        if change.manifest is not None:
+            steps.last.append(self._stage(change.manifest, MANIFEST))
+        elif self._manifest is not None:
+            steps.deleted.append(MANIFEST)
+        return steps
+
+    def _take_back(self, steps: Steps, marker: list[Move]) -> None:
+        self._require_lease()  # Or else a successor may have finished this very commit.
+        undo = Steps(deleted=[move.path for move in steps.new], last=marker)
+        self._journal.begin(undo)
+        self._journal.finish(undo)
+
+    def _require_sole_writer(self) -> None:
+        self._require_lease()
+        if self._read_manifest() != self._manifest:
+            raise self._overtaken()
+
+    def _require_lease(self) -> None:
+        if not self._lease.renew():
+            raise self._overtaken()
+
+    def _overtaken(self) -> FileError:
+        return FileError(
+            f"Another write has taken over {self.name} while this one was paused or cut off, so "
+            "this one stops. Look at what the folder holds now, and run it again if need be."
+        )
+
+    def _meet(self, staging: str, is_exclusive: bool) -> None:
+        """Refuse to run beside another write, or clear away one that is dead."""
+        lease, journal = Lease(self.store, staging), Journal(self.store, self.path, staging)
         if lease.is_held(self._lease):
-            if self._is_exclusive or staging.endswith("x"):
+            if self._is_exclusive or is_exclusive:
                 raise FileError(
                     f"Another write to {self.name} is running. Wait until it has ended."
                 )
             return
-        journal = posixpath.join(staging, _JOURNAL)
-        if isinstance(self.store.find(journal), File):
-            steps = msgspec.json.decode(self.store.read_whole(journal), type=Journal)
-            if steps.version != _VERSION:
-                raise FileError(f"A later raysafe left a write to {self.name} unfinished. Upgrade.")
-            waiting = {posixpath.basename(f.path) for f in self.store.list(staging, False).files}
-            for moves in (steps.new, steps.replacing):
-                self._move(staging, [move for move in moves if move[0] in waiting])
-            self._finish(
-                staging, steps.deleted, [move for move in steps.last if move[0] in waiting]
-            )
-        elif not (self._is_exclusive or lease.exists()):
+        if not (self._is_exclusive or lease.exists() or journal.exists()):
             return  # Perhaps another append that is only just starting.
         lease.end()
+        if journal.exists():
+            journal.replay()
         self.store.delete_folder(staging)
 
-    def entries(self) -> list[str]:
-        """The names in the folder, but for writes under way."""
-        found = self.store.list(self.path, False)
-        names = map(posixpath.basename, [*(file.path for file in found.files), *found.folders])
-        return sorted(name for name in names if not _IS_STAGING(name))
+    def _leave(self) -> None:
+        """What cannot be deleted is hidden, and goes with the next write."""
+        with contextlib.suppress(FileError):
+            self._lease.end()
+            if not self._journal.exists():
+                self.store.delete_folder(self.staging)
 
-    def require_empty(self, way_out: str) -> None:
-        if there := self.entries():
-            raise FileError(f"{self.name} is not empty ({listed(there, 3)}). {way_out}")
+    def _read_manifest(self) -> bytes | None:
+        path = self._below(MANIFEST)
+        return self.store.read_whole(path) if isinstance(self.store.find(path), File) else None
 
-    def data_files(self, is_data: Callable[[str], bool]) -> dict[str, File]:
-        """The visible files in the folder and its `key=value` folders, by their paths below it."""
-        found, base = {}, self.path.strip("/")
-        for file in self.store.list(self.path, True).files:
-            relative = file.path.lstrip("/").removeprefix(base).lstrip("/")
-            *folders, name = relative.split("/")
-            if all("=" in each for each in folders) and name[0] not in "._" and is_data(name):
-                found[relative] = file
-        return dict(sorted(found.items()))
-
-    def replaced_by(self, new: Sequence[Any], is_data: Callable[[str], bool]) -> list[str]:
-        """What an overwrite deletes."""
-        old = list(self.data_files(is_data))
-        if old and not new:
-            raise DataError(
-                f"The input has no rows, so the files in {self.name} are left as they are."
-            )
-        return old + [MANIFEST] * (MANIFEST in self.entries())
-
-    def stage(self, data: bytes, path: str) -> Move:
+    def _stage(self, data: bytes, path: str) -> Move:
         name = f"{uuid.uuid4().hex}.tmp"
         put(self.store, posixpath.join(self.staging, name), data)
-        return name, path
+        return Move(name, path)
 
-    def commit(
-        self,
-        new: Sequence[Move] = (),
-        replacing: Sequence[Move] = (),
-        deleted: Sequence[str] = (),
-        last: Sequence[Move] = (),
-    ) -> None:
-        """Up to the first deletion, a failure takes back the new files."""
-        marker = posixpath.join(self.path, SUCCESS)
-        restored = [self.stage(b"", SUCCESS)] if isinstance(self.store.find(marker), File) else []
-        steps = Journal(_VERSION, list(new), list(replacing), list(deleted), list(last))
-        self._write_journal(steps)
-        try:
-            if restored:
-                self.store.delete(marker)
-            self._move(self.staging, steps.new)
-            self._move(self.staging, steps.replacing)
-        except BaseException:
-            undo = Journal(_VERSION, deleted=[path for _, path in new], last=restored)
-            with contextlib.suppress(FileError):
-                self._write_journal(undo)
-                self._finish(self.staging, undo.deleted, undo.last)
-            raise
-        self._finish(self.staging, steps.deleted, steps.last)
+    def _below(self, name: str) -> str:
+        return posixpath.join(self.path, name)
 
-    def marker(self) -> list[Move]:
-        """Puts `_SUCCESS` back, if the folder has one."""
-        return [self.stage(b"", SUCCESS)] if SUCCESS in self.entries() else []
 
-    def _write_journal(self, steps: Journal) -> None:
-        put(self.store, posixpath.join(self.staging, _JOURNAL), msgspec.json.encode(steps))
-        self._is_unfinished = True
-
-    def _move(self, staging: str, moves: Sequence[Move]) -> None:
-        for folder in {posixpath.dirname(path) for _, path in moves} - {""}:
-            self.store.make_folder(posixpath.join(self.path, folder))
-        paths = [(posixpath.join(staging, a), posixpath.join(self.path, b)) for a, b in moves]
-        self.each(lambda pair: self.store.move(*pair), paths)
-
-    def _finish(self, staging: str, deleted: Sequence[str], last: Sequence[Move]) -> None:
-        self.each(self.store.delete, [posixpath.join(self.path, path) for path in deleted])
-        for move in last:
-            self._move(staging, [move])
-        self.store.delete(posixpath.join(staging, _JOURNAL))
-        self._is_unfinished = False
-        for top in {posixpath.dirname(path) for path in deleted}:
-            while top and self._is_empty(posixpath.join(self.path, top)):
-                self.store.delete_folder(posixpath.join(self.path, top))
-                top = posixpath.dirname(top)
-
-    def _is_empty(self, folder: str) -> bool:
-        return self.store.find(folder) == fs.FileType.Directory and (
-            self.store.list(folder, False) == Listing()
-        )
-
-    def each(self, call: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
-        """Calls to a remote store overlap. All have ended when this returns or raises."""
-        if self.store.is_local:
-            return list(map(call, items))
-        with ThreadPoolExecutor(_REMOTE_CALLS) as pool:
-            return list(pool.map(call, items))
+def _are_partitions(folders: str) -> bool:
+    return not folders or all("=" in name for name in folders.split("/"))

@@ -3,6 +3,7 @@
 import io
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import IO
 
 import pyarrow as pa
 
@@ -22,20 +23,27 @@ from raysafe.options import JSON_EXTENSIONS, FieldName
 _ENCODED_BYTES = 4 << 20  # Python's objects take many times the room of Arrow's buffers.
 
 
-def is_json_file(name: str) -> bool:
-    return strip_codec_suffix(name.lower()).rpartition(".")[2] in JSON_EXTENSIONS
-
-
 @dataclass(frozen=True)
 class JsonLines:
+    """The JSONL format."""
+
     codec: str | None = None
     json_fields: Sequence[FieldName] = ()
     column: str | None = None  # Its texts are the lines.
     omit_nulls: bool = False
 
+    title = "JSONL"
+    has_schema = False
+
     @property
     def suffix(self) -> str:
         return ".jsonl" + (SUFFIXES[self.codec][0] if self.codec else "")
+
+    def owns(self, name: str) -> bool:
+        return strip_codec_suffix(name.lower()).rpartition(".")[2] in JSON_EXTENSIONS
+
+    def under(self, schema: pa.Schema | None) -> "JsonLines":
+        return self
 
     def prepare(self, table: pa.Table) -> Iterator[pa.Table]:
         """As one column of lines, so that tables of any schema share a file."""
@@ -61,8 +69,8 @@ class JsonLines:
                 one_line(text, (name,)) for text in texts.cast(pa.large_binary()).to_pylist()
             )
 
-    def open(self, path: str, schema: pa.Schema) -> "_LineWriter":
-        return _LineWriter(path, self.codec)
+    def open(self, file: IO[bytes], schema: pa.Schema) -> "_LineWriter":
+        return _LineWriter(file, self.codec)
 
     def read(self, store: Store, path: str) -> Iterator[pa.Table]:
         file = store.find(path)
@@ -82,14 +90,12 @@ def lines_table(data: bytes, count: int) -> pa.Table:
 
 
 class _LineWriter:
-    def __init__(self, path: str, codec: str | None) -> None:
-        self._file = pa.OSFile(path, "wb")
-        self._stream = compressing(self._file, codec) if codec else self._file
+    def __init__(self, file: IO[bytes], codec: str | None) -> None:
+        self._stream = compressing(file, codec) if codec else file
 
     def write(self, table: pa.Table) -> None:
         for chunk in table["lines"].chunks:
             self._stream.write(chunk.buffers()[2])
 
     def close(self) -> None:
-        with self._file:
-            self._stream.close()
+        self._stream.close()

@@ -1,123 +1,76 @@
-"""Keep a Parquet folder under one schema: merge the schemas, and rewrite files that differ."""
+"""The one schema of all Parquet files of an output, by the type rules."""
 
-import posixpath
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
 
 import pyarrow as pa
 
-from raysafe.errors import FileError, OptionError
+from raysafe.decode.row_spec import ITEM
 from raysafe.io.store import Store
-from raysafe.messages import listed, printable
-from raysafe.options import MAX_STRUCT_KEYS
+from raysafe.read.schemas import with_a_column
 from raysafe.scan.tasks import Mapper, for_size
 from raysafe.schema.merge import Facts, Merger, Part, facts_of_tables
 from raysafe.write import parquet
-from raysafe.write.folder import Folder
-from raysafe.write.partitions import folder_key
-from raysafe.write.staging import Runs, Staged, Stager
+from raysafe.write.files import DataFile
 
 
-class Stored(NamedTuple):
-    """A Parquet file in the folder or its staging."""
+def with_schemas(store: Store, files: Iterable[DataFile]) -> list[DataFile]:
+    """Reads the footers that have not been read. Files of one schema share that object."""
+    schemas: dict[bytes, pa.Schema] = {}
 
-    path: str
-    schema: pa.Schema
-    size: int
+    def describe(file: DataFile) -> DataFile:
+        if file.schema is None:
+            file = parquet.described(store, file)
+        assert file.schema is not None
+        return replace(file, schema=schemas.setdefault(bytes(file.schema.serialize()), file.schema))
 
-
-def stored_files(folder: Folder, partition_by: Sequence[str]) -> dict[str, Stored]:
-    """What the folder holds, by path below it. Files of one schema share that object."""
-    files, schemas = folder.data_files(parquet.is_parquet_file), dict[bytes, pa.Schema]()
-    for name in files:
-        keys = [part.partition("=")[0] for part in name.split("/")[:-1]]
-        if keys != list(map(folder_key, partition_by)):
-            raise OptionError(
-                f"{folder.name} is partitioned by {listed(keys) or 'nothing'}, and this write by "
-                f"{listed(partition_by) or 'nothing'}. Partition alike, or name another folder."
-            )
-
-    def describe(name: str) -> Stored:
-        schema = parquet.read_footer(folder.store, files[name].path).schema_arrow.remove_metadata()
-        schema = schemas.setdefault(bytes(schema.serialize()), schema)
-        return Stored(files[name].path, schema, files[name].size)
-
-    return dict(zip(files, folder.each(describe, files), strict=True))
+    return list(store.each(describe, files))
 
 
-def merged_schema(
-    store: Store,
-    files: Sequence[Stored],
-    others: Sequence[Part],
-    mapper: Mapper,
-    max_keys: int = MAX_STRUCT_KEYS,
-) -> pa.Schema:
-    """Values are looked at only in the columns whose types alone do not settle it."""
-    schemas = {id(file.schema): file.schema for file in files}
-    merger = Merger([*(Part(schema, {}) for schema in schemas.values()), *others], max_keys)
-    if not merger.unsure or not files:
-        return merger.schema
-    facts: dict[int, dict] = {key: {} for key in schemas}
-    observe = partial(_observe, store, merger.unsure)
-    for file, found in zip(files, _mapper(mapper, files)(observe, files), strict=True):
-        known = facts[id(file.schema)]
-        known.update({path: known.get(path, 0) | kinds for path, kinds in found.items()})
-    return Merger([*(Part(schemas[key], facts[key]) for key in schemas), *others], max_keys).schema
+def by_schema(files: Iterable[DataFile]) -> list[tuple[pa.Schema, list[DataFile]]]:
+    """Of files that `with_schemas` gave."""
+    groups = defaultdict(list)
+    for file in files:
+        groups[id(file.schema)].append(file)
+    return [(group[0].schema, group) for group in groups.values()]
 
 
-def _mapper(mapper: Mapper, files: Iterable[Stored]) -> Mapper:
-    return for_size(mapper, sum(file.size for file in files))
+def stored_parts(
+    store: Store, files: Sequence[DataFile], new: Sequence[Part], mapper: Mapper, max_keys: int
+) -> list[Part]:
+    """What the files bring to a merge with the `new` parts.
+
+    Values are looked at only in the columns whose types alone do not settle it.
+    """
+    groups = by_schema(files)
+    merger = Merger([*(Part(schema, {}) for schema, _ in groups), *new], max_keys)
+    mapper = for_size(mapper, sum(file.size for file in files))
+    parts = []
+    for schema, group in groups:
+        may_be_placeholder = parquet.is_placeholder(schema) and len(merger.schema) > 1
+        columns = [name for name in schema.names if name in merger.unsure or may_be_placeholder]
+        facts: dict = {}
+        if columns:
+            for found in mapper(partial(_observe, store, columns), group):
+                facts |= {path: facts.get(path, 0) | kinds for path, kinds in found.items()}
+        if not (may_be_placeholder and not facts.get((ITEM,))):
+            parts.append(Part(schema, facts))
+    return parts
 
 
-def _observe(store: Store, columns: Collection[str], file: Stored) -> Facts:
-    names = [name for name in file.schema.names if name in columns]
-    tables = parquet.read_tables(store, file.path, names) if names else ()
-    return facts_of_tables(table.select(names) for table in tables)
+def merged_schema(parts: Sequence[Part], max_keys: int) -> pa.Schema:
+    return with_a_column(Merger(parts, max_keys).schema)
 
 
-def differing(files: Mapping[str, Stored], schema: pa.Schema) -> list[str]:
+def _observe(store: Store, columns: Collection[str], file: DataFile) -> Facts:
+    tables = parquet.read_tables(store, file.path, list(columns))
+    return facts_of_tables(table.select(list(columns)) for table in tables)
+
+
+def differing(files: Sequence[DataFile], schema: pa.Schema) -> list[bool]:
+    """For each file, whether it must be rewritten to have this schema."""
     targets = parquet.stored_schema(schema), parquet.read_back_schema(schema)
-    schemas = {id(file.schema): file.schema for file in files.values()}
-    is_same = {key: each in targets for key, each in schemas.items()}
-    return [name for name, file in files.items() if not is_same[id(file.schema)]]
-
-
-def rewritten(stager: Stager, files: Sequence[Stored], mapper: Mapper) -> Iterator[Staged]:
-    """Each file under the stager's schema, as one file, since it is to take the old one's place."""
-    work = partial(_rewrite, replace(stager, partition_by=(), is_one_file=True))
-    return _mapper(mapper, files)(work, files)
-
-
-def _rewrite(stager: Stager, file: Stored) -> Staged:
-    assert isinstance(stager.format, parquet.Parquet)
-    staged = stager(("", table) for table in parquet.read_tables(stager.store, file.path))
-    return staged[0] if staged else stager.empty_file(parquet.stored_schema(stager.format.schema))
-
-
-def without_sources(
-    stager: Stager, dropped: Collection[str], file: tuple[str, str, Runs]
-) -> list[Staged]:
-    """The rows that other sources gave to a file, which is given by path, name and runs."""
-    path, name, runs = file
-
-    def kept() -> Iterator[tuple[str, pa.Table]]:
-        left = list(runs[::-1])
-        for table in stager.format.read(stager.store, path):
-            while table.num_rows and left:
-                source, count = left.pop()
-                taken, table = table.slice(0, count), table.slice(min(count, table.num_rows))
-                left += [(source, count - taken.num_rows)] * (count > taken.num_rows)
-                yield from [(source, taken)] * (source not in dropped)
-            if table.num_rows:
-                left.append(("", 0))
-                break
-        if left:
-            raise FileError(
-                f"{printable(path)} does not have the rows that the manifest lists, so something "
-                "else has changed it. Convert everything again with --overwrite."
-            )
-
-    partition = posixpath.join(posixpath.dirname(name), "")
-    return [replace(each, partition=partition) for each in replace(stager, partition_by=())(kept())]
+    is_same = {id(own): own in targets for own, _ in by_schema(files)}
+    return [file.is_outdated or not is_same[id(file.schema)] for file in files]

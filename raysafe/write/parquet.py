@@ -4,29 +4,32 @@ The type is put on only here: Ray's own writers crash on `pa.json_` inside a str
 storage is the small `string`, since `datasets` 5.0 does not decode it on `large_string`.
 """
 
+import base64
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import IO
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from raysafe.blocks.convert import convert_column
+from raysafe.blocks.fields import walk_fields
 from raysafe.blocks.json_text import map_json_text, marked
 from raysafe.blocks.layout import make_table
 from raysafe.blocks.reconcile import reconciled
 from raysafe.blocks.split import split_block
+from raysafe.decode.row_spec import ITEM
 from raysafe.errors import FileError
 from raysafe.io.store import Store
 from raysafe.messages import printable
 from raysafe.options import FieldName
+from raysafe.read.schemas import with_a_column
 from raysafe.schema.merge import Merger, Part
+from raysafe.write.files import DataFile
 
 CODECS = ("zstd", "snappy", "gzip", "brotli", "lz4", "none", None)
 _PART_BYTES = 16 << 20
-
-
-def is_parquet_file(name: str) -> bool:
-    return name.endswith(".parquet")
+_ARROW_SCHEMA = b"ARROW:schema"
 
 
 def stored_schema(schema: pa.Schema) -> pa.Schema:
@@ -35,19 +38,33 @@ def stored_schema(schema: pa.Schema) -> pa.Schema:
 
 def read_back_schema(schema: pa.Schema) -> pa.Schema:
     """Parquet lacks some types, such as timestamps in seconds."""
-    pq.ParquetWriter(out := pa.BufferOutputStream(), stored_schema(schema)).close()
-    return pq.read_schema(pa.BufferReader(out.getvalue()))
+    out = pa.BufferOutputStream()
+    _open_writer(out, stored_schema(schema), None).close()
+    return pq.ParquetFile(pa.BufferReader(out.getvalue())).schema_arrow
+
+
+def is_placeholder(schema: pa.Schema) -> bool:
+    """Whether this may be the column of nulls that rows without any column get."""
+    return bool(schema.names == [ITEM] and schema.types == [pa.large_string()])
 
 
 @dataclass(frozen=True)
 class Parquet:
-    compression: str | None = "zstd"
-    schema: pa.Schema | None = (
-        None  # Of all files. None: each table's own, as the type rules have it.
-    )
-    json_fields: Sequence[FieldName] = ()
+    """The Parquet format. Without a `schema`, each table has its own, as the type rules have it."""
 
+    compression: str | None = "zstd"
+    json_fields: Sequence[FieldName] = ()
+    schema: pa.Schema | None = None
+
+    title = "Parquet"
     suffix = ".parquet"
+    has_schema = True
+
+    def owns(self, name: str) -> bool:
+        return name.endswith(self.suffix)
+
+    def under(self, schema: pa.Schema | None) -> "Parquet":
+        return replace(self, schema=schema, json_fields=())
 
     def prepare(self, table: pa.Table) -> Iterator[pa.Table]:
         schema = self.schema
@@ -55,15 +72,44 @@ class Parquet:
             own = marked(table.schema, self.json_fields)
             pairs = zip(table.columns, own, strict=True)
             table = make_table(own, [convert_column(*pair) for pair in pairs], table.num_rows)
-            schema = Merger([Part(own, {})]).schema
+            schema = with_a_column(Merger([Part(own, {})]).schema)
+        if is_placeholder(table.schema) and table[ITEM].null_count == table.num_rows:
+            table = table.select([])
+        stored = stored_schema(schema)
+        if not table.num_rows:
+            yield stored.empty_table()
+            return
         for part in split_block(table, _PART_BYTES):
-            yield from reconciled(part, stored_schema(schema))
+            yield from reconciled(part, stored)
 
-    def open(self, path: str, schema: pa.Schema) -> pq.ParquetWriter:
-        return pq.ParquetWriter(path, schema, compression=self.compression or "none")
+    def open(self, file: IO[bytes], schema: pa.Schema) -> pq.ParquetWriter:
+        return _open_writer(file, schema, self.compression)
 
     def read(self, store: Store, path: str) -> Iterator[pa.Table]:
         return read_tables(store, path)
+
+
+def _open_writer(file: IO[bytes], schema: pa.Schema, compression: str | None) -> pq.ParquetWriter:
+    """The Arrow schema in the footer calls JSON text a string.
+
+    Polars goes by that schema, and has no string functions for an extension type. pyarrow and
+    DuckDB go by Parquet's own type, and see JSON.
+    """
+    writer = pq.ParquetWriter(file, schema, compression=compression or "none", store_schema=False)
+    plain = map_json_text(schema, lambda text: text.with_type(pa.large_string()))
+    metadata = {**(schema.metadata or {}), _ARROW_SCHEMA: base64.b64encode(plain.serialize())}
+    writer.add_key_value_metadata(metadata)
+    return writer
+
+
+def described(store: Store, file: DataFile) -> DataFile:
+    """A stored file with what its footer says."""
+    footer = read_footer(store, file.path)
+    is_outdated = False
+    if saved := (footer.metadata.metadata or {}).get(_ARROW_SCHEMA):
+        fields = walk_fields(pa.ipc.read_schema(pa.py_buffer(base64.b64decode(saved))))
+        is_outdated = any(isinstance(field.type, pa.JsonType) for _, field in fields)
+    return replace(file, schema=footer.schema_arrow.remove_metadata(), is_outdated=is_outdated)
 
 
 def read_footer(store: Store, path: str) -> pq.ParquetFile:

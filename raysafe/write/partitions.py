@@ -1,75 +1,161 @@
-"""Hive folders for the values of some columns."""
+"""Hive's `key=value` folders for the values of some columns."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any
-from urllib.parse import quote
+import re
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+from urllib.parse import quote, unquote
 
 import numpy as np
 import pyarrow as pa
 
 from raysafe.blocks.json_text import is_json_text
 from raysafe.blocks.measure import groups
-from raysafe.blocks.take import take_rows
 from raysafe.blocks.to_json import to_json
 from raysafe.errors import OptionError
 from raysafe.messages import listed, printable
 from raysafe.read.columns import HIVE_NULL
+from raysafe.schema.shape import FLOAT_EXACT
 
 _MAX_NAME_BYTES = 255
+_ESCAPED_BY_HIVE = re.compile(r"""[\x00-\x1f\x7f"#%'*/:=?\\{\[\]^]""")
 
 
-def split_by_partition(table: pa.Table, names: Sequence[str]) -> Iterator[tuple[str, pa.Table]]:
-    """Each folder, such as "day=1/", with its rows in their order, less those columns."""
-    if not names:
-        yield "", table
-        return
-    check_partition_columns(table.schema, names)
-    labels = np.zeros(table.num_rows, np.int64)
-    for name in (name for name in names if table[name].null_count < table.num_rows):
-        column = table[name].combine_chunks()
-        column = column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
-        codes = column.dictionary_encode(null_encoding="encode").indices.to_numpy()
-        labels = np.unique(labels * (int(codes.max()) + 1) + codes, return_inverse=True)[1]
-    rest, found = table.drop_columns(list(names)), groups(labels)
-    for _, rows in found:
-        folder = "".join(_folder(name, table[name][int(rows[0])].as_py()) for name in names)
-        yield folder, rest if len(found) == 1 else take_rows(rest, rows)
+@dataclass(frozen=True)
+class Partition:
+    """A folder such as "day=1/kind=a/", or "" for the output itself.
+
+    Of staged rows, their `values` are known too, without the columns that the rows lacked.
+    """
+
+    folder: str = ""
+    values: tuple[tuple[str, Any], ...] = ()
 
 
-def check_partition_columns(schema: pa.Schema, names: Sequence[str]) -> None:
-    if missing := [name for name in names if name not in schema.names]:
-        known = listed(schema.names)
-        raise OptionError(f"Cannot partition by {listed(missing)}. The columns are {known}.")
-    if len(names) == len(schema):
-        raise OptionError("Cannot partition by every column: the files would have none.")
-    for field in (schema.field(name) for name in names):
-        if field.type.num_fields or is_json_text(field):
-            what = "JSON text" if is_json_text(field) else field.type
-            raise OptionError(printable(f"Cannot partition by '{field.name}', which is {what}."))
-        if field.name.startswith((".", "_")) or not field.name:
+class Share(NamedTuple):
+    """The positions of a table's rows that belong to one partition."""
+
+    partition: Partition
+    positions: np.ndarray
+
+
+@dataclass(frozen=True)
+class Partitioner:
+    """Sorts rows into partitions. A folder that is there already keeps its spelling."""
+
+    columns: Sequence[str] = ()
+    known_names: Collection[str] = frozenset()  # Of the folders that are there, such as "day=1".
+
+    def shares(self, table: pa.Table) -> Iterator[Share]:
+        """A column that the table lacks is null."""
+        check_partition_types(table.schema, self.columns)
+        present = [name for name in self.columns if name in table.column_names]
+        labels = np.zeros(table.num_rows, np.int64)
+        for name in present:
+            if table[name].null_count < table.num_rows:
+                codes = _codes(table[name])
+                labels = np.unique(labels * (int(codes.max()) + 1) + codes, return_inverse=True)[1]
+        keys = {name: self._key(name) for name in self.columns}
+        for _, positions in groups(labels):
+            values = {name: table[name][int(positions[0])].as_py() for name in present}
+            names = (self._name(name, key, values.get(name)) for name, key in keys.items())
+            yield Share(Partition("/".join(names) + "/", _comparable(values)), positions)
+
+    def _key(self, column: str) -> str:
+        for name in self.known_names:
+            key = name.partition("=")[0]
+            if unquote(key) == column:
+                return key
+        return _escaped(column)
+
+    def _name(self, column: str, key: str, value: Any) -> str:
+        if value == HIVE_NULL:
+            shown = printable(column)
+            raise OptionError(f"Cannot partition by '{shown}': its value {value} means null.")
+        if value is None:
+            return f"{key}={HIVE_NULL}"
+        text = _text(value)
+        spellings = [_escaped(text), quote(text, safe="")]
+        if _is_whole_number(value):
+            spellings.append(f"{text}.0")
+        for spelling in spellings:
+            if f"{key}={spelling}" in self.known_names:
+                return f"{key}={spelling}"
+        name = f"{key}={spellings[0] or HIVE_NULL}"  # As in Hive, since Spark refuses "key=".
+        if len(name.encode()) > _MAX_NAME_BYTES:
+            shown = f"'{printable(column)}': '{printable(text, 60)}'"
+            raise OptionError(f"Cannot partition by {shown} is too long a name.")
+        return name
+
+
+def partitioner_for(columns: Sequence[str], files: Iterable[str], output: str) -> Partitioner:
+    """For an output that keeps these files, which must be partitioned by the same columns."""
+    known_names: set[str] = set()
+    for folders in {tuple(name.split("/")[:-1]) for name in files}:
+        keys = [unquote(folder.partition("=")[0]) for folder in folders]
+        if keys != list(columns):
             raise OptionError(
-                f"Cannot partition by '{printable(field.name)}': readers leave out folders whose "
+                f"{output} is partitioned by {listed(keys) or 'nothing'}, and this write by "
+                f"{listed(columns) or 'nothing'}. Partition alike, or name another folder."
+            )
+        known_names.update(folders)
+    return Partitioner(columns, _sorted_set(known_names))
+
+
+def _sorted_set(names: Iterable[str]) -> Collection[str]:
+    """Quick to look in, and in the same order in every process."""
+    return dict.fromkeys(sorted(names))
+
+
+def check_partition_types(schema: pa.Schema, columns: Sequence[str]) -> None:
+    for name in columns:
+        if name.startswith((".", "_")) or not name:
+            raise OptionError(
+                f"Cannot partition by '{printable(name)}': readers leave out folders whose "
                 'names start with "." or "_". Rename the column.'
             )
+        if name in schema.names:
+            column = schema.field(name)
+            if column.type.num_fields or is_json_text(column):
+                what = "JSON text" if is_json_text(column) else column.type
+                raise OptionError(printable(f"Cannot partition by '{name}', which is {what}."))
 
 
-def folder_key(name: str) -> str:
-    return quote(name, safe="")
+def require_partition_columns(found: Collection[str], columns: Sequence[str]) -> None:
+    """Of the first rows of an output: there, a column that no row has is likely a typo."""
+    if missing := [name for name in columns if name not in found]:
+        raise OptionError(
+            f"Cannot partition by {listed(missing)}. The columns are {listed(found)}."
+        )
 
 
-def _folder(name: str, value: Any) -> str:
+def _codes(column: pa.ChunkedArray) -> np.ndarray:
+    array = column.combine_chunks()
+    if pa.types.is_dictionary(array.type):
+        array = array.dictionary_decode()
+    return np.asarray(array.dictionary_encode(null_encoding="encode").indices.to_numpy())
+
+
+def _comparable(values: dict[str, Any]) -> tuple[tuple[str, Any], ...]:
+    """A NaN equals no other, but a tuple takes an object as equal to itself."""
+    return tuple((name, np.nan if value != value else value) for name, value in values.items())
+
+
+def _is_whole_number(value: Any) -> bool:
+    if type(value) is float:
+        return value.is_integer() and abs(value) <= FLOAT_EXACT
+    return type(value) is int
+
+
+def _text(value: Any) -> str:
+    """The number 1 is "1", also where it stood among floats."""
+    if isinstance(value, str):
+        return value
+    if _is_whole_number(value):
+        return str(int(value))
+    return to_json(value).strip('"')
+
+
+def _escaped(text: str) -> str:
     """With "/" and "%" escaped, no value leaves the folder."""
-    text = (
-        HIVE_NULL
-        if value is None
-        else value
-        if isinstance(value, str)
-        else to_json(value).strip('"')
-    )
-    if value == HIVE_NULL:
-        raise OptionError(f"Cannot partition by '{printable(name)}': its value {value} means null.")
-    folder = f"{folder_key(name)}={quote(text, safe='')}"
-    if len(folder) > _MAX_NAME_BYTES:
-        shown = printable(text, 60)
-        raise OptionError(f"Cannot partition by '{printable(name)}': '{shown}' is too long a name.")
-    return f"{folder}/"
+    return _ESCAPED_BY_HIVE.sub(lambda match: f"%{ord(match[0]):02X}", text)

@@ -1,142 +1,110 @@
-"""What a write task does: put its tables into files of bounded size in the staging folder."""
+"""What a write task does: put its tables into files of bounded size that no reader sees yet."""
 
 import contextlib
-import os
 import posixpath
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
+from functools import partial
+from typing import IO
 
 import pyarrow as pa
 
 from raysafe.io.output import writing
-from raysafe.io.store import Store
-from raysafe.write.partitions import split_by_partition
+from raysafe.io.store import STREAM_BYTES, Store
+from raysafe.write.files import DataFile, checksum_of
+from raysafe.write.format import Format
+from raysafe.write.partitions import Partition, Partitioner
+from raysafe.write.runs import Rows, Run, RunQueue, extend_runs
+from raysafe.write.sorting import by_partition
 
 MAX_FILE_BYTES = 940 << 20  # With one more row group, about 1 GiB. S3 copies at most 5 GB.
-_HELD_BYTES = 64 << 20  # Also the size of a Parquet row group.
-_OPEN_FILES = 64
-
-Runs = list[tuple[str, int]]  # Which source gave how many rows, in the file's order.
-
-
-class Writer(Protocol):
-    def write(self, table: pa.Table) -> None: ...
-    def close(self) -> None: ...
-
-
-class Format(Protocol):
-    @property
-    def suffix(self) -> str: ...
-
-    def prepare(self, table: pa.Table) -> Iterator[pa.Table]:
-        """The table in bounded parts, as the writer takes them."""
-
-    def open(self, path: str, schema: pa.Schema) -> Writer: ...
-
-    def read(self, store: Store, path: str) -> Iterator[pa.Table]:
-        """A file that `convert` wrote, as tables that `prepare` takes."""
-
-
-@dataclass
-class Staged:
-    """A finished file that no reader sees yet."""
-
-    name: str
-    partition: str  # Such as "day=1/", or "".
-    schema: pa.Schema
-    runs: Runs = field(default_factory=list)
-    size: int = 0
-    order: int = 0  # Of its task.
-
-    @property
-    def rows(self) -> int:
-        return sum(count for _, count in self.runs)
+ROW_GROUP_BYTES = 64 << 20
 
 
 @dataclass(frozen=True)
 class Stager:
+    """Writes files into the folder `staging`. Every attempt has names of its own."""
+
     store: Store
     staging: str
     format: Format
-    partition_by: Sequence[str] = ()
-    is_one_file: bool = False
+    partitioner: Partitioner = field(default_factory=Partitioner)
 
-    def __call__(self, tables: Iterable[tuple[str, pa.Table]]) -> list[Staged]:
-        """Takes each table with its source. Every attempt has names of its own."""
-        files: dict[str, _OpenFile] = {}
-        staged: list[Staged] = []
-        held = 0
-        try:
-            for source, partition, table in self._parts(tables):
-                file = files.get(partition)
-                if file and (file.is_full or not file.staged.schema.equals(table.schema, True)):
-                    files.pop(partition).close()
-                if partition not in files:
-                    files[partition] = _OpenFile(self, partition, table.schema)
-                    staged.append(files[partition].staged)
-                files[partition].add(source, table)
-                if (held := held + table.nbytes) >= min(_HELD_BYTES, MAX_FILE_BYTES):
-                    held = 0
-                    for partition in list(files):
-                        files[partition].flush()
-                        if len(files) > _OPEN_FILES:
-                            files.pop(partition).close()
-            while files:
-                files.popitem()[1].close()
-        except BaseException as error:
-            for file in files.values():
-                file.abandon(error)
-            raise
+    def stage(
+        self, tables: Iterable[pa.Table], runs: Sequence[Run] | None = None
+    ) -> list[DataFile]:
+        """About one file for each partition. `runs` are the sources of all rows, in order."""
+        queue = RunQueue(runs)
+        rows = (Rows(table, queue.take(table.num_rows)) for table in tables if table.num_rows)
+        if not self.partitioner.columns:
+            return self._stage_partition(Partition(), rows)
+        staged = []
+        for partition, its_rows in by_partition(rows, self.partitioner):
+            staged += self._stage_partition(partition, its_rows)
         return staged
 
-    def empty_file(self, schema: pa.Schema) -> Staged:
-        file = _OpenFile(self, "", schema)
-        file.close()
-        return file.staged
+    def stage_one_file(self, partition: Partition, rows: Iterable[Rows]) -> DataFile:
+        """Of any size, since it is to take the place of one stored file."""
+        parts = _Lookahead(self._prepared(rows))
+        if parts.next is None:
+            parts = _Lookahead(self._prepared([Rows(pa.table({}), [])]))
+        return self._stage_file(partition, parts, most_bytes=float("inf"))
 
-    def _parts(self, tables: Iterable[tuple[str, pa.Table]]) -> Iterator[tuple[str, str, pa.Table]]:
-        for source, table in tables:
-            for partition, rows in (
-                split_by_partition(table, self.partition_by) if len(table) else ()
+    def _stage_partition(self, partition: Partition, rows: Iterable[Rows]) -> list[DataFile]:
+        parts, staged = _Lookahead(self._prepared(rows)), []
+        while parts.next is not None:
+            staged.append(self._stage_file(partition, parts, MAX_FILE_BYTES))
+        return staged
+
+    def _prepared(self, rows: Iterable[Rows]) -> Iterator[Rows]:
+        for table, runs in rows:
+            queue = RunQueue(runs)
+            for part in self.format.prepare(table):
+                yield Rows(part, queue.take(part.num_rows))
+
+    def _stage_file(self, partition: Partition, parts: "_Lookahead", most_bytes: float) -> DataFile:
+        """Takes parts until the file is full, or one of another schema comes."""
+        assert parts.next is not None
+        schema, runs = parts.next.table.schema, list[Run]()
+        path = posixpath.join(self.staging, f"{uuid.uuid4().hex}.tmp")
+        with writing(self.store, path) as file:
+            with (
+                _borrowed(file) as out,
+                contextlib.closing(self.format.open(out, schema)) as writer,
             ):
-                yield from ((source, partition, part) for part in self.format.prepare(rows))
+                while out.tell() < most_bytes:
+                    group = parts.take(schema, min(ROW_GROUP_BYTES, most_bytes))
+                    if not group:
+                        break
+                    writer.write(pa.concat_tables(part.table for part in group))
+                    extend_runs(runs, (run for part in group for run in part.runs))
+                    del group
+            file.seek(0)
+            checksum = checksum_of(iter(partial(file.read, STREAM_BYTES), b""))
+            size = file.tell()
+        return DataFile(path, size, partition, runs, checksum, schema)
 
 
-class _OpenFile:
-    def __init__(self, stager: Stager, partition: str, schema: pa.Schema) -> None:
-        self._stager, self.staged = stager, Staged(f"{uuid.uuid4().hex}.tmp", partition, schema)
-        self._path = posixpath.join(stager.staging, self.staged.name)
-        self._held: list[pa.Table] = []
-        self._stack = contextlib.ExitStack()
-        self._writer: Writer | None = None
-        self._local, self.is_full = "", False
+def _borrowed(file: IO[bytes]) -> IO[bytes]:
+    """A second handle, which a format's writer may close."""
+    return open(file.fileno(), "wb", closefd=False)
 
-    def add(self, source: str, table: pa.Table) -> None:
-        runs = self.staged.runs
-        before = runs.pop()[1] if runs and runs[-1][0] == source else 0
-        runs.append((source, before + table.num_rows))
-        self._held.append(table)
 
-    def flush(self) -> None:
-        with self._stack as stack:  # A failure ends the file.
-            if self._writer is None:
-                self._local = stack.enter_context(
-                    writing(self._stager.store, self._path, is_hidden=True)
-                )
-                writer = self._stager.format.open(self._local, self.staged.schema)
-                self._writer = stack.enter_context(contextlib.closing(writer))
-            if self._held:
-                self._writer.write(pa.concat_tables(self._held))
-            self._held, self._stack = [], stack.pop_all()
-        self.staged.size = os.path.getsize(self._local)
-        self.is_full = self.staged.size >= MAX_FILE_BYTES and not self._stager.is_one_file
+class _Lookahead:
+    """Parts of a file, of which the `next` one can be seen before it is taken."""
 
-    def close(self) -> None:
-        self.flush()
-        self._stack.close()
+    def __init__(self, parts: Iterator[Rows]) -> None:
+        self._parts = parts
+        self.next = next(parts, None)
 
-    def abandon(self, error: BaseException) -> None:
-        with contextlib.suppress(Exception):
-            self._stack.__exit__(type(error), error, None)
+    def take(self, schema: pa.Schema, enough_bytes: float) -> list[Rows]:
+        """The parts that come next and have this schema, until they are large enough."""
+        taken, size = [], 0
+        while self.next is not None and size < enough_bytes:
+            if not self.next.table.schema.equals(schema, check_metadata=True):
+                break
+            taken.append(self.next)
+            size += self.next.table.nbytes
+            self.next = next(self._parts, None)
+        return taken

@@ -17,7 +17,7 @@ import pytest
 import raysafe
 from benchmarks.corpus import write_corpus
 from tests.support.commands import run, snapshot
-from tests.support.reading import jsonl, kept_lines, put
+from tests.support.reading import hugging_face_rows, jsonl, kept_lines, put
 
 ROWS = [{"id": 1, "m": {"c": "hi", "tags": ["a"]}}, {"id": 2, "m": {"c": [1], "tags": []}}]
 
@@ -91,7 +91,7 @@ def test_convert(tmp_path):
     assert (out / "_notes.txt").exists()
     assert isinstance(pq.read_table(out).schema.field("m").type["c"].type, pa.JsonType)
     loaded = datasets.Dataset.from_parquet(f"{out}/*.parquet", cache_dir=str(tmp_path / "hf"))
-    assert list(loaded) == raysafe.decode_json(pq.read_table(out)) == ROWS
+    assert hugging_face_rows(loaded, "m.c") == raysafe.decode_json(pq.read_table(out)) == ROWS
 
 
 def test_a_failed_convert_keeps_the_old_output(tmp_path):
@@ -187,7 +187,7 @@ def test_small_work_imports_no_ray(tmp_path, command):
 @pytest.mark.usefixtures("local_ray")
 def test_results_are_the_same_on_ray(tmp_path, monkeypatch):
     write_corpus("mixed", 300_000, str(path := tmp_path / "a.jsonl"))
-    monkeypatch.setattr("raysafe.convert.run.TASK_BYTES", 100_000)
+    monkeypatch.setattr("raysafe.convert.tasks.TASK_BYTES", 100_000)
     monkeypatch.setattr("raysafe.scan.tasks._MIN_TASK_BYTES", 100_000)
     results = []
     for name, most in (("here", 1 << 30), ("ray", 0)):
@@ -202,7 +202,10 @@ def test_results_are_the_same_on_ray(tmp_path, monkeypatch):
 def test_an_interrupted_convert_leaves_nothing(tmp_path):
     path, out = tmp_path / "a.jsonl", tmp_path / "out"
     write_corpus("text", 20_000_000, str(path))
-    command = [sys.executable, "-m", "raysafe", "convert", *[path] * 30, out, "--sample"]
+    paths = [path.with_stem(str(number)) for number in range(30)]
+    for each in paths:
+        os.link(path, each)
+    command = [sys.executable, "-m", "raysafe", "convert", *paths, out, "--sample"]
     child = psutil.Popen(command, stderr=subprocess.PIPE, text=True)
     while not list(out.glob(".*/[!.]*.tmp")):
         assert child.poll() is None

@@ -14,12 +14,13 @@ import pyarrow.parquet as pq
 import pytest
 
 import raysafe
-from raysafe.io.paths import resolve
+from raysafe.convert import run as conversion
+from raysafe.convert import tasks
 from raysafe.io.text import Texts
-from raysafe.write import lease
-from raysafe.write.folder import MANIFEST, Folder
+from raysafe.write.folder import MANIFEST
 from tests.io.test_archives import archive
 from tests.support.commands import run, snapshot
+from tests.support.outputs import STORES, failing_at
 from tests.support.reading import assert_rows, jsonl, put, read
 
 # Runs the command in a child for each step, which is killed just before that change to the folder.
@@ -28,8 +29,8 @@ import os, shutil, signal, sys
 import pandas, pyarrow.compute
 from raysafe.cli.commands import app
 from raysafe.io.store import Store
-from raysafe.convert import run as convert
-convert.TASK_BYTES, convert.COMMIT_SECONDS = 400, 0
+from raysafe.convert import run, tasks
+tasks.TASK_BYTES, run.COMMIT_SECONDS, run.MOST_SHARE_IN_COMMITS = 400, 0, float("inf")
 def dying(real):
     def call(*arguments):
         global left
@@ -70,7 +71,7 @@ def test_new_changed_and_deleted_sources(tmp_path, flags):
     paths = [put(tmp_path, day(number), f"logs/{number}.jsonl") for number in range(30)]
     put(tmp_path, archive("tgz", {"a.jsonl": jsonl(day(50))}), "logs/old.tgz")
     flags = [*flags, "--extension", "jsonl", "--extension", "tgz"]
-    run("convert", tmp_path / "logs", lake, *flags)
+    append(tmp_path, *flags)
     before = snapshot(lake)
     assert len(list(lake.rglob("*.parquet"))) <= 2
     with (
@@ -166,28 +167,61 @@ def test_a_folder_from_before_manifests_is_refused_and_can_be_overwritten(tmp_pa
     put(tmp_path, b"", "lake/_SUCCESS")
     pq.write_table(pa.table({"id": [1]}), tmp_path / "lake/part-0a1b2c3d-000000.parquet")
     put(tmp_path, b"", "lake/.incomplete/part-0.parquet")
-    assert "no manifest" in append(tmp_path, code=2).stderr
-    run("convert", tmp_path / "logs", tmp_path / "lake", "--overwrite")
+    assert "--append --overwrite" in append(tmp_path, code=2).stderr
+    append(tmp_path, "--overwrite")
+    assert "1 unchanged" in append(tmp_path).stdout
     assert lake_rows(tmp_path / "lake") == day(1)
 
 
-def test_the_manifest_of_version_1(tmp_path):
-    path = put(tmp_path, day(1), "logs/1.jsonl")
-    append(tmp_path, "--type", "id=int32")
-    (file,), saved = (tmp_path / "lake").glob("*.parquet"), tmp_path / "lake" / MANIFEST
-    source = {"size": path.stat().st_size, "mtime_ns": path.stat().st_mtime_ns, "version": None}
-    expected = {
-        "format": "raysafe-manifest",
-        "version": 1,
-        "settings": {"--type": {"id": "int32"}},
-        "sources": {str(path): source | {"version": mock.ANY}},
-        "files": {file.name: [[str(path), 20]]},
-    }
-    assert json.loads(saved.read_text()) == expected
-    saved.write_text(json.dumps(expected | {"sources": {str(path): source}}))
-    assert "1 unchanged" in append(tmp_path, "--type", "id=int32").stdout
-    saved.write_text('{"format": "raysafe-manifest", "version": 2}')
-    assert "upgrade" in append(tmp_path, code=2).stderr
+@pytest.fixture
+def in_small_steps(monkeypatch):
+    monkeypatch.setattr(tasks, "TASK_BYTES", 400)
+    monkeypatch.setattr(conversion, "COMMIT_SECONDS", 0)
+    monkeypatch.setattr(conversion, "MOST_SHARE_IN_COMMITS", float("inf"))
+
+
+@pytest.mark.usefixtures("in_small_steps")
+def test_old_rows_go_only_in_the_commit_that_brings_all_their_replacement(site):
+    typed = {"schema_overrides": {"id": "int64"}}
+    site.put("logs/2.jsonl", day(2, 90))
+    site.append(options=typed)
+    before = site.snapshot()
+    site.put("logs/1.jsonl", day(1))
+    site.put("logs/2.jsonl", [*day(2, 90), {"id": "x"}])
+    with pytest.raises(raysafe.SchemaError):
+        site.append(options=typed)
+    assert site.snapshot() == before
+
+
+@pytest.mark.usefixtures("in_small_steps")
+def test_a_failed_run_keeps_whole_sources_and_no_part_of_one(site):
+    site.put("logs/1.jsonl", day(1))
+    site.put("logs/2.jsonl", [*day(2, 90), {"id": "x"}])
+    with pytest.raises(raysafe.SchemaError):
+        site.append(options={"schema_overrides": {"id": "int64"}})
+    assert site.rows() == day(1)
+    assert "_SUCCESS" not in site.names()
+
+
+@pytest.mark.parametrize("site", STORES, indirect=True)
+def test_on_every_store_the_next_run_finishes_a_killed_one_at_once(site):
+    for number in (1, 2):
+        site.put(f"logs/{number}.jsonl", day(number, 2))
+    site.append(partition_by=["kind"])
+    before = site.snapshot()
+    site.put("logs/2.jsonl", day(2, 1, new=1))
+    stride = 1 if site.filesystem.__class__.__name__ in ("LocalFileSystem", "S3FileSystem") else 3
+    for step in range(0, 199, stride):
+        for name, data in before.items():
+            site.put(f"lake-{step}/{name}", data)
+        with failing_at(step) as was_killed:
+            site.append(f"lake-{step}", partition_by=["kind"])
+        site.append(f"lake-{step}", partition_by=["kind"])
+        assert_rows(site.rows(f"lake-{step}"), [{"id": 100}, {"id": 101}, {"id": 200, "new": 1}])
+        assert site.names(f"lake-{step}") == [MANIFEST, "_SUCCESS", *site.parts(f"lake-{step}")]
+        if not was_killed():
+            break
+    assert 10 < step < 190
 
 
 def test_killed_at_each_step_the_next_run_finishes(tmp_path):
@@ -210,7 +244,7 @@ def test_killed_at_each_step_the_next_run_finishes(tmp_path):
         )
         assert_rows(lake_rows(step), day(1) + day(2, 30) + day(3) + day(4, new=1))
         assert [path.name for path in step.glob("[._]*") if path.name != MANIFEST] == ["_SUCCESS"]
-    assert len(written) > 20
+    assert len(written) > 15
     assert written == sorted(written, reverse=True)
     assert set(written) == {50, 20, 0}  # Finished sources are not converted again.
 
@@ -218,11 +252,15 @@ def test_killed_at_each_step_the_next_run_finishes(tmp_path):
 @pytest.mark.parametrize("on_s3", [False, True])
 def test_a_second_run_is_refused_until_the_first_is_dead(tmp_path, request, on_s3):
     out = request.getfixturevalue("remote").uri("locked") if on_s3 else str(tmp_path / "lake")
-    code = "import sys; from raysafe.io.paths import resolve\n"
-    code += "from raysafe.write.folder import Folder\n"
-    code += (
-        "store, (path,), _ = resolve(sys.argv[1])\nwith Folder(store, path, True): input('held\\n')"
-    )
+    code = """
+import sys
+from raysafe.io.paths import resolve
+from raysafe.write.folder import Folder
+from raysafe.write.parquet import Parquet
+store, (path,), _ = resolve(sys.argv[1])
+with Folder(store, path, Parquet()):
+    input("held\\n")
+"""
     path = put(tmp_path, day(1))
     with subprocess.Popen(
         [sys.executable, "-c", code, out], stdin=subprocess.PIPE, stdout=subprocess.PIPE
@@ -231,17 +269,6 @@ def test_a_second_run_is_refused_until_the_first_is_dead(tmp_path, request, on_s
         assert "Another write" in run("convert", path, out, "--append", code=2).stderr
         first.send_signal(signal.SIGKILL)
     run("convert", path, out, "--append")
-
-
-def test_the_lease_of_another_machine_runs_out(remote, monkeypatch):
-    remote.put("leased/.incomplete-0a1b2c3dx/lease", b"")
-    store, (path,), _ = resolve(remote.uri("leased"))
-    with pytest.raises(raysafe.FileError, match="Another write"), Folder(store, path, True):
-        pass
-    monkeypatch.setattr(lease, "EXPIRY_SECONDS", 0)
-    with Folder(store, path, True):
-        pass
-    assert remote.names("leased") == []
 
 
 def test_on_s3(remote):
@@ -270,3 +297,11 @@ def test_a_type_that_parquet_lacks_causes_no_rewrite(tmp_path, kind):
         put(tmp_path, day(number, at=0), f"logs/{number}.jsonl")
         assert "Rewrote 0" in append(tmp_path, "--type", f"at={kind}").stdout
     assert len(lake_rows(tmp_path / "lake")) == 60
+
+
+@pytest.mark.parametrize("flags", [[], ["--to", "jsonl"]], ids=str)
+def test_only_an_append_leaves_a_manifest(tmp_path, flags):
+    put(tmp_path, day(1), "logs/1.jsonl")
+    append(tmp_path)
+    run("convert", tmp_path / "logs", tmp_path / "lake", "--overwrite", *flags)
+    assert sorted(path.name[:5] for path in (tmp_path / "lake").iterdir()) == ["_SUCC", "part-"]

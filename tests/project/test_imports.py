@@ -3,7 +3,10 @@ import graphlib
 from pathlib import Path
 
 PACKAGE = Path(__file__).parents[2] / "raysafe"
-LAYERS = "errors messages options blocks io schema decode scan read corpus batches write convert ray_data cli"
+LAYERS = (
+    "errors messages options blocks io schema decode scan read corpus batches write convert "
+    "ray_data cli"
+)
 
 
 def imports():

@@ -171,13 +171,13 @@ def test_rays_own_steps_leave_a_folder_that_every_reader_opens(tmp_path):
         pa.table({"id": pa.array([-1], pa.int32()), "old": ["kept"], "none": [None]}),
         out / "old.parquet",
     )
-    raysafe.write_parquet(ray.data.range(9, override_num_blocks=3).map(drift), out)
+    raysafe.write_parquet(ray.data.range(9, override_num_blocks=3).map(drift), out, mode="append")
     expected = [
         {"id": -1, "old": "kept"},
         *json.loads(json.dumps([drift({"id": i}) for i in range(9)], default=np.ndarray.tolist)),
     ]
     table = pq.read_table(out)
-    assert all(pq.read_schema(file).equals(table.schema) for file in out.iterdir())
+    assert all(pq.read_table(file).schema.equals(table.schema) for file in out.iterdir())
     assert_rows(raysafe.decode_json(table.sort_by("id")), expected)
     protected = dataset_table(raysafe.protect(ray.data.read_parquet(out)))
     assert set(json_text_paths(protected.schema)) == {("empty",), ("v",), ("m", "v")}
@@ -205,7 +205,7 @@ def test_modes_and_a_failed_write(tmp_path, write):
         assert count() == rows
     before = snapshot(tmp_path)
     with pytest.raises(FileError, match="not empty"):
-        write(ray.data.range(3), tmp_path, mode="error")
+        write(ray.data.range(3), tmp_path)
     with pytest.raises(DataError, match="no rows"):
         write(ray.data.range(3).filter(lambda _: False), tmp_path, mode="overwrite")
     with pytest.raises(Exception, match="late"):
@@ -215,6 +215,33 @@ def test_modes_and_a_failed_write(tmp_path, write):
             mode="overwrite",
         )
     assert snapshot(tmp_path) == before
+
+
+@pytest.mark.parametrize("write", [raysafe.write_json, raysafe.write_parquet])
+def test_rays_checkpoints_are_refused(tmp_path, write):
+    from ray.data.checkpoint import CheckpointConfig
+
+    ds = ray.data.range(3)
+    ds.context.checkpoint_config = CheckpointConfig("id", str(tmp_path / "checkpoints"))
+    with pytest.raises(raysafe.OptionError, match="checkpoint_config"):
+        write(ds, tmp_path / "out")
+    assert not (tmp_path / "out").exists()
+
+
+def test_an_overwrite_lets_ray_drop_no_task(tmp_path):
+    def rows(failing):
+        ds = ray.data.range(4, override_num_blocks=4)
+        ds = ds.map(lambda row: {"id": row["id"] + 0 // (row["id"] - failing)})
+        ds.context.max_errored_blocks = 1
+        return ds
+
+    raysafe.write_parquet(rows(failing=3), tmp_path)
+    before, ds = snapshot(tmp_path), rows(failing=0)
+    with pytest.raises(DataError, match="max_errored_blocks"):
+        raysafe.write_parquet(ds, tmp_path, mode="overwrite")
+    assert (snapshot(tmp_path), ds.context.max_errored_blocks) == (before, 1)
+    raysafe.write_parquet(rows(failing=9), tmp_path, mode="overwrite")
+    assert len(pq.read_table(tmp_path)) == 4
 
 
 def test_a_failed_write_is_a_plain_file_error(tmp_path):

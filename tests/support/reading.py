@@ -60,3 +60,10 @@ def dataset_table(ds, by="id"):
 def kept_lines(folder):
     records = [json.loads(line) for f in folder.glob("*") for line in f.read_bytes().splitlines()]
     return sorted(records, key=lambda record: (record["file"], record["offset"]))
+
+
+def hugging_face_rows(ds, json_field):
+    """With JSON text parsed. `datasets` does that itself, except on pyarrow 23."""
+    if int(pa.__version__.partition(".")[0]) > 23:
+        return list(ds)
+    return decode_json(ds.data.table, [json_field])

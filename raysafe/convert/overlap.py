@@ -1,0 +1,31 @@
+"""Refuse an output that would be read as input, or whose write would delete the input."""
+
+from collections.abc import Iterable
+
+from raysafe.convert.target import Target
+from raysafe.corpus import Request
+from raysafe.errors import OptionError
+from raysafe.io.files import File
+from raysafe.messages import printable
+from raysafe.write.folder import is_part_file
+
+
+def refuse_overlap(request: Request, target: Target, sources: Iterable[File]) -> None:
+    store, (path,), _ = target.location
+    output, name = store.real_path(path).rstrip("/"), printable(path)
+    for file in sources:
+        for spelling in (file.path, request.location.store.real_path(file.path)):
+            is_inside = spelling.startswith((f"{output}/", f"{path}/"))
+            is_replaced = target.overwrites and is_part_file(spelling)
+            if is_inside and (target.format.owns(spelling) or is_replaced):
+                raise OptionError(
+                    f"{name} holds some of the input, such as {printable(file.name)}. Name another "
+                    "folder, or leave the output out of the input with exclude=."
+                )
+    keeper = request.keeper()
+    is_the_output = keeper is not None and keeper.store.real_path(keeper.folder) == output
+    if is_the_output and target.format.owns("bad.jsonl"):
+        raise OptionError(
+            f"{name} is also the folder for bad lines, which would then be read as its rows. "
+            "Name another folder for them."
+        )

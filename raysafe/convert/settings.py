@@ -1,0 +1,77 @@
+"""The options that shape an output's rows, and so must stay the same for every append."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import fields
+from typing import Any
+
+import msgspec
+import pyarrow as pa
+
+from raysafe.blocks.json_text import is_json_text
+from raysafe.convert.target import Target
+from raysafe.corpus import Request
+from raysafe.errors import OptionError
+from raysafe.messages import printable
+from raysafe.options import Options
+from raysafe.scan.schema_file import declared_schema
+from raysafe.schema.overrides import checked_overrides
+from raysafe.schema.saved import schema_to_dict
+
+Settings = dict[str, Any]  # By option, as plain JSON values.
+
+_FLAGS = {
+    each.name: each.metadata["flag"].name for each in fields(Options) if each.metadata["flag"]
+}
+_FLAGS |= {"to": "--to", "partition_by": "--partition-by", "no_partitions": "--no-partitions"}
+# These say where the records are, and not what becomes of their values.
+_ABOUT_RECORDS = {"to", "encoding", "lines", "record_path", "key_column", "no_partitions"}
+
+
+def settings_of(request: Request, target: Target) -> Settings:
+    """Defaults are left out, so that new options need no migration."""
+    options = request.options
+    values = {each.name: getattr(options, each.name) for each in fields(options)}
+    if schema := declared_schema(options.schema):
+        values["schema"] = schema_to_dict(schema)["fields"]
+    overrides = checked_overrides(options.schema_overrides)
+    if isinstance(overrides, Mapping):
+        values["schema_overrides"] = {str(n): _type_name(f) for n, f in overrides.items()} or None
+    settings = {
+        each.name: values[each.name]
+        for each in fields(options)
+        if each.metadata["shapes_rows"] and values[each.name] != each.default
+    }
+    if target.to != "parquet":
+        settings["to"] = target.to
+    if target.partition_by:
+        settings["partition_by"] = target.partition_by
+    if request.parse_partition is None:
+        settings["no_partitions"] = True
+    return dict(msgspec.json.decode(msgspec.json.encode(settings)))
+
+
+def require_only_records(settings: Settings) -> None:
+    """For a format without a schema."""
+    if unfit := settings.keys() - _ABOUT_RECORDS:
+        raise OptionError(
+            f"--to {settings['to']} writes the records as they are, so it takes no "
+            f"{_FLAGS[min(unfit)]}."
+        )
+
+
+def require_same(before: Settings, now: Settings, output: str) -> None:
+    for name in before | now:
+        if before.get(name) == now.get(name):
+            continue
+        flag = _FLAGS.get(name, name)
+        was = f"with {flag} {json.dumps(before[name])}" if name in before else f"without {flag}"
+        raise OptionError(
+            f"{output} was converted {printable(was)}, and this run differs in that, so old and "
+            "new rows would not agree. Pass the same. Or start afresh with --append --overwrite, "
+            "which keeps only the rows of the sources that it is given."
+        )
+
+
+def _type_name(field: pa.Field) -> str:
+    return "json" if is_json_text(field) else str(field.type)

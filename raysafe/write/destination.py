@@ -1,0 +1,51 @@
+"""Where a write goes: a destination takes one change at a time, and commits it or refuses."""
+
+from dataclasses import dataclass, field
+from typing import Protocol
+
+import pyarrow as pa
+
+from raysafe.io.store import Store
+from raysafe.write.files import DataFile
+
+
+@dataclass(frozen=True)
+class Contents:
+    """What a destination held when the write began. Files are given by their names in it."""
+
+    files: dict[str, DataFile]  # In the format of the write.
+    other_files: dict[str, DataFile]  # Earlier outputs in other formats.
+    manifest: bytes | None
+    touched: set[str]  # Files that may have been changed since the manifest was written.
+    is_finished: bool  # False after a write that ended between two of its commits.
+
+
+@dataclass(frozen=True)
+class Change:
+    """One commit. A name may be both added and removed: that file is replaced."""
+
+    added: dict[str, DataFile] = field(default_factory=dict)
+    removed: list[str] = field(default_factory=list)
+    schema: pa.Schema | None = None  # Of all files afterwards, if the format has one.
+    manifest: bytes | None = None  # The record of sources. None: there is none afterwards.
+    is_last: bool = True  # No further commit of this write follows.
+
+
+class Destination(Protocol):
+    """An output that is open for one write."""
+
+    store: Store
+    path: str
+    name: str  # For messages.
+    staging: str  # The folder in which tasks put their files.
+
+    def entries(self) -> list[str]:
+        """Names that show that it is not empty."""
+
+    def contents(self) -> Contents: ...
+
+    def name_for(self, file: DataFile, replaced: str | None = None) -> str:
+        """The name that a staged file will have. It may hold the rows of the file `replaced`."""
+
+    def commit(self, change: Change) -> None:
+        """Refuses if another write has come between."""

@@ -1,0 +1,34 @@
+"""A data file of an output, whether it is staged or stored."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+import pyarrow as pa
+import xxhash
+
+from raysafe.write.partitions import Partition
+from raysafe.write.runs import Run, count_rows
+
+
+@dataclass(frozen=True)
+class DataFile:
+    """Where a file lies now, and what is known of its rows."""
+
+    path: str
+    size: int
+    partition: Partition = field(default_factory=Partition)
+    runs: list[Run] = field(default_factory=list)  # Of a stored file, only if a manifest has them.
+    checksum: str | None = None
+    schema: pa.Schema | None = None  # Of a stored file, only once its footer has been read.
+    is_outdated: bool = False  # Stored in a way that some reader cannot take beside a new file.
+
+    @property
+    def rows(self) -> int:
+        return count_rows(self.runs)
+
+
+def checksum_of(parts: Iterable[bytes]) -> str:
+    state = xxhash.xxh3_64()
+    for part in parts:
+        state.update(part)
+    return state.hexdigest()

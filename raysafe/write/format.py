@@ -1,0 +1,45 @@
+"""What the rest of a write needs to know of a file format."""
+
+from collections.abc import Iterator
+from typing import IO, Protocol
+
+import pyarrow as pa
+
+from raysafe.io.store import Store
+
+
+class Writer(Protocol):
+    """One open file."""
+
+    def write(self, table: pa.Table) -> None: ...
+
+    def close(self) -> None: ...
+
+
+class Format(Protocol):
+    """A format states what it can do, so that no caller asks for its name."""
+
+    @property
+    def title(self) -> str:
+        """Its name in messages."""
+
+    @property
+    def suffix(self) -> str: ...
+
+    @property
+    def has_schema(self) -> bool:
+        """Its files have typed columns, so all files of an output must agree on them."""
+
+    def owns(self, name: str) -> bool:
+        """Whether readers take a file of this name for one of this format."""
+
+    def under(self, schema: pa.Schema | None) -> "Format":
+        """The format that writes all tables under this schema. None: each under its own."""
+
+    def prepare(self, table: pa.Table) -> Iterator[pa.Table]:
+        """The table's rows in bounded parts, as the writer takes them."""
+
+    def open(self, file: IO[bytes], schema: pa.Schema) -> Writer: ...
+
+    def read(self, store: Store, path: str) -> Iterator[pa.Table]:
+        """A file that `convert` wrote, as tables that `prepare` takes."""

@@ -1,0 +1,78 @@
+"""Load a manifest of any version. No other code knows the earlier ones."""
+
+import json
+import os
+from collections.abc import Mapping
+from dataclasses import fields
+from typing import Any
+
+import msgspec
+
+from raysafe.errors import FileError
+from raysafe.io.files import File
+from raysafe.io.identity import id_of
+from raysafe.io.local import host_tag
+from raysafe.messages import printable
+from raysafe.options import Options
+from raysafe.write.files import DataFile
+from raysafe.write.folder import is_part_file
+from raysafe.write.manifest import FORMAT, VERSION, Manifest
+from raysafe.write.runs import NO_SOURCE
+
+
+def load_manifest(
+    data: bytes, output: str, files: Mapping[str, DataFile], inputs: Mapping[str, File]
+) -> Manifest:
+    """`files` are those that the output holds. `inputs` are this run's sources, by their ids."""
+    try:
+        saved = json.loads(data)
+        if (saved["format"], saved["version"]) == (FORMAT, 1):
+            saved = _from_version_1(saved, files, inputs)
+        if (saved["format"], saved["version"]) != (FORMAT, VERSION):
+            raise ValueError(f"it has version {saved['version']}; upgrade raysafe")
+        return msgspec.convert(saved, Manifest)
+    except (ValueError, LookupError, TypeError, AttributeError, msgspec.ValidationError) as error:
+        cause = printable(f"The manifest in {output} is not usable ({error})")
+        raise FileError(
+            f"{cause}. Or start afresh with --append --overwrite, which keeps only the rows of "
+            "the sources that it is given."
+        ) from None
+
+
+def _from_version_1(
+    saved: dict[str, Any], files: Mapping[str, DataFile], inputs: Mapping[str, File]
+) -> dict[str, Any]:
+    """Version 1 has flags for options, paths for ids, the host's name, and only runs for a file."""
+    options = {f.metadata["flag"].name: f.name for f in fields(Options) if f.metadata["flag"]}
+    options |= {"--to": "to", "--partition-by": "partition_by", "--no-partitions": "no_partitions"}
+    settings = {options[flag]: value for flag, value in saved["settings"].items()}
+
+    with_rows = {name for runs in saved["files"].values() for name, _ in runs}
+    ids = {}
+    for name in with_rows | saved["sources"].keys():
+        ids[name] = id_of(os.path.realpath(name) if name.startswith("/") else name)
+    # A URL was stored without its query. It was the one of today's that is still the same file.
+    for source_id, file in inputs.items():
+        if file.name != file.path and (was := saved["sources"].get(file.name)):
+            before = was["size"], was["version"] or was["mtime_ns"]
+            if before == (file.size, file.version or file.mtime_ns):
+                ids[file.name] = source_id
+
+    sources = {}
+    for name, source in saved["sources"].items():
+        if name.startswith("/") and source["version"] and source["version"].count(" ") == 2:
+            rest, _, host = source["version"].rpartition(" ")
+            source["version"] = f"{rest} {host_tag(host)}"
+        if source["size"] and name not in with_rows:
+            source["on_bad_files"] = "skip"  # Perhaps, so a later salvage looks at it again.
+        sources[ids[name]] = source
+
+    entries = {}
+    for name, runs in saved["files"].items():
+        size = files[name].size if name in files else None
+        entries[name] = {"runs": [(ids[source], rows) for source, rows in runs], "size": size}
+    if entries.keys() <= files.keys():
+        # What `write_parquet` or `write_json` appended was not recorded.
+        for name in filter(is_part_file, files.keys() - entries.keys()):
+            entries[name] = {"runs": [(NO_SOURCE, 0)], "size": files[name].size}
+    return saved | {"version": 2, "settings": settings, "sources": sources, "files": entries}

@@ -1,0 +1,82 @@
+"""Give JSON text a plain type again, once the rows that made it JSON text are gone.
+
+With {"id": 1} in one source and {"id": "x"} in another, `id` is JSON text. When the second is
+corrected to {"id": 2}, only the stored values can tell that `id` may now be an integer.
+"""
+
+import json
+from collections.abc import Collection, Iterator, Sequence
+from functools import partial
+
+import pyarrow as pa
+
+from raysafe.blocks.fields import FieldPath, map_fields
+from raysafe.blocks.json_text import json_text_paths
+from raysafe.blocks.layout import list_parts
+from raysafe.io.store import Store
+from raysafe.scan.tasks import Mapper, for_size
+from raysafe.schema.merge import Part, facts_of_shapes
+from raysafe.schema.resolve import resolve
+from raysafe.schema.shape import Shape
+from raysafe.write import parquet
+from raysafe.write.files import DataFile
+
+_NOWHERE = (0, 0)
+
+Shapes = dict[FieldPath, Shape]
+
+
+def fitting_shapes(
+    store: Store, files: Sequence[DataFile], paths: Collection[FieldPath], mapper: Mapper, keys: int
+) -> Shapes:
+    """The shapes of those JSON-text fields whose stored values some plain type holds."""
+    shapes = {path: Shape() for path in paths}
+    mapper = for_size(mapper, sum(file.size for file in files))
+    for found in mapper(partial(_observe, store, paths, keys), files if paths else []):
+        for path, shape in shapes.items():
+            shape.merge(found[path], _NOWHERE, keys, depth=len(path))
+        if all(shape.is_text for shape in shapes.values()):
+            break
+    return {path: shape for path, shape in shapes.items() if not shape.is_text}
+
+
+def narrowed(part: Part, shapes: Shapes, max_keys: int) -> Part:
+    """The part with the types of these shapes in place of its JSON text."""
+    facts = dict(part.facts)
+    texts = set(json_text_paths(part.schema)) & shapes.keys()
+    for path in texts:
+        inner = facts_of_shapes({"": shapes[path]})
+        facts |= {(*path, *rest[1:]): kinds for rest, kinds in inner.items()}
+
+    def retyped(path: FieldPath, field: pa.Field) -> pa.Field:
+        if path not in texts:
+            return field
+        schema, _ = resolve({field.name: shapes[path]}, max_keys, str)
+        return schema.field(0)
+
+    return Part(map_fields(part.schema, retyped), facts)
+
+
+def _observe(store: Store, paths: Collection[FieldPath], max_keys: int, file: DataFile) -> Shapes:
+    shapes = {path: Shape() for path in paths}
+    present = set(json_text_paths(file.schema or ())) & shapes.keys()
+    columns = list({str(path[0]) for path in present})
+    for table in parquet.read_tables(store, file.path, columns) if columns else ():
+        for path in present:
+            for text in _texts(table, path):
+                shapes[path].observe(json.loads(text), _NOWHERE, max_keys, depth=len(path))
+                if shapes[path].is_text:
+                    break
+        if all(shapes[path].is_text for path in present):
+            break
+    return shapes
+
+
+def _texts(table: pa.Table, path: FieldPath) -> Iterator[str]:
+    for array in table[path[0]].chunks:
+        for key in path[1:]:
+            if key is None:
+                array = list_parts(array)[1]
+            else:
+                array = array.flatten()[array.type.get_field_index(key)]
+        yield from array.drop_null().to_pylist()

@@ -1,0 +1,249 @@
+"""The one way from staged files to a commit, for every writer, format and destination."""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
+from enum import Enum
+from functools import partial
+
+import pyarrow as pa
+
+from raysafe.blocks.fields import FieldPath
+from raysafe.blocks.json_text import json_text_paths
+from raysafe.errors import DataError, FileError, OptionError
+from raysafe.io.files import File
+from raysafe.messages import listed
+from raysafe.options import MAX_STRUCT_KEYS
+from raysafe.scan.tasks import Mapper, for_size
+from raysafe.schema.merge import Part, changed_fields
+from raysafe.write import narrowing, one_schema, reader_traps, rewriting
+from raysafe.write.destination import Change, Destination
+from raysafe.write.files import DataFile
+from raysafe.write.format import Format
+from raysafe.write.manifest import Entry, Manifest
+from raysafe.write.manifest_versions import load_manifest
+from raysafe.write.partitions import partitioner_for, require_partition_columns
+from raysafe.write.runs import NO_SOURCE
+from raysafe.write.staging import Stager
+
+
+class Mode(Enum):
+    """What a write does about the files that are there."""
+
+    ERROR = "error"
+    APPEND = "append"
+    OVERWRITE = "overwrite"
+
+
+def require_empty(destination: Destination, way_out: str) -> None:
+    if there := destination.entries():
+        raise FileError(f"{destination.name} is not empty ({listed(there, 3)}). {way_out}")
+
+
+class Write:
+    """One write to an open destination. Tasks stage files with `stager`, and `commit` takes them.
+
+    Args:
+        destination: Where the files go.
+        file_format: Their format.
+        mode: With `Mode.ERROR`, the caller has made sure that the destination is empty.
+        mapper: Runs the tasks that read or rewrite stored files.
+        inputs: The sources of a conversion, by their ids.
+    """
+
+    def __init__(
+        self,
+        destination: Destination,
+        file_format: Format,
+        mode: Mode,
+        mapper: Mapper,
+        inputs: Mapping[str, File] | None = None,
+    ) -> None:
+        self._destination, self._format, self._mapper = destination, file_format, mapper
+        self._store = destination.store
+        self._contents = contents = destination.contents()
+        self.manifest: Manifest | None = None  # If there is one, each commit keeps it true.
+        self.stager = Stager(self._store, destination.staging, file_format)
+        self.changed_fields: dict[FieldPath, tuple[str | None, str]] = {}
+        self.rewritten_files = 0
+        self._schema: pa.Schema | None = None
+        self._kept: dict[str, DataFile] = {}  # The files that stay, or what is to replace them.
+        self._replaced: set[str] = set()  # Those of them that are replaced.
+        self._removed: list[str] = []
+        self._needs_rows = False
+        self._staged: list[DataFile] = []  # By this write, in all its commits.
+        if mode is Mode.OVERWRITE:
+            self._removed = [*contents.files, *contents.other_files]
+            self._needs_rows = bool(self._removed)
+        else:
+            self._kept = dict(contents.files)
+            if contents.manifest is not None:
+                self.manifest = load_manifest(
+                    contents.manifest, destination.name, contents.files, inputs or {}
+                )
+        self.is_first = not self._kept
+
+    def begin(self, partition_by: Sequence[str] = ()) -> None:
+        """Refuse files that the new ones would not go with."""
+        partitioner = partitioner_for(partition_by, self._kept, self._destination.name)
+        self.stager = replace(self.stager, partitioner=partitioner)
+        if self.manifest is not None:
+            self._trace_files(self.manifest)
+
+    def is_up_to_date(self) -> bool:
+        """Whether a commit without new rows would change nothing."""
+        manifest = None if self.manifest is None else self.manifest.encode()
+        return self._contents.is_finished and manifest == self._contents.manifest
+
+    def rows_by_source(self) -> Counter[str]:
+        rows: Counter[str] = Counter()
+        for file in self._kept.values():
+            for run in file.runs:
+                rows[run.source] += run.rows
+        return rows
+
+    def drop_sources(self, sources: Collection[str]) -> None:
+        """The next commit removes their rows."""
+        shared = []
+        for name, file in list(self._kept.items()):
+            are_dropped = [run.source in sources for run in file.runs]
+            if any(are_dropped) and all(are_dropped):
+                self._removed.append(name)
+                del self._kept[name]
+            elif any(are_dropped):
+                shared.append(name)
+        stager = replace(self.stager, format=self._format.under(None))
+        self._rewrite(shared, partial(rewriting.without_sources, stager, sources))
+
+    def stored_columns(self) -> set[str]:
+        """Of the files that stay."""
+        if not self._format.has_schema:
+            return set()
+        return {name for schema, _ in one_schema.by_schema(self._files()) for name in schema.names}
+
+    def settle_schema(
+        self,
+        new: Sequence[Part],
+        max_keys: int = MAX_STRUCT_KEYS,
+        may_narrow: Callable[[FieldPath], bool] | None = None,
+    ) -> pa.Schema:
+        """Choose the schema before anything is staged, so that nothing new must be rewritten.
+
+        Args:
+            new: What is known of the rows to come.
+            max_keys: An object with more keys is JSON text.
+            may_narrow: Whether a JSON-text field may owe its type to the rows that were dropped.
+        """
+        files = self._files()
+        stored = one_schema.stored_parts(self._store, files, new, self._mapper, max_keys)
+        schema = one_schema.merged_schema([*stored, *new], max_keys)
+        if may_narrow and not any(run.source == NO_SOURCE for f in files for run in f.runs):
+            paths = set(filter(may_narrow, _json_text_of(stored) - _json_text_of(new)))
+            shapes = narrowing.fitting_shapes(self._store, files, paths, self._mapper, max_keys)
+            stored = [narrowing.narrowed(part, shapes, max_keys) for part in stored]
+            schema = one_schema.merged_schema([*stored, *new], max_keys)
+        for part in new:
+            schema = schema.with_metadata(part.schema.metadata) if part.schema.metadata else schema
+        self._schema = schema
+        self.stager = replace(self.stager, format=self._format.under(schema))
+        return schema
+
+    def commit(self, staged: Sequence[DataFile], is_last: bool = True) -> None:
+        """Add these files, and bring those that stay to the same schema."""
+        destination = self._destination
+        if self._needs_rows and not staged:
+            raise DataError(
+                f"The input has no rows, so the files in {destination.name} are left as they are."
+            )
+        if self.is_first and staged and not self._staged:
+            self._check_partition_columns(staged)
+        added = {destination.name_for(file): file for file in staged}
+        if self._format.has_schema and (added or self._kept):
+            added = self._to_one_schema(added)
+        for name in sorted(self._replaced):
+            file = self._kept.pop(name)
+            added[destination.name_for(file, replaced=name)] = file
+        removed = [*self._removed, *sorted(self._replaced)]
+        manifest = self._updated_manifest(added, removed)
+        destination.commit(Change(added, removed, self._schema, manifest, is_last))
+        self.rewritten_files += len(self._replaced)
+        self._staged += staged
+        # What is in the destination now has the schema, so later commits need not look at it.
+        self._kept, self._replaced, self._removed, self._needs_rows = {}, set(), [], False
+
+    def warn(self, from_folders: Collection[str] = ()) -> None:
+        """About what has been committed. The columns `from_folders` were folders in the input."""
+        if self._staged and self._schema is not None:
+            reader_traps.warn_about_names(self._schema, self.stager.partitioner.columns)
+        reader_traps.warn_about_partitions(self._staged, from_folders)
+
+    def _trace_files(self, manifest: Manifest) -> None:
+        """Give each file its runs. The sources of a file that was deleted are no longer all in."""
+        if others := manifest.files.keys() & self._contents.other_files.keys():
+            raise OptionError(
+                f"{self._destination.name} was converted to another format ({listed(others, 1)}), "
+                f"so {self._format.title} files cannot be appended. Name another folder."
+            )
+        for name, file in self._kept.items():
+            entry = manifest.files.get(name)
+            if entry is None:
+                raise rewriting.foreign_file(file.path, "is not in the folder's manifest")
+            if entry.size != file.size:
+                raise rewriting.foreign_file(file.path, "is not as it was written")
+            self._kept[name] = replace(file, runs=entry.runs, checksum=entry.checksum)
+        touched = [file for name, file in self._kept.items() if name in self._contents.touched]
+        self._store.each(partial(rewriting.require_unchanged, self._store), touched)
+        for name in manifest.files.keys() - self._kept.keys():
+            for run in manifest.files.pop(name).runs:
+                manifest.sources.pop(run.source, None)
+
+    def _check_partition_columns(self, staged: Sequence[DataFile]) -> None:
+        found = {column: None for file in staged for column, _ in file.partition.values}
+        found |= dict.fromkeys(staged[0].schema.names if staged[0].schema else ())
+        require_partition_columns(found, self.stager.partitioner.columns)
+
+    def _files(self) -> list[DataFile]:
+        """The files that stay, with their schemas."""
+        files = one_schema.with_schemas(self._store, self._kept.values())
+        self._kept = dict(zip(self._kept, files, strict=True))
+        return files
+
+    def _to_one_schema(self, added: dict[str, DataFile]) -> dict[str, DataFile]:
+        """Returns the added files under that schema."""
+        old = self._files()
+        files = one_schema.with_schemas(self._store, [*old, *added.values()])
+        if self._schema is None:
+            parts = one_schema.stored_parts(self._store, files, [], self._mapper, MAX_STRUCT_KEYS)
+            self._schema = one_schema.merged_schema(parts, MAX_STRUCT_KEYS)
+        for schema, _ in one_schema.by_schema(old):
+            self.changed_fields |= changed_fields(schema, self._schema)
+        names = [*self._kept, *added]
+        differs = dict(zip(names, one_schema.differing(files, self._schema), strict=True))
+        stager = replace(self.stager, format=self._format.under(self._schema))
+        work = partial(rewriting.under_new_schema, stager)
+        self._rewrite([name for name in self._kept if differs[name]], work)
+        return added | self._map(work, {name: f for name, f in added.items() if differs[name]})
+
+    def _rewrite(self, names: Iterable[str], work: Callable[[DataFile], DataFile]) -> None:
+        rewritten = self._map(work, {name: self._kept[name] for name in names})
+        self._kept |= rewritten
+        self._replaced |= rewritten.keys()
+
+    def _map(
+        self, work: Callable[[DataFile], DataFile], files: dict[str, DataFile]
+    ) -> dict[str, DataFile]:
+        mapper = for_size(self._mapper, sum(file.size for file in files.values()))
+        return dict(zip(files, mapper(work, files.values()), strict=True))
+
+    def _updated_manifest(self, added: dict[str, DataFile], removed: list[str]) -> bytes | None:
+        if self.manifest is None:
+            return None
+        for name in removed:
+            self.manifest.files.pop(name, None)
+        for name, file in added.items():
+            self.manifest.files[name] = Entry(file.runs, file.size, file.checksum)
+        return self.manifest.encode()
+
+
+def _json_text_of(parts: Iterable[Part]) -> set[FieldPath]:
+    return {path for part in parts for path in json_text_paths(part.schema)}

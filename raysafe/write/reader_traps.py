@@ -1,0 +1,61 @@
+"""Warn where a sound output will be read wrongly by other programs."""
+
+import logging
+import re
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+
+import pyarrow as pa
+
+from raysafe.blocks.fields import path_text, walk_fields
+from raysafe.messages import counted, listed, printable
+from raysafe.read.columns import HIVE_NULL
+from raysafe.write.files import DataFile
+
+logger = logging.getLogger("raysafe")
+
+_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|0[xX][0-9a-fA-F]+")
+_PLAIN_INTEGER = re.compile(r"0|-?[1-9]\d{0,17}")
+
+
+def warn_about_names(schema: pa.Schema, partition_columns: Sequence[str]) -> None:
+    alike = defaultdict(list)
+    for path in [*((name,) for name in partition_columns), *dict(walk_fields(schema))]:
+        if path[-1] is not None:
+            alike[path[:-1], path[-1].lower()].append(path_text(path))
+    if clashes := [" and ".join(names) for names in alike.values() if len(names) > 1]:
+        logger.warning(
+            "These fields differ only by case: %s. Spark refuses such an output, and DuckDB gives "
+            "one for the other. Rename one of each, or leave it out.",
+            listed(clashes, 5),
+        )
+
+
+def warn_about_partitions(staged: Sequence[DataFile], from_folders: Collection[str]) -> None:
+    """The values of the columns `from_folders` were folder names in the input already."""
+    texts: dict[str, set[str]] = defaultdict(set)
+    emptied: dict[str, int] = defaultdict(int)
+    for file in staged:
+        for column, value in file.partition.values:
+            if value == "" and HIVE_NULL in file.partition.folder:
+                emptied[column] += file.rows
+            elif isinstance(value, str):
+                texts[column].add(value)
+    for column, rows in emptied.items():
+        logger.warning(
+            "The partition column '%s' is an empty string in %s. As in Hive, those go to the "
+            "folder for null, and are read back as null. To keep them apart, partition by "
+            "another column.",
+            printable(column),
+            counted(rows, "row"),
+        )
+    for column, values in texts.items():
+        numbers = sorted(filter(_NUMBER.fullmatch, values))
+        changed = [text for text in numbers if not _PLAIN_INTEGER.fullmatch(text)]
+        if changed or (len(numbers) == len(values) and column not in from_folders):
+            logger.warning(
+                "The partition column '%s' holds strings such as \"%s\", which pyarrow, pandas, "
+                "Polars and DuckDB may take for numbers. Give the reader this column's type.",
+                printable(column),
+                printable((changed or numbers)[0], 60),
+            )

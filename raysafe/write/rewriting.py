@@ -1,0 +1,53 @@
+"""Write a stored file again: under another schema, or without the rows of some sources."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+
+from raysafe.errors import FileError
+from raysafe.io.files import File
+from raysafe.io.store import Store
+from raysafe.messages import printable
+from raysafe.write.files import DataFile, checksum_of
+from raysafe.write.runs import Rows, RunQueue, count_rows
+from raysafe.write.staging import Stager
+
+
+def foreign_file(path: str, problem: str) -> FileError:
+    """For a data file whose rows the manifest cannot trace to their sources."""
+    return FileError(
+        f"{printable(path)} {problem}, so an append could double or lose rows. Put back the "
+        "files as they were written, or move it out of the folder: the sources of missing files "
+        "are then converted again, as far as they still exist."
+    )
+
+
+def require_unchanged(store: Store, file: DataFile) -> None:
+    def attempt() -> str:
+        return checksum_of(store.try_stream(File(file.path, file.size, None)))
+
+    if file.checksum is not None and store.call("read", file.path, attempt) != file.checksum:
+        raise foreign_file(file.path, "is not as it was written")
+
+
+def under_new_schema(stager: Stager, file: DataFile) -> DataFile:
+    require_unchanged(stager.store, file)
+    rows = (Rows(table, []) for table in stager.format.read(stager.store, file.path))
+    return replace(stager.stage_one_file(file.partition, rows), runs=file.runs)
+
+
+def without_sources(stager: Stager, sources: Collection[str], file: DataFile) -> DataFile:
+    require_unchanged(stager.store, file)
+    return stager.stage_one_file(file.partition, _other_rows(stager, sources, file))
+
+
+def _other_rows(stager: Stager, sources: Collection[str], file: DataFile) -> Iterator[Rows]:
+    queue, seen = RunQueue(file.runs), 0
+    for table in stager.format.read(stager.store, file.path):
+        start = 0
+        for run in queue.take(table.num_rows):
+            if run.source not in sources:
+                yield Rows(table.slice(start, run.rows), [run])
+            start += run.rows
+        seen += table.num_rows
+    if seen != count_rows(file.runs):
+        raise foreign_file(file.path, "does not have the rows that the manifest lists")
