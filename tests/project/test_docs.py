@@ -1,6 +1,7 @@
 """Every Python block and every `raysafe` command in the manual runs, page by page."""
 
 import inspect
+import json
 import re
 import shlex
 from pathlib import Path
@@ -10,7 +11,8 @@ from click.testing import CliRunner
 
 import raysafe
 from raysafe.cli.commands import app
-from tests.support.reading import put
+from tests.support.commands import run
+from tests.support.reading import hugging_face_rows, put
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -65,3 +67,50 @@ def test_each_export_describes_its_arguments(name):
     parameters = () if is_error else inspect.signature(export).parameters
     assert [each for each in parameters if f"{each}: " not in export.__doc__] == []
     assert export.__doc__
+
+
+READERS = re.findall(
+    r"^\| `?(\w+)`? \| `(.*\bfolder\b.*\))` \|$", (ROOT / "docs/writing.md").read_text(), re.M
+)
+
+
+@pytest.mark.usefixtures("local_ray")
+@pytest.mark.parametrize("key", [None, "user é"])
+@pytest.mark.parametrize("flags", [[], ["--append"]], ids=str)
+def test_each_listed_reader_opens_the_output(tmp_path, monkeypatch, flags, key):
+    import datasets
+    import duckdb
+    import pandas
+    import polars
+    import pyarrow.parquet
+    import ray
+
+    monkeypatch.setattr(datasets.config, "HF_DATASETS_CACHE", tmp_path / "hf")
+    rows, folder = [row | {"user é": "a/b é"} for row in ROWS], str(tmp_path / "out")
+    run("convert", put(tmp_path, rows), folder, *flags, *(["--partition-by", key] if key else []))
+    modules = (datasets, duckdb, pandas, polars, pyarrow, ray, raysafe)
+    names = {module.__name__: module for module in modules} | {"folder": folder}
+    as_rows = {
+        "pyarrow": lambda table: table.to_pylist(),
+        "pandas": lambda frame: frame.to_dict("records"),
+        "Polars": lambda frame: frame.to_dicts(),
+        "DuckDB": lambda found: [
+            dict(zip(found.columns, r, strict=True)) for r in found.fetchall()
+        ],
+        "Ray": lambda ds: ds.take_all(),
+        "datasets": lambda ds: [
+            row | {"payload": json.dumps(row["payload"]), "user é": "a/b é"}
+            for row in hugging_face_rows(ds, "payload")
+        ],
+    }
+    assert [reader for reader, _ in READERS] == list(as_rows)
+    for reader, call in READERS:
+        found = as_rows[reader](eval(call, names))
+        assert [(row["id"], row["payload"], row["user é"]) for row in found] == [
+            (row["id"], json.dumps(row["payload"]), row["user é"]) for row in rows
+        ], reader
+    if not flags:
+        plain = polars.read_parquet(folder).filter(polars.col("payload") == '"plain"')
+        assert plain["payload"].str.len_chars().to_list() == [7]
+    relation = duckdb.read_parquet(f"{folder}/**/*.parquet")
+    assert str(relation.types[relation.columns.index("payload")]) == "JSON"
