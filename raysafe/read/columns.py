@@ -84,6 +84,11 @@ def record_fields(options: Options, taken: Sequence[str]) -> list[pa.Field]:
     return fields
 
 
+def rows_per_table(name: str) -> int:
+    """So many rows of this file can be given its path and its folders' values at once."""
+    return _CONSTANT_BYTES // (2 * len(name) + 1)
+
+
 def with_added_columns(
     table: pa.Table, schema: pa.Schema, constants: Mapping[str, Any], name: str
 ) -> Iterator[pa.Table]:
@@ -91,7 +96,7 @@ def with_added_columns(
     if not constants and table.schema.equals(schema):
         yield table.replace_schema_metadata(schema.metadata)
         return
-    step = _CONSTANT_BYTES // (2 * len(name) + 1)
+    step = rows_per_table(name)
     for start in range(0, table.num_rows, step):
         count = min(step, table.num_rows - start)
         own = dict(zip(table.column_names, table.slice(start, count).columns, strict=True))

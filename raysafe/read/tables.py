@@ -4,6 +4,7 @@ import contextlib
 import logging
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ import pyarrow as pa
 from raysafe.blocks.fields import path_text
 from raysafe.blocks.json_text import json_text_field
 from raysafe.blocks.to_json import to_json
+from raysafe.blocks.types import contains
 from raysafe.decode.chooser import Chooser, Decoded
 from raysafe.decode.interface import Vouched
 from raysafe.decode.records import INDENTED, BadLine, Records
@@ -46,6 +48,7 @@ class ReadSpec:
     packed_output: bytes  # The blocks' schema.
     max_block_bytes: int
     keeper: Keeper | None = None
+    uses_threads: bool = True  # Worth their memory only where CPUs would be idle.
 
     @property
     def output(self) -> pa.Schema:
@@ -72,16 +75,15 @@ class RangeReader:
         self._bad_count = self._repairs = 0
         self._first_bad: BadLine | None = None
 
-    @property
-    def needs_places(self) -> bool:
-        """Whether even in clean ranges, a row may have to say where it came from."""
-        rows = self._spec.rows
-        return (
-            self._adds_lines
-            or bool(rows.overridden)
-            or rows.origin != "scanned"
-            or self._may_inflate
-        )
+    @cached_property
+    def takes_joined_files(self) -> bool:
+        """Whether the rows of clean ranges come out the same when those are decoded together.
+
+        Their line numbers would not, and a dictionary may have room for each but not for all.
+        """
+        kinds = self._spec.rows.schema.types
+        has_dictionary = any(contains(kind, pa.types.is_dictionary) for kind in kinds)
+        return not (self._adds_lines or self._may_inflate or has_dictionary)
 
     @property
     def _may_inflate(self) -> bool:
@@ -137,7 +139,7 @@ class RangeReader:
     def _suits_a_thread(self, placed: _Placed) -> bool:
         """pyarrow refuses the long rows that overfill a window."""
         is_usual = WINDOW_BYTES // 2 < placed.window.size < WINDOW_BYTES * 17 // 16
-        return is_usual and self._chooser.frees_the_gil
+        return is_usual and self._spec.uses_threads and self._chooser.frees_the_gil
 
     def _decode(self, planned: Planned, placed: _Placed) -> Decoded:
         window, file = placed.window, planned.range.file

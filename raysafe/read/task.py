@@ -1,16 +1,19 @@
 """One read task: ranges in, bounded blocks out."""
 
-from collections.abc import Iterator, Mapping
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import groupby, islice
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from raysafe.blocks.copy import copy_block
+from raysafe.errors import SchemaError
 from raysafe.io.files import File
-from raysafe.io.ranges import open_ranges
-from raysafe.read.columns import Partition, path_clash, with_added_columns
+from raysafe.io.ranges import OpenRange, open_ranges
+from raysafe.read.columns import Partition, path_clash, rows_per_table, with_added_columns
 from raysafe.read.packing import as_blocks
 from raysafe.read.plan import Plan, Planned
 from raysafe.read.tables import WINDOW_BYTES, RangeReader, ReadSpec, joined_windows
@@ -50,45 +53,87 @@ class Task:
             return list(self.share.files.values())
         return list({each.range.file.path: each.range.file for each in self.share}.values())
 
-    def tables(
-        self,
-    ) -> Iterator[pa.Table]:
+    def tables(self) -> Iterator[pa.Table]:
         """The table of each window."""
         spec, reader, own = self.spec, RangeReader(self.spec), self.ranges
         opened = open_ranges(spec.store, (each.range for each in own), spec.options)
-        path_column = spec.options.path_column
-        if path_column not in spec.output.names:
-            path_column = None
-        may_join = not (path_column or reader.needs_places)
 
         def kind(each: Planned) -> tuple[bool, Any]:
             is_small = each.range.stop - each.range.start <= _SMALL_BYTES
             is_clean = not each.flags & DIRTY
-            return may_join and is_small and is_clean, self.partitions.get(each.range.file.path)
+            is_joined = is_small and is_clean and reader.takes_joined_files
+            return is_joined, self.partitions.get(each.range.file.path)
 
         for (is_joined, partition), group in groupby(own, kind):
             ranges = list(group)
-            # A call to a decoder costs as much as 30 KB of text: apart, small files take 7x longer.
-            sources: Any = (
-                [(_joined(ranges), joined_windows(islice(opened, len(ranges))))]
-                if is_joined
-                else ((each, next(opened).windows(WINDOW_BYTES)) for each in ranges)
-            )
-            for planned, windows in sources:
-                file = planned.range.file
-                constants = dict(partition or {})
-                if path_column:
-                    constants[path_column] = file.name
-                for table in reader.tables(planned, windows):
-                    if path_column and _has_values(table, path_column):
-                        raise path_clash(path_column)
-                    yield from with_added_columns(table, spec.output, constants, file.name)
+            if is_joined:
+                yield from self._together(reader, ranges, islice(opened, len(ranges)), partition)
+            else:
+                yield from self._apart(reader, ranges, opened, partition)
         if own and own[0].rows is None:
             reader.warn()
 
+    @property
+    def _path_column(self) -> str | None:
+        name = self.spec.options.path_column
+        return name if name in self.spec.output.names else None
 
-def _has_values(table: pa.Table, name: str) -> bool:
-    return name in table.column_names and table[name].null_count < table.num_rows
+    def _apart(
+        self,
+        reader: RangeReader,
+        ranges: list[Planned],
+        opened: Iterator[OpenRange],
+        partition: Partition | None,
+    ) -> Iterator[pa.Table]:
+        path_column, output = self._path_column, self.spec.output
+        for planned in ranges:
+            name, constants = planned.range.file.name, dict(partition or {})
+            if path_column:
+                constants[path_column] = name
+            for table in reader.tables(planned, next(opened).windows(WINDOW_BYTES)):
+                if path_column:
+                    table = _without_path(table, path_column)
+                yield from with_added_columns(table, output, constants, name)
+
+    def _together(
+        self,
+        reader: RangeReader,
+        ranges: list[Planned],
+        opened: Iterable[OpenRange],
+        partition: Partition | None,
+    ) -> Iterator[pa.Table]:
+        """A call to a decoder costs as much as 30 KB of text: apart, small files take 7x longer."""
+        spec, path_column = self.spec, self._path_column
+        names = [each.range.file.name for each in ranges]
+        ends, done = np.cumsum([each.rows or 0 for each in ranges]), 0
+        step = rows_per_table(max(names, key=len))
+        try:
+            for whole in reader.tables(_joined(ranges), joined_windows(opened)):
+                for table in _slices(whole, step):
+                    if path_column:
+                        owners = ends[:-1].searchsorted(done + np.arange(len(table)), "right")
+                        paths = pa.array(names, pa.large_string()).take(owners)
+                        table = _without_path(table, path_column).append_column(path_column, paths)
+                        done += len(table)
+                    yield from with_added_columns(table, spec.output, partition or {}, names[0])
+        except SchemaError:  # Read apart, the same value fails with its own file and line.
+            again = open_ranges(spec.store, (each.range for each in ranges), spec.options)
+            deque(self._apart(reader, ranges, again, partition), maxlen=0)
+            raise
+
+
+def _slices(table: pa.Table, rows: int) -> Iterator[pa.Table]:
+    for start in range(0, table.num_rows, rows):
+        yield table.slice(start, min(rows, table.num_rows - start))
+
+
+def _without_path(table: pa.Table, name: str) -> pa.Table:
+    """A declared schema may list the path column, but the data may not fill it."""
+    if name not in table.column_names:
+        return table
+    if table[name].null_count < table.num_rows:
+        raise path_clash(name)
+    return table.drop_columns(name)
 
 
 def _joined(ranges: list[Planned]) -> Planned:

@@ -8,6 +8,7 @@ import pytest
 from ray.data.datasource import Partitioning
 
 from raysafe import DataError, OptionError, SafeJSONDatasource, SchemaError
+from raysafe.decode.chooser import Chooser
 from tests.support.reading import blocks_of, jsonl, put, read
 
 SCHEMA = pa.schema([("id", pa.int64())])
@@ -132,3 +133,15 @@ def test_a_saved_schema_may_list_the_added_path(tmp_path):
 def test_rows_that_are_arrays_can_be_counted_under_an_empty_projection(tmp_path):
     source = SafeJSONDatasource(put(tmp_path, b"[1]\n[2]\n"), infer="sample").apply_projection({})
     assert sum(map(len, blocks_of(source))) == 2
+
+
+def test_small_files_that_are_decoded_together_keep_their_paths_and_places(tmp_path):
+    paths = [put(tmp_path, [{"n": n}] * (n % 3), f"{n:02}.jsonl") for n in range(20)]
+    options = {"include_paths": True, "schema_overrides": {"n": "int8"}}
+    with mock.patch.object(Chooser, "decode", autospec=True, side_effect=Chooser.decode) as decode:
+        found = read(tmp_path, **options)
+    assert decode.call_count == 1
+    assert found == [{"n": n, "path": str(paths[n])} for n in range(20) for _ in range(n % 3)]
+    put(tmp_path, [{"n": 1}, {"n": 999}], "07.jsonl")
+    with pytest.raises(SchemaError, match=r"07\.jsonl, line 2 \(byte 9\)"):
+        read(tmp_path, **options)
