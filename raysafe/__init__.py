@@ -1,20 +1,20 @@
 """Read any JSONL into Ray Data in bounded blocks, with one exact schema.
 
-The names that need Ray import it on first use, so the table helpers work without it.
+Names are imported on first use, so the table helpers need no Ray, and the command starts quickly.
 """
 
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from raysafe.blocks.concat import concat_blocks
-from raysafe.blocks.convert import promote
-from raysafe.blocks.copy import combine_chunks, copy_block, slice_block
-from raysafe.blocks.split import split_block
-from raysafe.blocks.take import sort_block, take_rows
-from raysafe.blocks.values import decode_json
 from raysafe.errors import DataError, FileError, OptionError, RaySafeError, SchemaError
 
 if TYPE_CHECKING:
+    from raysafe.blocks.concat import concat_blocks
+    from raysafe.blocks.convert import promote
+    from raysafe.blocks.copy import combine_chunks, copy_block, slice_block
+    from raysafe.blocks.split import split_block
+    from raysafe.blocks.take import sort_block, take_rows
+    from raysafe.blocks.values import decode_json
     from raysafe.ray_data.datasets import from_arrow, protect, union
     from raysafe.ray_data.datasource import SafeJSONDatasource
     from raysafe.ray_data.functions import filter as filter
@@ -56,6 +56,15 @@ __all__ = [
 ]
 
 _LAZY = {
+    "concat_blocks": "blocks.concat",
+    "promote": "blocks.convert",
+    "combine_chunks": "blocks.copy",
+    "copy_block": "blocks.copy",
+    "slice_block": "blocks.copy",
+    "split_block": "blocks.split",
+    "sort_block": "blocks.take",
+    "take_rows": "blocks.take",
+    "decode_json": "blocks.values",
     "SafeJSONDatasource": "ray_data.datasource",
     "from_arrow": "ray_data.datasets",
     "load_schema": "scan.schema_file",

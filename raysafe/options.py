@@ -15,6 +15,7 @@ MAX_COLUMNS = 10_000
 MAX_FIELDS = 100_000  # At all depths together.
 MAX_TYPED_DEPTH = 32
 MAX_NESTING = 512
+IN_PROCESS_BYTES = 64 << 20  # Less input than this needs no workers.
 JSON_EXTENSIONS = ("json", "jsonl", "ndjson")
 
 # A field as users name it: "meta.at", or its keys one by one. None stands for a list's items.

@@ -16,10 +16,13 @@ from raysafe.messages import counted
 @flags.paths
 @flags.takes(*flags.INPUT, *flags.KEEPING, "on_bad_files", "scan_cache")
 @flags.address
+@flags.workers
 @flags.as_json
-def check(paths: Sequence[str], address: str | None, as_json: bool, **given: Any) -> None:
+def check(
+    paths: Sequence[str], address: str | None, workers: int | None, as_json: bool, **given: Any
+) -> None:
     """Count the rows, and list the bad lines and damaged files. Exits with 1 if there are any."""
-    with session(address, hidden=["json_text", "bad_lines", "bad_files"]) as this:
+    with session(address, workers, hidden=["json_text", "bad_lines", "bad_files"]) as this:
         options = flags.options_from(
             given, on_bad_lines="skip", on_bad_files=given["on_bad_files"] or "skip"
         )

@@ -1,17 +1,32 @@
 """The `raysafe` command."""
 
+import importlib
+from collections.abc import Iterator, Mapping
+
 import click
 
 import raysafe
-from raysafe.cli.check import check
-from raysafe.cli.convert import convert
-from raysafe.cli.head import head
-from raysafe.cli.profile import profile
-from raysafe.cli.schema import schema
+
+
+class _Commands(Mapping[str, click.Command]):
+    """Each is imported when it is asked for, so that `convert` can start its workers first."""
+
+    _NAMES = ("head", "schema", "profile", "check", "convert")
+
+    def __getitem__(self, name: str) -> click.Command:
+        if name not in self._NAMES:
+            raise KeyError(name)
+        return getattr(importlib.import_module(f"raysafe.cli.{name}"), name)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._NAMES)
+
+    def __len__(self) -> int:
+        return len(self._NAMES)
 
 
 @click.group(
-    commands=[head, schema, profile, check, convert],
+    commands=_Commands(),
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(raysafe.__version__, message="raysafe %(version)s")

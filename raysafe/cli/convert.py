@@ -5,10 +5,8 @@ from typing import Any
 
 import click
 
-from raysafe.blocks.fields import path_text
 from raysafe.cli import flags
 from raysafe.cli.session import session, show
-from raysafe.io.paths import resolve
 from raysafe.messages import counted, printable
 
 
@@ -41,6 +39,7 @@ from raysafe.messages import counted, printable
 )
 @flags.partitions
 @flags.address
+@flags.workers
 @flags.as_json
 def convert(
     paths: Sequence[str],
@@ -51,15 +50,18 @@ def convert(
     partition_by: Sequence[str],
     partitions: bool,
     address: str | None,
+    workers: int | None,
     as_json: bool,
     **given: Any,
 ) -> None:
     """Write Parquet files of one schema to the folder OUT. When finished, it holds _SUCCESS."""
-    from raysafe.convert.run import convert as run
-    from raysafe.convert.target import Target
-
-    with session(address) as this:
+    with session(address, workers) as this:
         request = this.request(paths, flags.options_from(given), partitions)
+        from raysafe.blocks.fields import path_text
+        from raysafe.convert.run import convert as run
+        from raysafe.convert.target import Target
+        from raysafe.io.paths import resolve
+
         location = resolve([out])
         names = tuple(dict.fromkeys(partition_by))
         target = Target(location, to, append, overwrite, names, uses_cluster=address is not None)

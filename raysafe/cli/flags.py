@@ -15,7 +15,13 @@ from raysafe.options import FieldName, Flag, Options, checked
 paths = click.argument("paths", nargs=-1, required=True)
 as_json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 address = click.option(
-    "--address", help="A Ray cluster, such as 'auto' or HOST:PORT. Default: a local Ray."
+    "--address",
+    help="A Ray cluster, such as 'auto' or HOST:PORT. Default: this machine, without Ray.",
+)
+workers = click.option(
+    "--workers",
+    type=click.IntRange(1),
+    help="The most tasks at a time. Default: as many as the CPUs and the memory allow.",
 )
 partitions = click.option(
     "--partitions/--no-partitions", default=True, help="Make columns of key=value folders."

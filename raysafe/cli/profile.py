@@ -25,10 +25,13 @@ _SPREAD = {"min": 0, "median": 0.5, "p90": 0.9, "p99": 0.99, "max": 1}
 @flags.paths
 @flags.takes(*flags.INPUT, *flags.SKIPPING, "schema_overrides", "max_struct_keys", "scan_cache")
 @flags.address
+@flags.workers
 @flags.as_json
-def profile(paths: Sequence[str], address: str | None, as_json: bool, **given: Any) -> None:
+def profile(
+    paths: Sequence[str], address: str | None, workers: int | None, as_json: bool, **given: Any
+) -> None:
     """Count the kinds of value in each field, and show where the rare ones are."""
-    with session(address, hidden=["json_text"]) as this:
+    with session(address, workers, hidden=["json_text"]) as this:
         corpus = this.corpus(paths, flags.options_from(given), partitions=False)
         found = corpus.profile()
     known = dict(walk_fields(corpus.schema))

@@ -18,17 +18,19 @@ from raysafe.schema.saved import schema_to_dict
 @flags.takes(*flags.INPUT, *flags.SKIPPING, *flags.TYPING, *flags.ADDING, "scan_cache")
 @flags.partitions
 @flags.address
+@flags.workers
 @flags.as_json
 def schema(
     paths: Sequence[str],
     save: str | None,
     partitions: bool,
     address: str | None,
+    workers: int | None,
     as_json: bool,
     **given: Any,
 ) -> None:
     """Print the schema, with the reason for each JSON-text field."""
-    with session(address, hidden=["json_text"]) as this:
+    with session(address, workers, hidden=["json_text"]) as this:
         if save is not None:
             check_replaceable(save)
         corpus = this.corpus(paths, flags.options_from(given), partitions)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
@@ -52,7 +53,7 @@ def run_tasks(
     if ids is not None:
         owners = [ids[plan.files[at].stored.path] for at in plan.ranges[:, column.FILE].tolist()]
         cuts = _between_sources(cuts, owners, text_bytes)
-    spec = corpus.read_spec(schema, _BLOCK_BYTES)
+    spec = replace(corpus.read_spec(schema, _BLOCK_BYTES), uses_threads=len(cuts) == 2)
     work = (
         _Work(corpus.task(spec, plan, a, b), _runs(plan, owners, a, b)) for a, b in pairwise(cuts)
     )

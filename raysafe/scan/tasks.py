@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
 from raysafe.io.ranges import MAX_RANGE_BYTES, Range
+from raysafe.options import IN_PROCESS_BYTES
 
 T = TypeVar("T")
 
 # Like `map`: results in order, errors raised in their turn.
 Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
 
-IN_PROCESS_BYTES = 64 << 20
 _MIN_TASK_BYTES = 8 << 20
 _MAX_TASK_BYTES = 1 << 30
 _FEWEST_TASKS = 16

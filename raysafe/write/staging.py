@@ -19,7 +19,7 @@ from raysafe.write.runs import Rows, Run, RunQueue, extend_runs
 from raysafe.write.sorting import by_partition
 
 MAX_FILE_BYTES = 940 << 20  # With one more row group, about 1 GiB. S3 copies at most 5 GB.
-ROW_GROUP_BYTES = 64 << 20
+ROW_GROUP_BYTES = 32 << 20
 
 
 @dataclass(frozen=True)

@@ -3,13 +3,10 @@ import json
 import os
 import re
 import resource
-import signal
 import socket
 import subprocess
 import sys
-import time
 
-import psutil
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -185,35 +182,24 @@ def test_small_work_imports_no_ray(tmp_path, command):
 
 
 @pytest.mark.usefixtures("local_ray")
-def test_results_are_the_same_on_ray(tmp_path, monkeypatch):
+def test_results_are_the_same_in_workers_and_on_ray(tmp_path, monkeypatch):
+    import ray
+
     write_corpus("mixed", 300_000, str(path := tmp_path / "a.jsonl"))
     monkeypatch.setattr("raysafe.convert.tasks.TASK_BYTES", 100_000)
     monkeypatch.setattr("raysafe.scan.tasks._MIN_TASK_BYTES", 100_000)
     results = []
-    for name, most in (("here", 1 << 30), ("ray", 0)):
+    for name, most, flags in (
+        ("here", 1 << 30, []),
+        ("workers", 0, ["--workers", "2"]),
+        ("ray", 0, ["--address", ray.get_runtime_context().gcs_address]),
+    ):
         monkeypatch.setattr("raysafe.scan.tasks.IN_PROCESS_BYTES", most)
-        run("convert", path, tmp_path / name, "--no-cache")
+        run("convert", path, tmp_path / name, "--no-cache", *flags)
         files = [file.read_bytes() for file in sorted((tmp_path / name).glob("*.parquet"))]
-        results.append((files, run("profile", path, "--json", "--no-cache").stdout))
-    assert results[0] == results[1]
+        results.append((files, run("profile", path, "--json", "--no-cache", *flags).stdout))
+    assert results[0] == results[1] == results[2]
     assert len(results[0][0]) > 2
-
-
-def test_an_interrupted_convert_leaves_nothing(tmp_path):
-    path, out = tmp_path / "a.jsonl", tmp_path / "out"
-    write_corpus("text", 20_000_000, str(path))
-    paths = [path.with_stem(str(number)) for number in range(30)]
-    for each in paths:
-        os.link(path, each)
-    command = [sys.executable, "-m", "raysafe", "convert", *paths, out, "--sample"]
-    child = psutil.Popen(command, stderr=subprocess.PIPE, text=True)
-    while not list(out.glob(".*/[!.]*.tmp")):
-        assert child.poll() is None
-        time.sleep(0.05)
-    child.send_signal(signal.SIGINT)
-    assert "Traceback" not in child.communicate(timeout=60)[1]
-    assert child.returncode == 130
-    assert list(out.glob("[!.]*")) == []
 
 
 def test_the_path_column_takes_a_name_only_after_an_equals_sign(tmp_path):

@@ -1,0 +1,114 @@
+"""The map function that runs work in processes on this machine."""
+
+import contextlib
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from multiprocessing.connection import Connection
+from typing import Any
+
+from raysafe.errors import RaySafeError
+
+_TASKS_PER_WORKER = 4
+
+
+class WorkerError(RaySafeError, OSError):
+    """A worker could not start, or ended in the middle of a task."""
+
+
+class Pool:
+    """Worker processes that end when the pool is closed, or when this process dies.
+
+    They are never forked from this process, since they would inherit the output folder's lock.
+    """
+
+    def __init__(self, workers: int) -> None:
+        self._most_pending = _TASKS_PER_WORKER * workers
+        context = multiprocessing.get_context("forkserver" if start_fork_server() else "spawn")
+        with _starting():
+            self._their_end, self._our_end = context.Pipe(duplex=False)
+            self._executor = ProcessPoolExecutor(workers, context, _follow, (self._their_end,))
+
+    def map(self, work: Callable[[Any], Any], tasks: Iterable[Any]) -> Iterator[Any]:
+        """Like `map`, with a bounded number of tasks under way. A failure ends all workers."""
+        pending: deque[Future[Any]] = deque()
+        try:
+            for task in tasks:
+                with _starting(), _deaf_to_ctrl_c():
+                    pending.append(self._executor.submit(work, task))
+                if len(pending) >= self._most_pending:
+                    yield pending.popleft().result()
+            while pending:
+                yield pending.popleft().result()
+        except GeneratorExit:
+            for unwanted in pending:
+                unwanted.cancel()
+            raise
+        except BrokenProcessPool:
+            self.close()
+            raise WorkerError(
+                "A worker process was killed, most likely for lack of memory. Its work is not in "
+                "the output. Try fewer --workers."
+            ) from None
+        except BaseException:
+            self.close()  # So that none goes on writing while its files are cleared away.
+            raise
+
+    def close(self) -> None:
+        self._our_end.close()
+        self._executor.shutdown()
+        self._their_end.close()
+
+
+def start_fork_server() -> bool:
+    """Start the process that imports raysafe once for all workers. Returns whether it runs."""
+    if sys.platform != "linux":  # Elsewhere, system libraries do not survive a fork.
+        return False
+    from multiprocessing import forkserver, resource_tracker
+
+    multiprocessing.set_forkserver_preload(["raysafe.convert.run"])
+    try:
+        resource_tracker.ensure_running()  # It would undo the deafness.
+        with _deaf_to_ctrl_c():
+            forkserver.ensure_running()
+    except OSError:  # Its socket needs a temporary folder with a short name.
+        return False
+    return True
+
+
+def _follow(pipe: Connection) -> None:
+    """In a worker: end at once when the other end of the pipe is closed."""
+
+    def wait() -> None:
+        with contextlib.suppress(EOFError, OSError):
+            pipe.recv_bytes()
+        os._exit(0)
+
+    threading.Thread(target=wait, daemon=True).start()
+
+
+@contextlib.contextmanager
+def _starting() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise WorkerError(f"Cannot start worker processes ({error}). Pass --workers 1.") from None
+
+
+@contextlib.contextmanager
+def _deaf_to_ctrl_c() -> Iterator[None]:
+    """A worker that starts meanwhile stays so. A terminal sends Ctrl-C to every process."""
+    if not hasattr(signal, "pthread_sigmask"):
+        yield
+        return
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
