@@ -18,9 +18,9 @@ def _plain(shape: str, megabytes: int, folder: Path, scale: float) -> None:
     write_corpus(shape, int(megabytes * _MB * scale), str(folder / "data.jsonl"))
 
 
-def _one_gzip(folder: Path, scale: float) -> None:
+def _one_gzip(name: str, folder: Path, scale: float) -> None:
     with (
-        (prepare("text", folder.parent, scale) / "data.jsonl").open("rb") as source,
+        (prepare(name, folder.parent, scale) / "data.jsonl").open("rb") as source,
         gzip.open(folder / "data.jsonl.gz", "wb", 6) as target,
     ):
         shutil.copyfileobj(source, target)
@@ -49,13 +49,18 @@ INPUTS: dict[str, Writer] = {
     "events": partial(_plain, "events", 150),
     "chat": partial(_plain, "chat", 150),
     "array": _one_array,
-    "gzip": _one_gzip,
+    "gzip": partial(_one_gzip, "text"),
     "mixed": partial(_plain, "mixed", 150),
     "books": partial(_plain, "books", 256),
     "tokens": partial(_plain, "tokens", 128),
     "small-files": _small_files,
     "text-small": partial(_plain, "text", 20),
     "text-tenfold": _repeated,
+    "text-128": partial(_plain, "text", 128),
+    "text-512": partial(_plain, "text", 512),
+    "text-1000": partial(_plain, "text", 1000),
+    "events-512": partial(_plain, "events", 512),
+    "gzip-512": partial(_one_gzip, "text-512"),
 }
 
 

@@ -24,6 +24,22 @@ def _seconds(rounds: Sequence[float]) -> str:
     return f"{statistics.median(rounds):.1f}"
 
 
+def command_tables(results: dict[str, Any]) -> Iterator[str]:
+    rows = []
+    for label, costs in results["commands"].items():
+        (seconds, _, largest), *peers = costs.values()
+        cells = [f"{cost[0]:.1f}, {cost[1]:,.0f}" for cost in costs.values()]
+        lead = min(cost[0] for cost in peers) / seconds
+        rows.append([label, *cells, f"{lead:.2f}", f"{largest:.0f}"])
+    head = ["Input", "raysafe", "DuckDB", "Polars", "Quicker peer over raysafe", "One worker, MiB"]
+    yield _table("The whole command: seconds, and peak MiB of all processes", head, rows)
+    ratios = (
+        [name, f"{case[0] / plain[0]:.2f}", f"{case[1] / plain[1]:.2f}"]
+        for name, (case, plain) in results["small"].items()
+    )
+    yield _table("Small sources and partitions", ["`convert` of", "CPU time", "Memory"], ratios)
+
+
 def _on_ray(results: dict[str, Any]) -> Iterator[str]:
     reads = results["reads"].items()
     ratios = ([name, *(_ratio(times[0], ours) for ours in times[1:5])] for name, times in reads)
@@ -103,4 +119,6 @@ def _at_scale(results: dict[str, Any]) -> Iterator[str]:
 
 def markdown(results: dict[str, Any]) -> str:
     long = _at_scale(results) if "memory" in results else ()
-    return "\n".join([*_on_ray(results), *_in_one_process(results["cpu"]), *long])
+    return "\n".join(
+        [*command_tables(results), *_on_ray(results), *_in_one_process(results["cpu"]), *long]
+    )

@@ -10,6 +10,12 @@ from benchmarks.inputs import prepare
 from benchmarks.isolate import isolated
 from benchmarks.report import OTHERS, OURS, markdown
 
+CONVERTED = {
+    "text-128": "128 MB of text",
+    "text-1000": "1 GB of text",
+    "events-512": "512 MB of events",
+    "gzip-512": "512 MB of text in one gzip",
+}
 _READS = ("text", "events", "array", "gzip")
 _LONG_READS = ("chat", "mixed", "books", "tokens", "small-files", "text-small")
 _RAY_NEEDS_LINES = ("mixed", "books")  # Its default reader fails on these.
@@ -39,7 +45,10 @@ def run(data: Path, scale: float, rounds: int, is_long: bool) -> dict[str, Any]:
         f"{step}, {name}": [(f"{whose} {step}", folder(name)) for whose in ("ray", "raysafe")]
         for step, name in _PIPELINES
     }
+    commands = measured("commands", rounds, *map(folder, CONVERTED))
     results = {
+        "commands": {label: commands[folder(name)] for name, label in CONVERTED.items()},
+        "small": measured("small", rounds),
         "reads": reads(_READS),
         "pipelines": measured("turns", rounds, json.dumps(pipelines)),
         "cpu": measured("cpu", 16, rounds),

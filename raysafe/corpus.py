@@ -24,7 +24,7 @@ from raysafe.io.text import Texts
 from raysafe.messages import listed, place, printable
 from raysafe.options import Options
 from raysafe.read import plan as column
-from raysafe.read.columns import Partition, hive_partition, partitions_of
+from raysafe.read.columns import Partition, hive_partition, partitions_of, require_utf8
 from raysafe.read.keeping import keep_bad_lines
 from raysafe.read.plan import Plan, scanned_plan, unscanned_plan
 from raysafe.read.profile import Profile, Tally, outline_of, profile_ranges
@@ -105,6 +105,9 @@ class Corpus:
             self._keeper.store.make_folder(self._keeper.folder)
         parse = request.parse_partition
         self._partitions = partitions_of(files, parse) if parse else {}
+        if options.path_column:
+            for file in files:
+                require_utf8(file.name, file.name, "leave out include_paths")
         self._scan = ScanSpec(
             request.location.store,
             replace(options.for_tasks(), columns=observed_columns(options)),

@@ -7,7 +7,8 @@ from typing import Any
 import click
 
 from raysafe.cli import flags
-from raysafe.cli.session import BAD_DATA, session, show
+from raysafe.cli.output import BAD_DATA, show
+from raysafe.cli.session import session
 from raysafe.corpus import Corpus
 from raysafe.messages import counted
 

@@ -1,11 +1,15 @@
 """The `raysafe` command."""
 
 import importlib
+import io
+import os
+import sys
 from collections.abc import Iterator, Mapping
 
 import click
 
 import raysafe
+from raysafe.cli.output import printing
 
 
 class _Commands(Mapping[str, click.Command]):
@@ -25,7 +29,21 @@ class _Commands(Mapping[str, click.Command]):
         return len(self._NAMES)
 
 
+class _Group(click.Group):
+    """click itself prints help and the version, and would exit with 1 for a closed pipe."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        with printing():
+            return super().parse_args(ctx, args)
+        ctx.exit()
+
+    def invoke(self, ctx: click.Context) -> None:
+        with printing():
+            super().invoke(ctx)
+
+
 @click.group(
+    cls=_Group,
     commands=_Commands(),
     context_settings={"help_option_names": ["-h", "--help"]},
 )
@@ -33,9 +51,15 @@ class _Commands(Mapping[str, click.Command]):
 def app() -> None:
     """Look at, check and convert JSON of any size. PATHS are files, folders, globs or URIs.
 
-    Exit codes: 0 success, 1 bad data, 2 a wrong option or path, 130 interrupted.
+    Exit codes: 0 success, 1 bad data, 2 a wrong option or path or a failed write, 130 interrupted.
     """
 
 
 def main() -> None:
+    for name in ("stdout", "stderr"):
+        stream = getattr(sys, name)
+        if stream is None:  # It was closed before the command began.
+            setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115
+        elif isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
     app(prog_name="raysafe")

@@ -6,7 +6,8 @@ from typing import Any
 import click
 
 from raysafe.cli import flags
-from raysafe.cli.session import session, show
+from raysafe.cli.output import show
+from raysafe.cli.session import session
 from raysafe.messages import counted, printable
 
 

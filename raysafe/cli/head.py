@@ -1,7 +1,6 @@
 """`raysafe head`"""
 
 import json
-import os
 import re
 import sys
 from collections.abc import Iterable, Sequence
@@ -12,6 +11,7 @@ import click
 import msgspec
 
 from raysafe.cli import flags
+from raysafe.cli.output import printing
 from raysafe.cli.session import session
 from raysafe.errors import OptionError
 from raysafe.io.paths import resolve
@@ -34,10 +34,8 @@ def head(paths: Sequence[str], count: int, **given: Any) -> None:
         texts: Iterable[str] = islice(first_records(resolve(paths), options), count)
         if options.columns:
             texts = _with_columns(texts, options.columns)
-        try:
+        with printing():
             _print(_CONTROLS.sub(lambda char: f"\\u{ord(char[0]):04x}", text) for text in texts)
-        except BrokenPipeError:  # Python would try the pipe again as it exits.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _with_columns(texts: Iterable[str], columns: Any) -> Iterable[str]:

@@ -12,7 +12,8 @@ import pyarrow as pa
 
 from raysafe.blocks.fields import FieldPath, path_text, walk_fields
 from raysafe.cli import flags
-from raysafe.cli.session import session, show
+from raysafe.cli.output import show
+from raysafe.cli.session import session
 from raysafe.cli.tree import type_name
 from raysafe.messages import counted, place, printable
 from raysafe.read.profile import KINDS, Tally

@@ -6,7 +6,8 @@ from typing import Any
 import click
 
 from raysafe.cli import flags
-from raysafe.cli.session import session, show
+from raysafe.cli.output import show
+from raysafe.cli.session import session
 from raysafe.cli.tree import schema_tree
 from raysafe.scan.schema_file import check_replaceable, save_schema
 from raysafe.schema.saved import schema_to_dict

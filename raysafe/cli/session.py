@@ -1,9 +1,8 @@
-"""What all commands share: logging, exit codes, output, and workers that start when needed."""
+"""What all commands share: logging, errors, and workers that start when needed."""
 
 from __future__ import annotations
 
 import contextlib
-import json
 import logging
 import os
 import sys
@@ -13,19 +12,15 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import click
-
 from raysafe.cli.flags import with_flags
 from raysafe.cli.machine import default_workers
+from raysafe.cli.output import BAD_DATA, INTERRUPTED, USAGE, flush_warnings, stop
 from raysafe.errors import DataError, RaySafeError, SchemaError
-from raysafe.messages import printable
 from raysafe.options import IN_PROCESS_BYTES, Options
 
 if TYPE_CHECKING:  # pyarrow is imported only once the workers are starting.
     from raysafe.corpus import Corpus, Request
     from raysafe.scan.tasks import Mapper
-
-BAD_DATA, USAGE, INTERRUPTED = 1, 2, 130
 
 
 class Session:
@@ -120,17 +115,14 @@ def session(
         with contextlib.ExitStack() as stack:
             yield Session(address, workers, stack)
     except RaySafeError as error:
-        lines = (printable(line, 2000) for line in with_flags(str(error)).split("\n"))
-        click.echo("error: " + "\n".join(lines), err=True)
-        raise SystemExit(
-            BAD_DATA if isinstance(error, DataError | SchemaError) else USAGE
-        ) from None
+        code = BAD_DATA if isinstance(error, DataError | SchemaError) else USAGE
+        stop(code, f"error: {with_flags(str(error))}")
+    except OSError as error:
+        stop(USAGE, f"error: {error}")
+    except UnicodeEncodeError as error:  # Python hands on the bytes of such an argument.
+        stop(USAGE, f"error: {error.object!a} is not UTF-8. Give it another name.")
     except KeyboardInterrupt:
-        click.echo("interrupted", err=True)
-        raise SystemExit(INTERRUPTED) from None
+        stop(INTERRUPTED, "interrupted")
     finally:
         logging.getLogger("raysafe").removeHandler(handler)
-
-
-def show(as_json: bool, result: dict[str, Any], text: str) -> None:
-    click.echo(json.dumps(result, indent=2).replace("\x7f", "\\u007f") if as_json else text)
+        flush_warnings()

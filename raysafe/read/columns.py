@@ -11,7 +11,7 @@ from raysafe.blocks.json_text import is_json_text, json_text_field
 from raysafe.blocks.layout import make_table
 from raysafe.blocks.to_json import to_json
 from raysafe.blocks.types import large_type
-from raysafe.errors import OptionError, SchemaError
+from raysafe.errors import FileError, OptionError, SchemaError
 from raysafe.io.files import File
 from raysafe.messages import printable
 from raysafe.options import Options
@@ -40,9 +40,22 @@ def partitions_of(files: Sequence[File], parse: Callable[[str], Partition]) -> d
                 by_folder[folder] = parse(name)
             except ValueError as error:
                 raise OptionError(printable(f"{name}: {error}", 600)) from None
+            for key, value in by_folder[folder].items():
+                require_utf8(f"{key}={value}", name, "pass partitioning=None")
         if by_folder[folder]:
             found[file.path] = by_folder[folder]
     return found
+
+
+def require_utf8(text: str, name: str, way_out: str) -> None:
+    """Of the part of a file's name that becomes a value in a column."""
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        raise FileError(
+            f"The name {printable(name)} is not UTF-8, so no column can hold it. Rename it, or "
+            f"{way_out}."
+        ) from None
 
 
 def partition_fields(partitions: Iterable[Partition]) -> list[pa.Field]:
