@@ -23,7 +23,8 @@ _SIZE = 2**20
 # Each peer infers its schema from all rows, as raysafe does.
 _DUCKDB = """
 import sys, duckdb
-duckdb.read_json(sys.argv[1], sample_size=-1).write_parquet(sys.argv[2], compression="zstd")
+rows = f"FROM read_json('{sys.argv[1]}', sample_size = -1)"
+duckdb.execute(f"COPY ({rows}) TO '{sys.argv[2]}' (FORMAT parquet, COMPRESSION zstd)")
 """
 _POLARS = """
 import sys, polars
