@@ -100,6 +100,8 @@ def decoder(hint: Hint) -> Decode:
 
 
 def _typed_dict(types: dict[str, Any]) -> Any:
+    """msgspec passes over a key that is not ASCII, unless that very string has been encoded."""
+    msgspec.json.encode(list(types))
     return TypedDict("Row", types, total=False)  # type: ignore[operator]
 
 

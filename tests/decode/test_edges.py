@@ -192,3 +192,9 @@ def test_a_row_that_would_inflate_is_refused_before_it_is_built(tmp_path):
         read(path)
     assert pa.default_memory_pool().max_memory() <= max(before, 100 << 20)
     assert read(path, schema_overrides={"m.items": "json"})[1] == row
+
+
+@pytest.mark.parametrize("key", ["é", '数"', "\x1b\xa0"])
+def test_a_key_that_is_not_ascii_beside_one_that_needs_escapes(tmp_path, key):
+    rows = [{f"{key}!": n, 'q"': [n]} for n in range(200)] + [{f"{key}!": 0.5, 'q"': "text"}]
+    assert read(put(tmp_path, rows)) == rows
