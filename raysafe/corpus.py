@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from raysafe.advice import option
 from raysafe.blocks.fields import FieldPath, path_text
 from raysafe.blocks.json_text import json_text_paths
 from raysafe.decode.row_spec import pack
@@ -107,7 +108,7 @@ class Corpus:
         self._partitions = partitions_of(files, parse) if parse else {}
         if options.path_column:
             for file in files:
-                require_utf8(file.name, file.name, "leave out include_paths")
+                require_utf8(file.name, file.name, f"leave out {option('include_paths')}")
         self._scan = ScanSpec(
             request.location.store,
             replace(options.for_tasks(), columns=observed_columns(options)),

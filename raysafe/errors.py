@@ -1,12 +1,29 @@
 """Every error that raysafe raises. Each survives pickling."""
 
+from typing import Any
+
+from raysafe.advice import Cure, as_python, cures_in
+
 
 class RaySafeError(Exception):
     """Base class of all raysafe errors."""
 
+    def __init__(self, template: str = "") -> None:
+        super().__init__(as_python(template))
+        self.template = template  # The message with its advice not yet spelt.
+
+    @property
+    def cures(self) -> list[Cure]:
+        """The options, each with a value, that the message advises."""
+        return cures_in(self.template)
+
 
 class OptionError(RaySafeError, ValueError):
     """An argument is wrong, or does not go with another."""
+
+
+class ArgumentError(OptionError, TypeError):
+    """A function has no argument of that name."""
 
 
 class DataError(RaySafeError, ValueError):
@@ -19,6 +36,9 @@ class SchemaError(RaySafeError, ValueError):
 
 class FileError(RaySafeError, OSError):
     """A file cannot be listed, read or written, or changed while in use."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.template,)
 
 
 class MissingFileError(FileError, FileNotFoundError):

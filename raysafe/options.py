@@ -4,8 +4,9 @@ import codecs
 import operator
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, fields, replace
-from typing import Any, NamedTuple
+from typing import Any
 
+from raysafe.advice import Flag, argument, cure, option
 from raysafe.errors import OptionError
 from raysafe.messages import printable
 
@@ -20,15 +21,6 @@ JSON_EXTENSIONS = ("json", "jsonl", "ndjson")
 
 # A field as users name it: "meta.at", or its keys one by one. None stands for a list's items.
 FieldName = str | tuple[str | None, ...]
-
-
-class Flag(NamedTuple):
-    """How the commands take an option. A switch with `sets` gives the option that value."""
-
-    name: str
-    help: str
-    kind: Any = str
-    sets: Any = None
 
 
 def _option(
@@ -211,7 +203,7 @@ def checked(options: Options) -> Options:
         positive_int("max_bad_lines", options.max_bad_lines, least=0)
     for name in ("bad_lines_path", "max_bad_lines"):
         if options.on_bad_lines != "skip" and getattr(options, name) is not None:
-            raise OptionError(f'{name} needs on_bad_lines="skip".')
+            raise OptionError(f"{option(name)} needs {cure(on_bad_lines='skip')}.")
     extensions = options.file_extensions
     options = replace(
         options,
@@ -225,7 +217,7 @@ def checked(options: Options) -> Options:
 
 def _check_records(options: Options) -> None:
     if positive_int("max_row_bytes", options.max_row_bytes) >= 2 * MAX_ROW_BYTES:
-        raise OptionError("max_row_bytes must be under 2 GiB, the limit of one array.")
+        raise OptionError(f"{option('max_row_bytes')} must be under 2 GiB, the limit of one array.")
     try:
         "".encode(options.encoding)
     except (LookupError, TypeError):
@@ -240,7 +232,7 @@ def _check_records(options: Options) -> None:
     ):
         if not is_fine:
             shown = printable(repr(getattr(options, name)))
-            raise OptionError(f"{name} must be {wanted}, not {shown}.")
+            raise OptionError(f"{option(name)} must be {wanted}, not {shown}.")
 
 
 def _columns(options: Options) -> tuple[FieldName, ...] | None:
@@ -259,12 +251,13 @@ def _columns(options: Options) -> tuple[FieldName, ...] | None:
 def _check_schema(options: Options) -> None:
     positive_int("max_struct_keys", options.max_struct_keys)
     if options.schema is not None and options.infer == "sample":
-        raise OptionError('Pass schema= or infer="sample", not both.')
+        raise OptionError(f"Pass {argument('schema')} or {cure(infer='sample')}, not both.")
     rescues_overrides = options.on_extra_fields == "rescue" and options.schema_overrides
     if options.on_extra_fields != "error" and options.scans and not rescues_overrides:
         raise OptionError(
-            'on_extra_fields needs schema= or infer="sample": a full scan finds every field. '
-            'Only "rescue" also goes with schema_overrides.'
+            f"{option('on_extra_fields')} needs {argument('schema')} or {cure(infer='sample')}: "
+            'a full scan finds every field. Only "rescue" also goes with '
+            f"{option('schema_overrides')}."
         )
 
 
@@ -282,14 +275,16 @@ def field_names(names: Iterable[FieldName]) -> list[FieldName]:
 def positive_int(name: str, value: Any, least: int = 1) -> int:
     if isinstance(value, bool) or not hasattr(value, "__index__") or value < least:
         shown = printable(repr(value))
-        raise OptionError(f"{name} must be a whole number of at least {least}, not {shown}.")
+        raise OptionError(
+            f"{option(name)} must be a whole number of at least {least}, not {shown}."
+        )
     return operator.index(value)
 
 
 def one_of(name: str, value: Any, choices: Sequence[Any]) -> None:
     if value not in choices:
         allowed = ", ".join(map(repr, choices))
-        raise OptionError(f"{name} must be one of {allowed}, not {printable(repr(value))}.")
+        raise OptionError(f"{option(name)} must be one of {allowed}, not {printable(repr(value))}.")
 
 
 def names_of(name: str, value: Any) -> tuple[str, ...]:

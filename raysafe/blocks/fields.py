@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import pyarrow as pa
 
+from raysafe import advice
 from raysafe.blocks.types import child_fields, is_any_list, with_fields
 from raysafe.errors import OptionError
 from raysafe.messages import printable
@@ -72,11 +73,8 @@ def find_path(name: FieldName, paths: Sequence[FieldPath], option: str) -> Field
     found = spellings(name, paths)
     if len(found) > 1:
         raise OptionError(
-            printable(
-                f"{option} names {name!r}, which could mean {len(found)} fields. Name one by a "
-                f"tuple of its keys: {' or '.join(map(repr, found))}.",
-                800,
-            )
+            f"{advice.option(option)} names {printable(repr(name))}, which could mean "
+            f"{len(found)} fields. Name one by its keys: {' or '.join(map(advice.keys, found))}."
         )
     return found[0] if found else None
 

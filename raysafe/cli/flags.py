@@ -8,9 +8,10 @@ from typing import Any
 
 import click
 
+from raysafe.advice import Flag, as_flags
 from raysafe.errors import OptionError
 from raysafe.messages import printable
-from raysafe.options import FieldName, Flag, Options, checked
+from raysafe.options import FieldName, Options, checked
 
 paths = click.argument("paths", nargs=-1, required=True)
 as_json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
@@ -37,33 +38,16 @@ KEEPING = ("bad_lines_path", "max_bad_lines")
 TYPING = ("infer", "schema_overrides", "max_struct_keys", "on_extra_fields")
 ADDING = ("include_paths", "include_line_numbers", "include_record")
 
+_JSON_LIST = r'\[(?:"(?:[^"\\]|\\.)*"|[^"\]])*\]'
+_OVERRIDE = re.compile(rf"({_JSON_LIST}|.*?)=(\w+(\[.*\]|\(.*\))?)", re.S)
 _DECLARED = {each.name: each for each in fields(Options) if each.metadata["flag"]}
-# The library's messages name its arguments; on the command line they are flags.
-_SPELLED = {
-    'on_bad_lines="skip"': "--skip-bad-lines",
-    "partitioning=None": "--no-partitions",
-    'infer="sample"': "--sample",
-}
-_ARGUMENT = re.compile(
-    rf'(?<=\s)(?:{"|".join(_SPELLED)}|schema_overrides=\{{"(?P<path>.*?)": "json"\}}'
-    r'|(?P<name>\w+)(?:=True|=(?P<value>["\d])?|(?=[ ,]|\.\s|\.$)))'
-)
+_FLAGS = {name: each.metadata["flag"] for name, each in _DECLARED.items()}
+_FLAGS["partitioning"] = Flag("--no-partitions", "", bool)
 
 
 def with_flags(text: str) -> str:
-    def spell(match: re.Match[str]) -> str:
-        name = match["name"]
-        if match["path"] is not None:
-            return f"--type '{match['path']}=json'"
-        if name is None:
-            return _SPELLED[match[0]]
-        if name not in _DECLARED or not ("_" in name or "=" in match[0]):
-            return match[0]
-        flag = _DECLARED[name].metadata["flag"].name
-        joint = "=" if _DECLARED[name].metadata["flag"].kind == bool | str else " "
-        return f"{flag}{joint}{match['value']}" if match["value"] else str(flag)
-
-    return _ARGUMENT.sub(spell, f" {text}")[1:]
+    """A message with its advice spelt for the command line."""
+    return as_flags(text, _FLAGS)
 
 
 class Command(click.Command):
@@ -119,7 +103,7 @@ def _field_name(text: str) -> FieldName:
 def _overrides(texts: Sequence[str]) -> dict[FieldName, str]:
     overrides = {}
     for text in texts:
-        if not (match := re.fullmatch(r"(.*?)=(\w+(\[.*\]|\(.*\))?)", text, re.S)):
+        if not (match := _OVERRIDE.fullmatch(text)):
             raise OptionError(f"--type takes PATH=TYPE, such as id=int64, not {printable(text)}.")
         overrides[_field_name(match[1])] = match[2]
     return overrides

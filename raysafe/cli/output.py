@@ -36,7 +36,7 @@ def printing() -> Iterator[None]:
 
 def stop(code: int, message: str) -> NoReturn:
     try:
-        click.echo("\n".join(printable(line, 2000) for line in message.split("\n")), err=True)
+        click.echo("\n".join(printable(line, len(line)) for line in message.split("\n")), err=True)
     except OSError:
         silence(sys.stderr)
     raise SystemExit(code) from None

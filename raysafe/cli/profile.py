@@ -1,7 +1,5 @@
 """`raysafe profile`"""
 
-import json
-import shlex
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
@@ -10,6 +8,7 @@ import click
 import numpy as np
 import pyarrow as pa
 
+from raysafe.advice import cure, field_name
 from raysafe.blocks.fields import FieldPath, path_text, walk_fields
 from raysafe.cli import flags
 from raysafe.cli.output import show
@@ -36,9 +35,8 @@ def profile(
         corpus = this.corpus(paths, flags.options_from(given), partitions=False)
         found = corpus.profile()
     known = dict(walk_fields(corpus.schema))
-    spelled = Counter(map(path_text, known))
     fields = [
-        _entry(path, known[path], tally, places, is_ambiguous=spelled[path_text(path)] > 1)
+        _entry(path, known[path], tally, places)
         for path, tally, places in found.root.walk()
         if path in known
     ]
@@ -49,9 +47,7 @@ def profile(
     show(as_json, corpus.report.to_dict() | {"row_bytes": sizes, "fields": fields}, "\n".join(text))
 
 
-def _entry(
-    path: FieldPath, field: pa.Field, tally: Tally, places: int, is_ambiguous: bool
-) -> dict[str, Any]:
+def _entry(path: FieldPath, field: pa.Field, tally: Tally, places: int) -> dict[str, Any]:
     counts = dict(sorted(tally.counts.items(), key=lambda entry: -entry[1]))
     values = {kind: count for kind, count in counts.items() if kind is not type(None)}
     flag = None
@@ -60,8 +56,8 @@ def _entry(
     if values and numbers >= max(values.values()):
         usual = float if float in values else int
     if type_name(field) == "json" and len(values) > 1 and usual in _TYPES:
-        name = json.dumps(path) if is_ambiguous else path_text(path)
-        flag = f"--type {shlex.quote(f'{name}={_TYPES[usual]}')} --on-extra-fields rescue"
+        overrides = {field_name(path): _TYPES[usual]}
+        flag = flags.with_flags(cure(schema_overrides=overrides, on_extra_fields="rescue"))
     return {
         "path": path_text(path),
         "keys": path,
@@ -98,5 +94,5 @@ def _table(fields: list[dict[str, Any]]) -> list[str]:
         for kind, count in kinds.items() if len(kinds) > 1 else ():
             lines.append(f"    {count:,} {kind}, first at {place(*entry['first'][kind].values())}")
         if entry["rescue"]:
-            lines.append(f"    to keep the usual type: {printable(entry['rescue'])}")
+            lines.append(f"    to keep the usual type: {entry['rescue']}")
     return lines

@@ -96,7 +96,7 @@ def _looks_large(paths: Sequence[str]) -> bool:
 
 class _WithFlags(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
-        return with_flags(super().format(record))
+        return with_flags(getattr(record, "template", record.getMessage()))
 
 
 @contextlib.contextmanager
@@ -116,7 +116,7 @@ def session(
             yield Session(address, workers, stack)
     except RaySafeError as error:
         code = BAD_DATA if isinstance(error, DataError | SchemaError) else USAGE
-        stop(code, f"error: {with_flags(str(error))}")
+        stop(code, f"error: {with_flags(error.template)}")
     except OSError as error:
         stop(USAGE, f"error: {error}")
     except UnicodeEncodeError as error:  # Python hands on the bytes of such an argument.

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from raysafe.advice import argument
 from raysafe.convert.target import Target
 from raysafe.corpus import Request
 from raysafe.errors import OptionError
@@ -20,7 +21,7 @@ def refuse_overlap(request: Request, target: Target, sources: Iterable[File]) ->
             if is_inside and (target.format.owns(spelling) or is_replaced):
                 raise OptionError(
                     f"{name} holds some of the input, such as {printable(file.name)}. Name another "
-                    "folder, or leave the output out of the input with exclude=."
+                    f"folder, or leave the output out of the input with {argument('exclude')}."
                 )
     keeper = request.keeper()
     is_the_output = keeper is not None and keeper.store.real_path(keeper.folder) == output

@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import types
 
+from raysafe.advice import option
 from raysafe.blocks.layout import bitmap_of, text_array
 from raysafe.blocks.to_json import to_json
 from raysafe.decode import hints, nonfinite
@@ -147,7 +148,9 @@ class Number(Node):
     def _number(self, value: Any) -> int | float:
         if type(value) is str and QUOTED_NUMBER.match(value):
             if not self._takes_quoted:
-                raise Unfit("a number in quotes fits only a field that schema_overrides names")
+                raise Unfit(
+                    f"a number in quotes fits only a field that {option('schema_overrides')} names"
+                )
             value = int(value) if value.lstrip("-").isdigit() else float(value)
         if isinstance(value, float):
             if self._is_float:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from raysafe.advice import cure, option
 from raysafe.decode.syntax import CUT_SHORT, NotARow, Parsed, parse_line
 from raysafe.io.cursor import invalid_document
 from raysafe.io.documents import COMMA_AFTER_ROW
@@ -21,7 +22,7 @@ INDENTED = (
     "indented JSON in a file that starts with one row a line. Its lines cannot be skipped one by "
     "one: put each row on one line, for example with `jq -c`"
 )
-_UNFINISHED = ", and is the last. If the file is still being written, pass growing=True"
+_UNFINISHED = f", and is the last. If the file is still being written, pass {cure(growing=True)}"
 _INDENTED_KEY = re.compile(rb'(?:\t| {2})\s*"(?:[^"\\]|\\.){0,200}"\s*:')
 _STARTS_ODDLY = np.zeros(256, bool)
 _STARTS_ODDLY[list(SPACE + b"".join(CLOSINGS))] = True
@@ -92,7 +93,7 @@ class Records:
         for index in range(len(texts)) if window.size > self.max_bytes else ():
             if (size := self._size(texts[index])) > self.max_bytes:
                 advice = digging_advice(texts[index]) or "Raise that limit to read it"
-                limit = f"max_row_bytes={self.max_bytes:,}"
+                limit = f"the {self.max_bytes:,} of {option('max_row_bytes')}"
                 split.barred[index] = f"the row has {size:,} bytes, more than {limit}. {advice}"
 
     def _is_inner(self, texts: list[bytes], index: int) -> bool:

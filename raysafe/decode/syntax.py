@@ -5,6 +5,7 @@ import re
 import sys
 from typing import Any, NamedTuple
 
+from raysafe.advice import argument
 from raysafe.decode.depth import is_too_deep
 from raysafe.io.documents import COMMA_AFTER_ROW
 from raysafe.options import MAX_NESTING
@@ -16,7 +17,8 @@ _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 _ESCAPES = re.compile(r"\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f][0-9a-f]{2})", re.I)
 _PYTHON = re.compile(r"'|(True|False|None|nan)\b")
 _NOT_TEXT = (
-    "If the file has another encoding, pass encoding=; if it is compressed, give it its suffix"
+    f"If the file has another encoding, pass {argument('encoding')}; if it is compressed, give it "
+    "its suffix"
 )
 
 

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 from pyarrow import types
 
+from raysafe.advice import cure, field_name, option
 from raysafe.blocks.fields import FieldPath, children, path_text, walk_fields
 from raysafe.decode.records import Records
 from raysafe.decode.row_spec import ITEM, RowSpec
@@ -87,12 +88,13 @@ def refuse_inflating_rows(records: Records, spec: RowSpec, widths: Widths) -> No
         sizes = {path: n * items[path] for path, n in counts.items() if items[path] > _SLOT_BYTES}
         if sum(sizes.values()) > most:
             offset, line = records.place(index)
-            name = printable(path_text(max(sizes, key=sizes.__getitem__)[:-1]))
+            path = max(sizes, key=sizes.__getitem__)[:-1]
             raise DataError(
                 f"{place(records.name, line, offset)}: the row would take "
-                f"{int(sum(sizes.values())):,} bytes in Arrow, more than max_row_bytes, since each "
-                f"item of '{name}' has room for all keys. "
-                f'Pass schema_overrides={{"{name}": "json"}}.'
+                f"{int(sum(sizes.values())):,} bytes in Arrow, more than "
+                f"{option('max_row_bytes')}, since each item of "
+                f"'{printable(path_text(path))}' has room for all keys. "
+                f"Pass {cure(schema_overrides={field_name(path): 'json'})}."
             )
 
 

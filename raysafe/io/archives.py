@@ -164,7 +164,7 @@ def _exactly(stream: Any, file: File) -> Iterator[bytes]:
 
 def _in_member(damage: Damage, file: File) -> Damage:
     assert file.member is not None
-    message = f"{printable(file.name)}: the {str(damage).rpartition(': the ')[2]}"
+    message = f"{printable(file.name)}: the {damage.template.rpartition(': the ')[2]}"
     return Damage(message, max(damage.intact - file.member.place, 0), damage.is_cut)
 
 

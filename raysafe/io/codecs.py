@@ -15,6 +15,7 @@ import pyarrow as pa
 from filetype.types import archive
 from isal import igzip_lib
 
+from raysafe.advice import argument
 from raysafe.errors import Damage, RaySafeError
 from raysafe.io.files import Restart
 from raysafe.io.restarts import STEP_BYTES, Unpacker
@@ -120,11 +121,11 @@ def transcoded(source: Any, encoding: str, name: str) -> io.BufferedReader:
                 yield text
             yield decoder.decode(b"", final=True).encode()
         except Damage as damage:  # Its offset counts other bytes.
-            raise Damage(str(damage), handed * damage.is_cut, damage.is_cut) from None
+            raise Damage(damage.template, handed * damage.is_cut, damage.is_cut) from None
         except UnicodeError as error:
             raise Damage(
                 f"{printable(name)} is not {encoding} text ({printable(str(error))}). "
-                "Pass its real encoding as encoding=",
+                f"Pass its real encoding as {argument('encoding')}",
                 handed,
                 is_cut="truncated" in str(error) or "incomplete" in str(error),
             ) from None

@@ -4,6 +4,7 @@ import re
 from bisect import bisect_left
 from typing import IO
 
+from raysafe.advice import option
 from raysafe.errors import Damage, DataError
 from raysafe.io import structure
 from raysafe.io.windows import Excerpt, count_byte
@@ -113,7 +114,7 @@ class Cursor:
         if len(self._text) > self._hold:
             advice = structure.digging_advice(self.peek(self.start, self.start + (1 << 20)))
             raise DataError(
-                f"{self.where(self.start)}: the row is longer than max_row_bytes. "
+                f"{self.where(self.start)}: the row is longer than {option('max_row_bytes')}. "
                 f"{advice or 'Raise it, or cut the row'}."
             )
         data = self._stream.read(structure.STEP_BYTES)

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from itertools import accumulate, chain, pairwise, repeat
 from typing import NamedTuple
 
+from raysafe.advice import argument
 from raysafe.errors import Damage, DataError
 from raysafe.io.cursor import Cursor
 from raysafe.io.structure import STEP_BYTES
@@ -101,6 +102,7 @@ class Cutter:
             if own.get(name, outer) != outer:
                 raise DataError(
                     f"{self._cursor.where(offset)}: the value at the key {printable(repr(outer))} "
-                    f"has a field {printable(repr(name))} of its own. Choose another key_column=."
+                    f"has a field {printable(repr(name))} of its own. "
+                    f"Choose another {argument('key_column')}."
                 )
         return head + (b", " if value[1:].lstrip(SPACE)[:1] != b"}" else b"") + value[1:]

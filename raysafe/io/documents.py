@@ -6,6 +6,8 @@ Only brackets and commas are looked at here. Each record is judged later, as a l
 import json
 from collections.abc import Iterator
 
+from raysafe.advice import cure, option
+from raysafe.blocks.fields import path_text
 from raysafe.errors import Damage, DataError
 from raysafe.io.cursor import Cursor, EndOfText
 from raysafe.io.cutting import FILLER, KEY, Cutter, Found, flat
@@ -55,7 +57,7 @@ class Document:
                 if cursor.line + cursor.peek(cursor.start, at).count(b"\n") > last_line:
                     raise DataError(
                         f"{cursor.where(at)}: more follows the array. If each line is a row, "
-                        "pass lines=True."
+                        f"pass {cure(lines=True)}."
                     )
                 last_line = None
             if char is None and (not stray or self._is_partial):
@@ -116,13 +118,13 @@ class Document:
             problem = getattr(error, "msg", "nested too deeply").lower()
             raise Damage(f"{where}: invalid JSON beside the rows: {problem}", start) from None
         if not self._has_path:
-            arrays = listed(path for path, _ in arrays_in(text))
+            arrays = listed(path_text(path) for path, _ in arrays_in(text))
             cause = f"the value has no {self._path_name()}"
             cause += f". Its arrays are {arrays}" if arrays else ", nor any array"
             yield Found([flat(text)], [start], Excerpt(start, line, b""), None, cause)
 
     def _path_name(self) -> str:
-        return f"record_path {printable(repr(self._options.record_path))}"
+        return f"{option('record_path')} {printable(repr(self._options.record_path))}"
 
     def _container(self, frames: Frames, inner: Frames = ()) -> Iterator[Found]:
         """From behind the opening bracket of the last of `frames` to behind its closing one."""
@@ -192,10 +194,11 @@ class Document:
         if opening is not None:
             cursor.pass_over(self._closing(level + 1, holds_text=False) + 1)
         if self._options.key_column is not None:
-            cause = "key_column needs an object here"
+            cause = f"{option('key_column')} needs an object here"
         else:
             cause = f"{self._path_name()} leads to no array here"
-            cause += ". For an object keyed by ids, pass key_column=" * text.endswith(b"{")
+            if text.endswith(b"{"):
+                cause += f". For an object keyed by ids, pass {cure(key_column='id')}"
         return Found([flat(text).strip()], [start], Excerpt(start, line, text), None, cause)
 
     def _items(self, frames: Frames) -> Iterator[Found]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from raysafe.advice import cure
 from raysafe.errors import FileError, MissingFileError
 from raysafe.messages import printable, redact
 
@@ -58,10 +59,12 @@ class File(NamedTuple):
 
 
 def changed(file: File, grew: bool = False) -> FileError:
-    cure = " If it is a log that is still being written, pass growing=True." * grew
+    advice = ""
+    if grew:
+        advice = f" If it is a log that is still being written, pass {cure(growing=True)}."
     return FileError(
         f"{printable(file.name)} changed after it was listed or scanned. "
-        f"Wait until nothing writes to it, then create the datasource again.{cure}"
+        f"Wait until nothing writes to it, then create the datasource again.{advice}"
     )
 
 

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from pyarrow import fs
 
+from raysafe.advice import argument
 from raysafe.errors import Damage, FileError, MissingFileError
 from raysafe.io import archives
 from raysafe.io.codecs import codec_by_name, strip_codec_suffix
@@ -26,7 +27,9 @@ _NAMES_WORTH_A_LISTING = 32
 # In place of a size, for what stops a read unless it is left out by its name.
 _DANGLING, _DENIED = -1, -2
 _JSON_ENDINGS = tuple(f".{extension}" for extension in JSON_EXTENSIONS)
-_ARCHIVE_HINT = " To read an archive, name it outright or by a pattern, or pass file_extensions=."
+_ARCHIVE_HINT = (
+    f" To read an archive, name it outright or by a pattern, or pass {argument('file_extensions')}."
+)
 _HIDDEN_WARNING = 'Left out %s with "." or "_" before a name: %s. Name them outright to read them.'
 _EMPTY_WARNING = "Reading %s of 0 bytes as empty, though compressed data is never that short: %s."
 
@@ -89,7 +92,7 @@ class Finder:
                 if file.size == _DENIED:
                     raise FileError(
                         f"Cannot list {printable(file.name)}: permission denied. Grant the right "
-                        "to list and enter it, or leave it out with exclude=."
+                        f"to list and enter it, or leave it out with {argument('exclude')}."
                     )
                 if file.size != _DANGLING:
                     yield file
@@ -107,7 +110,7 @@ class Finder:
         hint = _ARCHIVE_HINT if any(map(archives.is_archive, self.other_names)) else ""
         if not (has_found or may_be_none):
             left_out = self.other_names + self.hidden + self.excluded
-            hint = hint or " Name a file outright, or pass file_extensions=."
+            hint = hint or f" Name a file outright, or pass {argument('file_extensions')}."
             seen = f" Left out: {listed(left_out)}.{hint}" if left_out else ""
             raise MissingFileError(f"No JSON files in {listed(map(redact, self._paths))}.{seen}")
         hidden = [name for name in self.hidden if self.is_wanted(name, _JSON_ENDINGS)]
@@ -188,7 +191,7 @@ class Finder:
         except Damage as damage:
             if self._options.on_bad_files == "salvage":
                 yield from (f for f in found if f.member and f.member.place < damage.intact)
-            yield archive._replace(damage=str(damage))
+            yield archive._replace(damage=damage.template)
             return
         yield from sorted(found, key=lambda file: file.path) if is_zip else found
 

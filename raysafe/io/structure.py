@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from raysafe.messages import printable
+from raysafe.advice import cure, field_name
+from raysafe.blocks.fields import FieldPath
 
 STEP_BYTES = 256 << 10  # Keeps the temporary arrays in the CPU's cache, however long the text is.
 ARRAY, OBJECT, COMMA = b"[{,"
@@ -86,18 +87,18 @@ def _positions(bits: np.ndarray) -> np.ndarray:
     return np.flatnonzero(np.unpackbits(bits.view(np.uint8), bitorder="little").view(bool))
 
 
-def arrays_in(text: bytes, of_objects: bool = False) -> list[tuple[str, float]]:
+def arrays_in(text: bytes, of_objects: bool = False) -> list[tuple[FieldPath, float]]:
     """The paths of the arrays in a value's first MiB, each with its share, largest first."""
     text = text[:_OUTLINED_BYTES]
-    sizes: Counter[str] = Counter()
-    open_values: list[tuple[str, int]] = []
+    sizes: Counter[FieldPath] = Counter()
+    open_values: list[tuple[FieldPath, int]] = []
     key = ""
 
     def close(end: int) -> None:
         path, start = open_values.pop()
         is_wanted = not of_objects or text[start + 1 : start + 256].lstrip().startswith(b"{")
         if text[start] == ARRAY and path and is_wanted:
-            sizes[path.removeprefix(".")] += end - start
+            sizes[path] += end - start
 
     for token in _TOKEN.finditer(text):
         if token[2]:
@@ -106,11 +107,14 @@ def arrays_in(text: bytes, of_objects: bool = False) -> list[tuple[str, float]]:
             except ValueError:
                 key = "?"
         elif token[3] in (b"[", b"{"):
-            path, start = open_values[-1] if open_values else ("", None)
-            step = (
-                "" if start is None else f".{key}" if text[start] == OBJECT else "[]" * bool(path)
-            )
-            open_values.append((path + step, token.start()))
+            path: FieldPath = ()
+            if open_values:
+                path, start = open_values[-1]
+                if text[start] == OBJECT:
+                    path = (*path, key)
+                elif path:
+                    path = (*path, None)
+            open_values.append((path, token.start()))
         elif token[3] and open_values:
             close(token.end())
     while open_values:
@@ -122,9 +126,9 @@ def digging_advice(text: bytes) -> str:
     """For a value that is mostly a container of objects: how to read these as the rows."""
     for path, share in arrays_in(text, of_objects=True)[:1]:
         if share > 0.5:
-            quoted = printable(json.dumps(path, ensure_ascii=False))
-            return f"If the rows are the items of its array, pass record_path={quoted}"
+            advice = cure(record_path=field_name(path))
+            return f"If the rows are the items of its array, pass {advice}"
     marks = Structure().marks(text[:_OUTLINED_BYTES])
     if text.lstrip()[:1] == b"{" and np.count_nonzero(marks.levels == 1) > _MANY_KEYS:
-        return 'If its keys are ids and its values are the rows, pass key_column="id"'
+        return f"If its keys are ids and its values are the rows, pass {cure(key_column='id')}"
     return ""

@@ -160,7 +160,7 @@ class SafeJSONDatasource(Datasource):
     @property
     def report(self) -> Report:
         """Rows, bytes, JSON-text fields and why, bad lines, bad files and repairs."""
-        return self._corpus.report
+        return self._corpus.report.in_python()
 
     @property
     def supports_distributed_reads(self) -> bool:

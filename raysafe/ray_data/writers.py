@@ -172,7 +172,7 @@ def _without_traceback() -> Iterator[None]:
         yield
     except FileError as error:
         cause = getattr(error, "cause", error)
-        raise type(cause)(str(cause).partition("\n")[0]) from None
+        raise type(cause)(cause.template) from None
 
 
 def _warn_about_marks(ds: Dataset, marks: Marks, json_fields: Sequence[FieldName]) -> None:

@@ -7,6 +7,7 @@ from urllib.parse import unquote
 
 import pyarrow as pa
 
+from raysafe.advice import cure, option
 from raysafe.blocks.json_text import is_json_text, json_text_field
 from raysafe.blocks.layout import make_table
 from raysafe.blocks.to_json import to_json
@@ -41,7 +42,7 @@ def partitions_of(files: Sequence[File], parse: Callable[[str], Partition]) -> d
             except ValueError as error:
                 raise OptionError(printable(f"{name}: {error}", 600)) from None
             for key, value in by_folder[folder].items():
-                require_utf8(f"{key}={value}", name, "pass partitioning=None")
+                require_utf8(f"{key}={value}", name, f"pass {cure(partitioning=None)}")
         if by_folder[folder]:
             found[file.path] = by_folder[folder]
     return found
@@ -71,7 +72,7 @@ def partition_fields(partitions: Iterable[Partition]) -> list[pa.Field]:
 def path_clash(name: str) -> OptionError:
     return OptionError(
         f"The data has a column '{printable(name)}' of its own. "
-        'Name the new one, as in include_paths="source".'
+        f"Name the new one, as in {cure(include_paths='source')}."
     )
 
 
@@ -91,9 +92,10 @@ def record_fields(options: Options, taken: Sequence[str]) -> list[pa.Field]:
     fields += [json_text_field(name) for name in [options.record_column] if name]
     for at, field in enumerate(fields):
         if field.name in (*taken, *(earlier.name for earlier in fields[:at])):
-            cure = 'Name the new one, as in include_record="source".'
-            cure = cure if is_json_text(field) else "Leave out include_line_numbers."
-            raise OptionError(f"The data has a column '{printable(field.name)}' of its own. {cure}")
+            way = f"Leave out {option('include_line_numbers')}."
+            if is_json_text(field):
+                way = f"Name the new one, as in {cure(include_record='source')}."
+            raise OptionError(f"The data has a column '{printable(field.name)}' of its own. {way}")
     return fields
 
 
@@ -130,7 +132,10 @@ def constant(
     """A folder's value, which the rows' own values in that column must not contradict."""
     if value is None:
         return pa.nulls(1, field.type)[0]
-    problem = f"does not fit that column's type {field.type}. Choose another in schema_overrides"
+    problem = (
+        f"does not fit that column's type {field.type}. "
+        f"Choose another in {option('schema_overrides')}"
+    )
     try:
         scalar = pa.scalar(to_json(value) if is_json_text(field) else value).cast(field.type)
         if own is None or all(each == scalar for each in own.drop_null().unique()):
@@ -141,5 +146,6 @@ def constant(
         problem = f"does not agree with the rows' own column of that name ({field.type})"
     folder = printable(f"{field.name}={value}")
     raise SchemaError(
-        f"{printable(name)}: its folder says {folder}, which {problem}. Or pass partitioning=None."
+        f"{printable(name)}: its folder says {folder}, which {problem}. "
+        f"Or pass {cure(partitioning=None)}."
     )

@@ -30,8 +30,10 @@ def first_records(location: Location, options: Options) -> Iterator[str]:
                 yield text
         except Damage as damage:
             if options.on_bad_files == "error":
-                raise damage_error([str(damage)]) from None
-            warn_about(Report(1, file.size, bad_files=(BadFile(file.name, str(damage), count),)))
+                raise damage_error([damage.template]) from None
+            warn_about(
+                Report(1, file.size, bad_files=(BadFile(file.name, damage.template, count),))
+            )
 
 
 def _records(opened: OpenRange, options: Options) -> Iterator[str]:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from raysafe.advice import cure, field_name
 from raysafe.blocks.fields import path_text
 from raysafe.blocks.json_text import json_text_field
 from raysafe.blocks.to_json import to_json
@@ -112,7 +113,7 @@ class RangeReader:
                     del decoded
                     yield table
         except Damage as damage:
-            raise changed(each.file) if each.form else damage_error([str(damage)]) from None
+            raise changed(each.file) if each.form else damage_error([damage.template]) from None
         if planned.rows not in (None, rows):
             raise changed(each.file)
 
@@ -187,12 +188,14 @@ class RangeReader:
     def _misfit_error(self, file: File, error: RowMisfit) -> SchemaError:
         at, misfit, origin = self._with_line(file, error.at), error.misfit, self._spec.rows.origin
         path = printable(path_text(misfit.trail))
-        modes = '"rescue" or "ignore"' if misfit.kind is None else '"rescue"'
         ways = [
-            f'pass schema_overrides={{"{path}": "json"}} or another type',
-            f"pass on_extra_fields={modes}",
+            f"pass {cure(schema_overrides={field_name(misfit.trail): 'json'})} or another type",
+            f"pass {cure(on_extra_fields='rescue')}",
         ]
-        ways += ['let a full scan (infer="full") find the schema'] * (origin != "scanned")
+        if misfit.kind is None:
+            ways.append(f"pass {cure(on_extra_fields='ignore')}")
+        if origin != "scanned":
+            ways.append('let a full scan (infer="full") find the schema')
         problem = f"is not in the {origin} schema"
         if misfit.kind is not None:
             value, kind = printable(to_json(misfit.value), 60), printable(str(misfit.kind))

@@ -10,6 +10,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+from raysafe.advice import as_python, cure, option
 from raysafe.decode.records import INDENTED, BadLine
 from raysafe.errors import DataError
 from raysafe.io.files import File
@@ -29,9 +30,11 @@ def refusal(bad: BadLine, options: Options) -> DataError:
     if bad.cause == INDENTED:
         return DataError(where)
     if options.on_bad_lines == "error":
-        return DataError(f'{where} Repair the line, or pass on_bad_lines="skip".')
+        return DataError(f"{where} Repair the line, or pass {cure(on_bad_lines='skip')}.")
     limit = counted(int(options.allowed_bad_lines), "bad line")
-    return DataError(f"More than {limit}, the limit set by max_bad_lines. One is {where}")
+    return DataError(
+        f"More than {limit}, the limit set by {option('max_bad_lines')}. One is {where}"
+    )
 
 
 def is_kept_lines_file(name: str) -> bool:
@@ -67,4 +70,5 @@ def _record(bad: BadLine, data: bytes) -> bytes:
         content["text"] = data[: bad.size].decode()
     except UnicodeDecodeError:
         content["base64"] = base64.b64encode(data[: bad.size]).decode()
+    bad = bad._replace(cause=as_python(bad.cause))
     return json.dumps({"version": FORMAT_VERSION, **bad._asdict(), **content}).encode() + b"\n"

@@ -23,7 +23,7 @@ from raysafe.scan.findings import Findings, Grid
 logger = logging.getLogger("raysafe")
 
 MAX_BYTES = 256 << 20
-_FILE_NAME = "scans-v2.sqlite"  # Rename when `Findings` or the meaning of a line changes.
+_FILE_NAME = "scans-v3.sqlite"  # Rename when `Findings` or the meaning of a line changes.
 _WRITE_BATCH = 2000
 _GRID = struct.Struct("<qq")
 # A file that is rewritten within one tick of its clock keeps its time stamp.

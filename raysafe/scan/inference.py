@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 import pyarrow as pa
 
+from raysafe.advice import cure, cures_in
 from raysafe.blocks.fields import FieldPath
 from raysafe.decode.row_spec import ITEM
 from raysafe.errors import DataError
@@ -40,10 +41,12 @@ def wraps_rows(found: Findings) -> bool:
 def require_rows(found: Findings) -> None:
     if found.bad_count and not found.rows:
         first = found.bad_lines[0]
-        advice = (
-            ' If the file is a cut array or indented JSON, on_bad_files="salvage" keeps its '
-            "complete records."
-        ) * (found.bad_count == 1 and "cut short" in first.cause)
+        advice = ""
+        if found.bad_count == 1 and "cut short" in first.cause:
+            advice = (
+                f" If the file is a cut array or indented JSON, {cure(on_bad_files='salvage')} "
+                "keeps its complete records."
+            )
         count = counted(found.bad_count, "bad line")
         raise DataError(f"No line is a JSON row ({count}). The first: {first}.{advice}")
 
@@ -66,7 +69,8 @@ def advise_on_digging(found: Findings, spec: ScanSpec, files: Sequence[File]) ->
             head = Text(texts, file, stored, texts.codec(file, stored)).stream.read(_ADVISED_BYTES)
     except DataError:
         return
-    if "record_path" in (advice := digging_advice(head)):
+    advice = digging_advice(head)
+    if any(each.option == "record_path" for each in cures_in(advice)):
         logger.warning("%s is read as one row. %s.", printable(file.name), advice)
 
 

@@ -2,9 +2,10 @@
 
 import html
 import logging
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, NamedTuple
 
+from raysafe.advice import as_python
 from raysafe.decode.records import BadLine
 from raysafe.messages import counted, printable
 
@@ -39,11 +40,18 @@ class Report:
     cached_files: int = 0  # Files that the scan cache knew.
     bad_files: tuple[BadFile, ...] = ()
 
+    def in_python(self) -> "Report":
+        """With the advice in its causes spelt, as users of the library get it."""
+        lines = (bad._replace(cause=as_python(bad.cause)) for bad in self.first_bad_lines)
+        files = (bad._replace(cause=as_python(bad.cause)) for bad in self.bad_files)
+        return replace(self, first_bad_lines=tuple(lines), bad_files=tuple(files))
+
     def to_dict(self) -> dict[str, Any]:
         """The report as plain values, for `json.dumps`."""
+        spelt = self.in_python()
         lists: dict[str, Any] = {
-            "first_bad_lines": self.first_bad_lines,
-            "bad_files": self.bad_files,
+            "first_bad_lines": spelt.first_bad_lines,
+            "bad_files": spelt.bad_files,
         }
         return asdict(self) | {key: [bad._asdict() for bad in each] for key, each in lists.items()}
 

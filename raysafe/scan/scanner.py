@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from raysafe.advice import argument, cure
 from raysafe.decode.attempt import Attempt, discard, is_strict
 from raysafe.decode.records import INNER_VALUE, NOT_AN_OBJECT, Records
 from raysafe.decode.syntax import NotARow
@@ -51,8 +52,9 @@ def scan_ranges(spec: ScanSpec, ranges: Sequence[Range]) -> list[Findings]:
 def too_many_columns(where: str) -> DataError:
     return DataError(
         f"{where}: more than {MAX_COLUMNS:,} distinct top-level keys, the limit on columns. "
-        'If the keys are ids and their values are the rows, pass key_column="id". '
-        "Or choose some with columns=, or move keys that are data into a nested object."
+        f"If the keys are ids and their values are the rows, pass {cure(key_column='id')}. "
+        f"Or choose some with {argument('columns')}, or move keys that are data into a nested "
+        "object."
     )
 
 
@@ -64,7 +66,7 @@ def _around_damage(spec: ScanSpec, opened: OpenRange) -> Findings:
             found = _Scanner(spec, opened).run()
             break
         except Damage as damage:
-            cause, intact = str(damage), opened.range.intact or math.inf
+            cause, intact = damage.template, opened.range.intact or math.inf
             if spec.options.on_bad_files != "salvage" or not 0 < damage.intact < intact:
                 found = Findings()
                 break

@@ -1,5 +1,6 @@
 """The findings of all files together, and what among them stops a read."""
 
+from raysafe.advice import argument, cure
 from raysafe.errors import DataError
 from raysafe.io.files import File
 from raysafe.messages import counted, printable
@@ -12,8 +13,9 @@ from raysafe.schema.shape import ARRAY
 
 _LISTED_FILES = 1000
 _WAYS_OUT = (
-    'Fetch or repair such a file, leave it out with exclude= or on_bad_files="skip", or keep the '
-    'records before the damage with on_bad_files="salvage".'
+    f"Fetch or repair such a file, leave it out with {argument('exclude')} or "
+    f"{cure(on_bad_files='skip')}, or keep the records before the damage with "
+    f"{cure(on_bad_files='salvage')}."
 )
 
 
@@ -54,7 +56,8 @@ class Total:
             raise DataError(
                 f"{printable(self._one_line_array.name)} is one line with an array, which may be "
                 f"one row or hold many, and in {printable(self._array_lines.name)} each line's "
-                "array is a row. Pass lines=True to read both that way, or read them apart."
+                f"array is a row. Pass {cure(lines=True)} to read both that way, or read them "
+                "apart."
             )
 
 

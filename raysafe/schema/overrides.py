@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 import pyarrow as pa
 from pyarrow import types
 
+from raysafe.advice import option
 from raysafe.blocks.fields import FieldPath, find_path, map_fields, path_text, walk_fields
 from raysafe.errors import OptionError
 from raysafe.messages import listed, printable
@@ -34,7 +35,7 @@ def checked_overrides(overrides: Any) -> Overrides:
     try:
         return {name: field_of("", kind) for name, kind in overrides.items()}
     except OptionError as error:
-        raise OptionError(f"schema_overrides: {error}") from None
+        raise OptionError(f"{option('schema_overrides')}: {error}") from None
 
 
 def apply_overrides(
@@ -56,8 +57,8 @@ def apply_overrides(
             path = _new_path(name, known, warns=origin == "sampled")
         if path is None:
             raise OptionError(
-                f"schema_overrides names '{printable(str(name))}', which is no field, or lies "
-                f"inside JSON text. The fields are {listed(map(path_text, known))}."
+                f"{option('schema_overrides')} names '{printable(str(name))}', which is no field, "
+                f"or lies inside JSON text. The fields are {listed(map(path_text, known))}."
             )
         key = known[path].name if path in known else str(path[-1])
         schema = _with_field(schema, path, declared_field(field.with_name(key), path_text(path)))
@@ -77,7 +78,8 @@ def _new_path(name: FieldName, known: dict[FieldPath, pa.Field], warns: bool) ->
     siblings = [path[-1] for path in known if path[:-1] == parent and path[-1] is not None]
     for near in get_close_matches(key, siblings, 1, 0.75) if warns else ():
         logger.warning(
-            "schema_overrides adds the field '%s', which the sample lacks. Did you mean '%s'?",
+            "%s adds the field '%s', which the sample lacks. Did you mean '%s'?",
+            option("schema_overrides"),
             *(printable(path_text((*parent, each))) for each in (key, near)),
         )
     return (*parent, key)

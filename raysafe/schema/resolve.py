@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import pyarrow as pa
 
+from raysafe.advice import argument
 from raysafe.blocks.fields import FieldPath
 from raysafe.blocks.json_text import json_text_field
 from raysafe.errors import DataError
@@ -58,8 +59,9 @@ def resolve(
 
 def too_many_fields() -> DataError:
     return DataError(
-        f"The input has more than {MAX_FIELDS:,} nested fields. Lower max_struct_keys=, "
-        "so that objects keyed by data become JSON text, or choose columns=."
+        f"The input has more than {MAX_FIELDS:,} nested fields. Lower "
+        f"{argument('max_struct_keys')}, so that objects keyed by data become JSON text, or "
+        f"choose {argument('columns')}."
     )
 
 

@@ -153,8 +153,8 @@ def test_types_and_messages_in_flags(tmp_path):
     types = ["--type", '["a.b"]=int8', "--type", "at=timestamp[s, tz=UTC]"]
     assert run("schema", path, *types).stdout == "a.b: int8\nat: timestamp[s, tz=UTC]\n"
     message = run("convert", path, tmp_path / "out", *types, code=1).stderr
-    assert "--type 'a.b=json'" in message
-    assert '--on-extra-fields "rescue"' in message
+    assert """--type '["a.b"]=json'""" in message
+    assert "--on-extra-fields rescue" in message
     run("convert", path, tmp_path / "out", *types, "--on-extra-fields", "rescue")
     assert pq.read_table(tmp_path / "out")["_rescued"].to_pylist() == [None, '{"a.b":"n/a"}']
 
@@ -204,6 +204,6 @@ def test_results_are_the_same_in_workers_and_on_ray(tmp_path, monkeypatch):
 
 def test_the_path_column_takes_a_name_only_after_an_equals_sign(tmp_path):
     path = put(tmp_path, [{"path": "/"}])
-    assert '--include-paths="source"' in run("schema", "--include-paths", path, code=2).stderr
+    assert "--include-paths=source" in run("schema", "--include-paths", path, code=2).stderr
     printed = run("schema", "--include-paths=source", "--include-record", path).stdout
     assert printed == "path: string\nsource: string\n_record: JSON text\n"
