@@ -22,7 +22,7 @@ demo: $(VENV)/.has-base
 	@printf '%s\n' '{"id": "x1", "text": "late", "new": true}' '{"id": "x2", "te' > demo-output/logs/day=2/a.jsonl
 	$(BIN)/raysafe check demo-output/logs || test $$? = 1
 	$(BIN)/raysafe profile demo-output/logs --skip-bad-lines --column id
-	$(BIN)/raysafe convert demo-output/logs demo-output/lake --append --partition-by day --skip-bad-lines
+	$(BIN)/raysafe convert demo-output/logs demo-output/lake --append --partition-by day --skip-bad-lines --on-mixed-types rescue
 
 test: $(VENV)/.has-test
 	$(BIN)/python -m pytest $(ARGS)

@@ -15,12 +15,13 @@ if TYPE_CHECKING:
     from raysafe.blocks.split import split_block
     from raysafe.blocks.take import sort_block, take_rows
     from raysafe.blocks.values import decode_json
-    from raysafe.ray_data.datasets import from_arrow, protect, union
+    from raysafe.ray_data.datasets import from_arrow, protect
     from raysafe.ray_data.datasource import SafeJSONDatasource
     from raysafe.ray_data.functions import filter as filter
     from raysafe.ray_data.functions import flat_map, map_batches
     from raysafe.ray_data.functions import map as map
     from raysafe.ray_data.read_json import read_json
+    from raysafe.ray_data.union import union
     from raysafe.ray_data.writers import write_json, write_parquet
     from raysafe.scan.schema_file import load_schema, save_schema
 
@@ -72,7 +73,7 @@ _LAZY = {
     "map": "ray_data.functions",
     "flat_map": "ray_data.functions",
     "filter": "ray_data.functions",
-    "union": "ray_data.datasets",
+    "union": "ray_data.union",
     "protect": "ray_data.datasets",
     "read_json": "ray_data.read_json",
     "save_schema": "scan.schema_file",

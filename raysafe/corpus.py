@@ -25,8 +25,10 @@ from raysafe.io.text import Texts
 from raysafe.messages import listed, place, printable
 from raysafe.options import Options
 from raysafe.read import plan as column
+from raysafe.read.census import CensusSpec, census_of_plan, census_of_sample
 from raysafe.read.columns import Partition, hive_partition, partitions_of, require_utf8
 from raysafe.read.keeping import keep_bad_lines
+from raysafe.read.mixed_types import StoredKinds, kinds_to_keep, mixed_fields
 from raysafe.read.plan import Plan, scanned_plan, unscanned_plan
 from raysafe.read.profile import Profile, Tally, outline_of, profile_ranges
 from raysafe.read.schemas import Schemas, observed_columns
@@ -36,12 +38,13 @@ from raysafe.scan import inference
 from raysafe.scan.bad_lines import Keeper
 from raysafe.scan.inference import Inference
 from raysafe.scan.report import Report, warn_about
-from raysafe.scan.sample import glance, sample
+from raysafe.scan.sample import glance, sample, sampled_ranges
 from raysafe.scan.scanner import ScanSpec
 from raysafe.scan.schema_file import declared_schema
 from raysafe.scan.survey import Survey, grid_for, power_of_two, progress_bar
 from raysafe.scan.tasks import Mapper, for_size, task_bytes
 from raysafe.schema.merge import Facts, facts_of_shapes
+from raysafe.schema.mixed import RESCUED, Census
 from raysafe.schema.overrides import checked_overrides
 
 logger = logging.getLogger("raysafe")
@@ -60,7 +63,7 @@ class Request:
     parse_partition: Callable[[str], Partition] | None = hive_partition
     shows_progress: bool = True
     always_counts: bool = False  # Pass over the data even if the schema does not need that.
-    warns: bool = True  # About bad lines, bad files and JSON text.
+    settles_types: bool = True  # Or else the caller will, once it knows the types of its output.
     needs_rows: bool = True  # Bad lines without any row are an error.
     is_continued: bool = False  # Earlier data had the rows and the fields that these may lack.
     follows_objects: bool = False  # Earlier rows were objects, so any other row is a bad line.
@@ -122,6 +125,7 @@ class Corpus:
             options.scans or options.include_line_numbers or options.on_bad_files != "error"
         )
         is_counted |= request.always_counts
+        self._sampled_files: Sequence[File] = ()
         self._damaged: set[str] = set()  # Paths.
         self.report = Report(len(files), sum(file.size for file in files))
         if is_counted:
@@ -129,19 +133,24 @@ class Corpus:
         else:
             self.inference, self.plan = self._guess(files, declared), unscanned_plan(files, options)
         self._whole_plan = self.plan if request.always_counts else None  # With rowless ranges.
-        self._schemas = Schemas(
-            self.inference,
-            options,
-            overrides,
-            self._partitions,
-            self.report.rows != 0,
-            request.is_continued,
-        )
-        self.schema = self._schemas.output
-        self._report_json_text()
+        self._overrides = overrides
+        self._make_schema()
+        if request.settles_types:
+            self.settle_types({})
         if is_counted:
             self._finish_plan()
         self._warn_about_long_tasks()
+
+    def settle_types(self, stored: StoredKinds) -> None:
+        """Deal with fields of mixed scalars, as `on_mixed_types` says, and warn of what remains."""
+        options, found = self.request.options, self.inference
+        columns = [name for name in self.schema.names if not (options.rescues and name == RESCUED)]
+        mixed = mixed_fields(found, columns, self._schemas.overridden, stored)
+        may_override = not self.request.is_continued
+        if kept := kinds_to_keep(options.on_mixed_types, mixed, stored, self._census, may_override):
+            self.inference = found.keeping(kept, options.max_struct_keys)
+            self._make_schema()
+        self._report_json_text()
 
     def sizes(self, plan: Plan, schema: pa.Schema | None = None) -> np.ndarray:
         """Each range's Arrow size: an upper bound if it was scanned under `max_block_bytes`."""
@@ -228,6 +237,25 @@ class Corpus:
                 advance(int(text_bytes[start:stop].sum()))
         return total
 
+    def _make_schema(self) -> None:
+        self._schemas = Schemas(
+            self.inference,
+            self.request.options,
+            self._overrides,
+            self._partitions,
+            self.report.rows != 0,
+            self.request.is_continued,
+        )
+        self.schema = self._schemas.output
+
+    def _census(self, paths: Sequence[FieldPath]) -> Census:
+        request, found = self.request, self.inference
+        spec = CensusSpec(request.location.store, self._scan.options, paths, found.wraps_rows)
+        if found.origin == "scanned":
+            return census_of_plan(spec, self.plan, request.mapper, request.shows_progress)
+        ranges, share = sampled_ranges(self._scan, self._sampled_files)
+        return census_of_sample(spec, [each for _, each in ranges], share)
+
     def _survey(self, files: Sequence[File], declared: pa.Schema | None) -> tuple[Inference, Plan]:
         options, request = self.request.options, self.request
         spec = self._scan if options.scans else self._counting(self._scan)
@@ -266,6 +294,7 @@ class Corpus:
             return Inference(pa.schema([]), "declared", inference.wraps_rows(found))
         if declared is not None:
             return Inference(declared, "declared")
+        self._sampled_files = files
         found, keys = sample(self._scan, files), self.request.options.max_struct_keys
         if not self.request.is_continued:
             inference.require_rows(found)
@@ -285,8 +314,7 @@ class Corpus:
         self.report = replace(self.report, json_text_fields=texts)
         asked = {path_text(path) for path in self._schemas.overridden}
         unasked = {path: why for path, why in texts.items() if path not in asked}
-        if self.request.warns:
-            warn_about(replace(self.report, json_text_fields=unasked))
+        warn_about(replace(self.report, json_text_fields=unasked))
 
     def _finish_plan(self) -> None:
         if self._keeper and self.report.bad_lines:

@@ -4,7 +4,7 @@ import codecs
 import operator
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, fields, replace
-from typing import Any
+from typing import Any, Literal, get_args
 
 from raysafe.advice import Flag, argument, cure, option
 from raysafe.errors import OptionError
@@ -17,6 +17,8 @@ MAX_FIELDS = 100_000  # At all depths together.
 MAX_TYPED_DEPTH = 32
 MAX_NESTING = 512
 IN_PROCESS_BYTES = 64 << 20  # Less input than this needs no workers.
+OnMixedTypes = Literal["error", "rescue", "json"]
+ON_MIXED_TYPES = get_args(OnMixedTypes)
 JSON_EXTENSIONS = ("json", "jsonl", "ndjson")
 
 # A field as users name it: "meta.at", or its keys one by one. None stands for a list's items.
@@ -126,6 +128,11 @@ class Options:
         choices=("error", "ignore", "rescue"),
         rows=True,
     )
+    on_mixed_types: str = _option(
+        "error",
+        Flag("--on-mixed-types", "For a column of mixed scalars: error, rescue or json."),
+        choices=ON_MIXED_TYPES,
+    )
     scan_cache: bool = _option(
         True,
         Flag("--cache/--no-cache", "Reuse earlier scans of unchanged files.", bool),
@@ -167,6 +174,14 @@ class Options:
     def digs(self) -> bool:
         """Whether the rows lie inside the top-level values."""
         return self.record_path is not None or self.key_column is not None
+
+    @property
+    def rescues(self) -> bool:
+        """Whether the rows get the column `_rescued`."""
+        has_inference = self.schema is None and self.columns != ()
+        return self.on_extra_fields == "rescue" or (
+            self.on_mixed_types == "rescue" and has_inference
+        )
 
     @property
     def allowed_bad_lines(self) -> float:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 import pyarrow as pa
 
 from raysafe import advice
+from raysafe.blocks.layout import list_parts
 from raysafe.blocks.types import child_fields, is_any_list, with_fields
 from raysafe.errors import OptionError
 from raysafe.messages import printable
@@ -93,3 +94,16 @@ def _spells(text: str, path: FieldPath) -> bool:
         elif key is not None or not any(later is not None for later in path[at:]):
             return False
     return not text
+
+
+def arrays_at(table: pa.Table, path: FieldPath) -> Iterator[pa.Array]:
+    """The values of a field that the table has, chunk by chunk."""
+    for array in table[path[0]].chunks:
+        for key in path[1:]:
+            if key is not None:
+                array = array.flatten()[array.type.get_field_index(key)]
+            elif pa.types.is_map(array.type):
+                array = list_parts(array)[1].field(1)
+            else:
+                array = list_parts(array)[1]
+        yield array

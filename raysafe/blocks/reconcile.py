@@ -23,7 +23,10 @@ _FITS = {str: is_text, bool: types.is_boolean, int: is_number, float: types.is_f
 
 
 def reconciled(table: pa.Table, schema: pa.Schema) -> Iterator[pa.Table]:
-    """Missing fields are null, and values that go into a JSON-text field are encoded."""
+    """Missing fields are null, and values that go into a JSON-text field are encoded.
+
+    A field to which `schema` gives the null type loses its values.
+    """
     if table.schema.equals(schema, check_metadata=True):
         yield table
         return
@@ -49,7 +52,7 @@ def _or_nulls(
 
 def _array(array: pa.Array, source: pa.Field, target: pa.Field, path: FieldPath) -> pa.Array:
     kind = target.type
-    if array.null_count == len(array):
+    if array.null_count == len(array) or types.is_null(kind):
         return pa.nulls(len(array), kind)
     if is_json_text(target):
         return convert(array if is_json_text(source) else as_json_text(array, source), kind, "")

@@ -25,7 +25,10 @@ def check(
     """Count the rows, and list the bad lines and damaged files. Exits with 1 if there are any."""
     with session(address, workers, hidden=["json_text", "bad_lines", "bad_files"]) as this:
         options = flags.options_from(
-            given, on_bad_lines="skip", on_bad_files=given["on_bad_files"] or "skip"
+            given,
+            on_bad_lines="skip",
+            on_bad_files=given["on_bad_files"] or "skip",
+            on_mixed_types="json",
         )
         request = replace(this.request(paths, options, partitions=False), needs_rows=False)
         report = Corpus(request, request.list_files()).report

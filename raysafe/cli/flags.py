@@ -35,7 +35,7 @@ INPUT = (
 )
 SKIPPING = ("on_bad_lines", "on_bad_files")
 KEEPING = ("bad_lines_path", "max_bad_lines")
-TYPING = ("infer", "schema_overrides", "max_struct_keys", "on_extra_fields")
+TYPING = ("infer", "schema_overrides", "max_struct_keys", "on_extra_fields", "on_mixed_types")
 ADDING = ("include_paths", "include_line_numbers", "include_record")
 
 _JSON_LIST = r'\[(?:"(?:[^"\\]|\\.)*"|[^"\]])*\]'

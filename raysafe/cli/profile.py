@@ -32,7 +32,9 @@ def profile(
 ) -> None:
     """Count the kinds of value in each field, and show where the rare ones are."""
     with session(address, workers, hidden=["json_text"]) as this:
-        corpus = this.corpus(paths, flags.options_from(given), partitions=False)
+        corpus = this.corpus(
+            paths, flags.options_from(given, on_mixed_types="json"), partitions=False
+        )
         found = corpus.profile()
     known = dict(walk_fields(corpus.schema))
     fields = [

@@ -34,7 +34,8 @@ def schema(
     with session(address, workers, hidden=["json_text"]) as this:
         if save is not None:
             check_replaceable(save)
-        corpus = this.corpus(paths, flags.options_from(given), partitions)
+        options = flags.options_from(given, on_mixed_types=given["on_mixed_types"] or "json")
+        corpus = this.corpus(paths, options, partitions)
         if save is not None:
             save_schema(corpus.schema, save)
     result = corpus.report.to_dict() | {"schema": schema_to_dict(corpus.schema)}

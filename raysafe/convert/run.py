@@ -141,7 +141,7 @@ class _Conversion:
                 return None
             paths = {file.path for file in wanted.values()}
             sound = [file for file in files if file.stored.path in paths]
-            corpus = Corpus(replace(self._continued(wanted), warns=False), sound)
+            corpus = Corpus(self._continued(wanted), sound)
             found = sources.scanned(wanted, corpus)
         self._scanned = found
         return corpus
@@ -154,7 +154,12 @@ class _Conversion:
         if None in kinds and self._target.format.has_schema:
             follows_objects |= ITEM not in self._write.stored_columns()
         is_continued = bool(self._known or self._old_rows)
-        return replace(self._request, is_continued=is_continued, follows_objects=follows_objects)
+        return replace(
+            self._request,
+            is_continued=is_continued,
+            follows_objects=follows_objects,
+            settles_types=False,
+        )
 
     def _convert(self, corpus: Corpus, wanted: dict[str, File]) -> None:
         request, write, outcome = self._request, self._write, self._outcome
@@ -164,9 +169,13 @@ class _Conversion:
         for name in wanted:
             self._known.pop(name, None)
         write.drop_sources(stale)
-        schema = corpus.schema
         if self._target.format.has_schema:
             schema = self._settle_schema(corpus, has_dropped_rows=bool(stale))
+        else:
+            corpus.settle_types({})
+            schema = corpus.schema
+        if outcome.report.files == corpus.report.files:  # Or else it also has harmed sources.
+            outcome.report = corpus.report
         mapper = request.mapper
         if not self._target.uses_cluster:
             mapper = for_size(mapper, corpus.report.bytes)
@@ -178,13 +187,20 @@ class _Conversion:
     def _settle_schema(self, corpus: Corpus, has_dropped_rows: bool) -> pa.Schema:
         """Returns the schema to read under. JSON text comes from the source, not from Arrow."""
         options, partition_by = self._request.options, self._target.partition_by
+        may_narrow = self._follows_the_data() if has_dropped_rows else None
+
+        def merge() -> pa.Schema:
+            fields = [each for each in corpus.own_schema if each.name not in partition_by]
+            part = Part(pa.schema(fields, corpus.schema.metadata), corpus.facts())
+            return self._write.settle_schema([part], options.max_struct_keys, may_narrow)
+
+        merged = merge()
+        corpus.settle_types(self._write.stored_kinds)
+        if corpus.inference.rescued:
+            merged = merge()
         check_partition_types(corpus.schema, partition_by)
         if self._write.is_first and corpus.report.rows != 0:
             require_partition_columns(corpus.schema.names, partition_by)
-        fields = [each for each in corpus.own_schema if each.name not in partition_by]
-        part = Part(pa.schema(fields, corpus.schema.metadata), corpus.facts())
-        may_narrow = self._follows_the_data() if has_dropped_rows else None
-        merged = self._write.settle_schema([part], options.max_struct_keys, may_narrow)
         return with_json_text(corpus.schema, json_text_paths(merged))
 
     def _follows_the_data(self) -> Callable[[FieldPath], bool]:

@@ -43,7 +43,9 @@ class ArrowDecoder:
             return None
         if spec.passes_over_keys and spec.origin != "scanned" and spec.on_extra_fields != "ignore":
             return None  # It would also ignore unknown keys where they are an error.
-        fits = has_good_syntax and spec.origin == "scanned" and not spec.overridden
+        fits = (
+            has_good_syntax and spec.origin == "scanned" and not (spec.overridden or spec.rescued)
+        )
         if has_good_syntax:
             odd = records.offsets().searchsorted(vouched.odd).tolist() if vouched.odd else []
             data = _without(records.split.texts, odd) if odd else window.data

@@ -12,9 +12,10 @@ from raysafe.decode.arrow import ArrowDecoder
 from raysafe.decode.interface import QuickDecoder, Taken, Vouched
 from raysafe.decode.records import Records
 from raysafe.decode.reference import Judged, ReferenceDecoder
-from raysafe.decode.row_spec import RESCUED, RowSpec
+from raysafe.decode.row_spec import RowSpec
 from raysafe.decode.typed import TypedDecoder
 from raysafe.io.windows import SPACE
+from raysafe.schema.mixed import RESCUED
 
 QUICK_DECODERS = (ArrowDecoder, TypedDecoder)  # In the order in which they are tried.
 
@@ -82,7 +83,7 @@ class Chooser:
         elif judged.owners:
             rows = table.num_rows + len(judged.owners)
             table = judged.table if table.num_columns else make_table(table.schema, [], rows)
-        if self._spec.on_extra_fields == "rescue":
+        if self._spec.rescues:
             texts = pa.nulls(table.num_rows, pa.large_string())
             if any(judged.rescued):
                 texts = text_array(decoded.by_row([b""] * len(records), judged.rescued))

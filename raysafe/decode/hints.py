@@ -99,6 +99,11 @@ def decoder(hint: Hint) -> Decode:
     return checked if checks else decode
 
 
+def some_keys(keys: Sequence[str]) -> Decode:
+    """Decodes an object to a dict of just these keys, whatever they hold."""
+    return decoder(Hint(_typed_dict(dict.fromkeys(keys, Any))))
+
+
 def _typed_dict(types: dict[str, Any]) -> Any:
     """msgspec passes over a key that is not ASCII, unless that very string has been encoded."""
     msgspec.json.encode(list(types))

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from decimal import Decimal
 from typing import Any
 
@@ -12,6 +12,7 @@ import pyarrow as pa
 from pyarrow import types
 
 from raysafe.advice import option
+from raysafe.blocks.fields import FieldPath
 from raysafe.blocks.layout import bitmap_of, text_array
 from raysafe.blocks.to_json import to_json
 from raysafe.decode import hints, nonfinite
@@ -41,12 +42,14 @@ class Misfit(Exception):
 class Fitting:
     """What is remembered while the values of one window are checked."""
 
-    def __init__(self, rescues: bool) -> None:
-        self.rescued: list[Misfit] | None = [] if rescues else None
+    def __init__(self, rescues_all: bool, rescued_fields: Container[FieldPath]) -> None:
+        self._rescues_all, self._rescued_fields = rescues_all, rescued_fields
+        self.rescued: list[Misfit] = []
         self.words: dict[Node, set[str]] = defaultdict(set)  # Of each dictionary field.
 
     def report(self, misfit: Misfit) -> None:
-        if self.rescued is None:
+        path = tuple(step if isinstance(step, str) else None for step in misfit.trail)
+        if not (self._rescues_all or path in self._rescued_fields):
             raise misfit
         self.rescued.append(misfit)
 

@@ -39,7 +39,7 @@ class ReferenceDecoder:
 
     def decode(self, records: Records, indices: Iterable[int]) -> Judged:
         spec, judged, rows = self._spec, Judged(), []
-        fitting = Fitting(spec.on_extra_fields == "rescue")
+        fitting = Fitting(spec.on_extra_fields == "rescue", spec.rescued)
         keeps_floats = spec.origin == "declared" or bool(spec.overridden)
         for index in indices:
             try:

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from raysafe.blocks.fields import FieldPath
 
-ITEM, RESCUED = "item", "_rescued"
+ITEM = "item"
 
 
 @dataclass(frozen=True)
@@ -22,10 +22,15 @@ class RowSpec:
         frozenset()
     )  # Objects whose other keys are expected; () is the row.
     wraps_rows: bool = False  # No row is an object: each is the value of `item`.
+    rescued: frozenset[FieldPath] = frozenset()  # Their misfits are rescued in any case.
 
     @property
     def schema(self) -> pa.Schema:
         return unpack(self.packed_schema)
+
+    @property
+    def rescues(self) -> bool:
+        return self.on_extra_fields == "rescue" or bool(self.rescued)
 
     @property
     def passes_over_keys(self) -> bool:

@@ -6,21 +6,15 @@ from typing import Any
 import pyarrow as pa
 import ray
 from ray.data import DataContext, Dataset
-from ray.data.dataset import MaterializedDataset
 
 from raysafe.blocks.concat import concat_blocks
 from raysafe.blocks.convert import convert_column, promote
 from raysafe.blocks.copy import copy_block
-from raysafe.blocks.fields import walk_fields
 from raysafe.blocks.json_text import json_text_field, map_json_text
 from raysafe.blocks.layout import make_table
-from raysafe.blocks.reconcile import reconciled
 from raysafe.blocks.split import split_block
-from raysafe.errors import OptionError, SchemaError
-from raysafe.ray_data.lineage import UNITED, reads_behind
-from raysafe.ray_data.sink import without_rays_types
+from raysafe.errors import OptionError
 from raysafe.ray_data.sizing import block_bytes, checked_limit
-from raysafe.schema.merge import Facts, Merger, Part, facts_of_tables
 
 
 def from_arrow(
@@ -57,67 +51,6 @@ def protect(ds: Dataset, *, max_block_bytes: int | None = None) -> Dataset:
     if limit is not None:  # Ray joins blocks until they pass this target.
         protected.context.target_max_block_size = half
     return protected
-
-
-def union(*datasets: Dataset) -> Dataset:
-    """The rows of all datasets under one schema, merged by the type rules.
-
-    A missing field is null, and a conflict becomes JSON text. The result is lazy: as for
-    `Dataset.schema`, at most the first block of a dataset is computed now.
-
-    Args:
-        *datasets: At least one. The blocks of each must agree in their schema.
-    """
-    if not datasets or not all(isinstance(ds, Dataset) for ds in datasets):
-        raise OptionError("union takes one or more Ray datasets, each as an argument of its own.")
-    parts = [part for ds in datasets for part in _parts_of(ds)]
-    schema = Merger(parts).schema
-
-    def to_one_schema(block: pa.Table) -> Iterator[pa.Table]:
-        try:
-            yield from reconciled(without_rays_types(block), schema)
-        except SchemaError as error:
-            raise SchemaError(
-                f"{error} union chose the types before it saw these values. Call materialize() on "
-                "the dataset first, so that it sees them all."
-            ) from None
-
-    first, *others = (
-        ds.map_batches(to_one_schema, batch_format="pyarrow", batch_size=None) for ds in datasets
-    )
-    united = first.union(*others) if others else first
-    united.context.set_config(UNITED, True)
-    return united
-
-
-def _parts_of(ds: Dataset) -> list[Part]:
-    if isinstance(ds, MaterializedDataset):
-        describe = ray.remote(_described)
-        return list(ray.get([describe.remote(block) for block in ds.to_arrow_refs()]))
-    reads, is_certain = reads_behind(ds)
-    known = ds.schema(fetch_if_missing=False)
-    schema = getattr(known, "base_schema", None)
-    if not (
-        is_certain
-        and any(isinstance(schema, pa.Schema) and r.schema.equals(schema, True) for r in reads)
-    ):
-        # What Ray infers for a step may show marks that the step drops.
-        blocks = ds.limit(1).iter_batches(batch_size=None, batch_format="pyarrow")
-        schema = next((without_rays_types(block).schema for block in blocks), schema)
-    if not isinstance(schema, pa.Schema):
-        return []
-    facts: Facts = {}
-    if is_certain and reads and reads[0].file_count == len(set(ds.input_files())):
-        now, then = dict(walk_fields(schema)), dict(walk_fields(reads[0].schema))
-        facts = {
-            p: kinds for p, kinds in reads[0].facts.items() if p in then and now.get(p) == then[p]
-        }
-    return [Part(schema, facts)]
-
-
-def _described(block: pa.Table) -> Part:
-    table = without_rays_types(block)
-    return Part(table.schema, facts_of_tables([table]))
 
 
 def _with_marks(table: pa.Table) -> pa.Table:

@@ -23,6 +23,7 @@ from raysafe.options import (
     MAX_ROW_BYTES,
     MAX_STRUCT_KEYS,
     FieldName,
+    OnMixedTypes,
     Options,
     checked,
     one_of,
@@ -57,6 +58,8 @@ class SafeJSONDatasource(Datasource):
         max_struct_keys: An object with more distinct keys is JSON text.
         on_extra_fields: For values outside the schema: "error", "ignore" unknown keys, or "rescue"
             them and misfits into the column `_rescued`.
+        on_mixed_types: For a column of strings, numbers and booleans mixed: "error", "rescue" all
+            but the most frequent kind into `_rescued`, or make it "json" text.
         on_bad_lines: "error" or "skip".
         bad_lines_path: A folder that keeps each skipped line.
         max_bad_lines: Fail after more bad lines than this.
@@ -94,6 +97,7 @@ class SafeJSONDatasource(Datasource):
         columns: Sequence[FieldName] | None = None,
         max_struct_keys: int = MAX_STRUCT_KEYS,
         on_extra_fields: Literal["error", "ignore", "rescue"] = "error",
+        on_mixed_types: OnMixedTypes = "error",
         on_bad_lines: Literal["error", "skip"] = "error",
         bad_lines_path: PathLike | None = None,
         max_bad_lines: int | None = None,

@@ -1,8 +1,10 @@
 """A datasink whose tasks stage files and report them. Publishing is left to the caller."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 from ray.data import Datasink
 from ray.data.block import BlockAccessor
@@ -10,7 +12,9 @@ from ray.data.block import BlockAccessor
 from raysafe.batches.from_python import CANNOT_CONVERT, to_arrow
 from raysafe.blocks.json_text import json_text_field
 from raysafe.blocks.layout import text_array
+from raysafe.blocks.take import take_rows
 from raysafe.blocks.to_json import json_bytes
+from raysafe.schema.mixed import KIND_OF_VALUE, Kind
 from raysafe.write.files import DataFile
 from raysafe.write.marks import Marks
 from raysafe.write.staging import Stager
@@ -27,8 +31,8 @@ class _Report(NamedTuple):
 class StagingSink(Datasink[_Report]):
     """After the write, `staged` has the files of all tasks in their order."""
 
-    def __init__(self, stager: Stager, driver_only: bool) -> None:
-        self._stager, self._driver_only = stager, driver_only
+    def __init__(self, stager: Stager, driver_only: bool, splits_kinds: bool) -> None:
+        self._stager, self._driver_only, self._splits_kinds = stager, driver_only, splits_kinds
         self.staged: list[DataFile] = []
         self.marks = Marks()
 
@@ -44,9 +48,11 @@ class StagingSink(Datasink[_Report]):
 
         def tables() -> Iterator[pa.Table]:
             for block in blocks:
-                table = without_rays_types(BlockAccessor.for_block(block).to_arrow())
-                marks.observe(table)
-                yield table
+                for table in plain_tables(
+                    BlockAccessor.for_block(block).to_arrow(), self._splits_kinds
+                ):
+                    marks.observe(table)
+                    yield table
 
         return _Report(ctx.task_idx, self._stager.stage(tables()), marks)
 
@@ -54,6 +60,31 @@ class StagingSink(Datasink[_Report]):
         for report in sorted(write_result.write_returns, key=lambda report: report.task):
             self.staged += report.staged
             self.marks.merge(report.marks)
+
+
+def plain_tables(block: pa.Table, splits_kinds: bool) -> list[pa.Table]:
+    """The block without Ray's own types.
+
+    Ray pickles a column of mixed scalars, which would become JSON text unseen. With `splits_kinds`,
+    the rows of each kind are a table of their own, for `on_mixed_types` to decide about.
+    """
+    kinds_by_column = []
+    for field, column in zip(block.schema, block.columns, strict=True):
+        if splits_kinds and "pickled" in getattr(field.type, "extension_name", ""):
+            kinds = [_kind(value) for value in column.to_pylist()]
+            if set(kinds) <= {None, *Kind} and len(set(kinds) - {None}) > 1:
+                kinds_by_column.append(kinds)
+    if not kinds_by_column:
+        return [without_rays_types(block)]
+    rows_by_kinds = defaultdict(list)
+    for row, row_kinds in enumerate(zip(*kinds_by_column, strict=True)):
+        rows_by_kinds[row_kinds].append(row)
+    return [without_rays_types(take_rows(block, rows)) for rows in rows_by_kinds.values()]
+
+
+def _kind(value: Any) -> object:
+    value = value.item() if isinstance(value, np.generic) else value
+    return None if value is None else KIND_OF_VALUE.get(type(value), type(value))
 
 
 def without_rays_types(table: pa.Table) -> pa.Table:

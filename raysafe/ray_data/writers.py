@@ -13,7 +13,7 @@ from raysafe.blocks.fields import spellings
 from raysafe.errors import DataError, FileError, OptionError
 from raysafe.io.codecs import WRITABLE
 from raysafe.io.paths import PathLike
-from raysafe.options import FieldName, field_names, names_of, one_of
+from raysafe.options import ON_MIXED_TYPES, FieldName, OnMixedTypes, field_names, names_of, one_of
 from raysafe.ray_data import lineage
 from raysafe.ray_data.inputs import locate
 from raysafe.ray_data.mapper import ray_map
@@ -37,6 +37,7 @@ def write_json(
     omit_nulls: bool = False,
     compression: str | None = None,
     json_fields: Iterable[FieldName] = (),
+    on_mixed_types: OnMixedTypes = "error",
     filesystem: Any = None,
     concurrency: int | None = None,
     ray_remote_args: dict[str, Any] | None = None,
@@ -52,13 +53,14 @@ def write_json(
         omit_nulls: Leave out the null keys of rows and structs. List items and JSON text stay.
         compression: "gzip", "zstd", "bz2", "xz", "lz4" or "brotli".
         json_fields: JSON-text fields that have lost their metadata on the way.
+        on_mixed_types: As for `write_parquet`. Lines of JSON hold any mix, so none is refused.
         filesystem: A pyarrow or fsspec filesystem, if the path does not say which.
         concurrency: The most tasks that write at a time.
         ray_remote_args: For each write task, as in `ray.remote`.
     """
     one_of("compression", compression, (None, *WRITABLE))
     names = field_names(json_fields)
-    job = _Job(ds, _checked_mode(mode), concurrency, ray_remote_args)
+    job = _Job(ds, _checked_mode(mode), on_mixed_types, concurrency, ray_remote_args)
     marks = job.write(path, filesystem, JsonLines(compression, names, column, omit_nulls))
     if column is None:
         _warn_about_marks(ds, marks, names)
@@ -72,6 +74,7 @@ def write_parquet(
     partition_cols: Sequence[str] | None = None,
     compression: str | None = "zstd",
     json_fields: Iterable[FieldName] = (),
+    on_mixed_types: OnMixedTypes = "error",
     filesystem: Any = None,
     concurrency: int | None = None,
     ray_remote_args: dict[str, Any] | None = None,
@@ -89,6 +92,8 @@ def write_parquet(
         partition_cols: Columns whose values become `key=value` folders.
         compression: "zstd", "snappy", "gzip", "brotli", "lz4" or None.
         json_fields: JSON-text fields that have lost their metadata on the way.
+        on_mixed_types: For a column with strings, numbers or booleans in different blocks or files:
+            "error", "rescue" all but the stored or most frequent kind, or make it "json" text.
         filesystem: A pyarrow or fsspec filesystem, if the path does not say which.
         concurrency: The most tasks that write at a time.
         ray_remote_args: For each write task, as in `ray.remote`.
@@ -96,7 +101,7 @@ def write_parquet(
     one_of("compression", compression, parquet.CODECS)
     names = field_names(json_fields)
     partition_by = names_of("partition_cols", partition_cols) if partition_cols else ()
-    job = _Job(ds, _checked_mode(mode), concurrency, ray_remote_args)
+    job = _Job(ds, _checked_mode(mode), on_mixed_types, concurrency, ray_remote_args)
     marks = job.write(path, filesystem, parquet.Parquet(compression, names), partition_by)
     _warn_about_marks(ds, marks, names)
 
@@ -112,12 +117,14 @@ class _Job:
 
     ds: Dataset
     mode: Mode
+    on_mixed_types: str
     concurrency: int | None
     remote_args: dict[str, Any] | None
 
     def write(
         self, path: PathLike, filesystem: Any, file_format: Format, partition_by: Sequence[str] = ()
     ) -> Marks:
+        one_of("on_mixed_types", self.on_mixed_types, ON_MIXED_TYPES)
         if self.ds.context.checkpoint_config is not None:
             raise OptionError(
                 "raysafe's writers do not go with checkpoint_config: they publish nothing until "
@@ -134,8 +141,10 @@ class _Job:
             if self.mode is Mode.ERROR:
                 require_empty(folder, 'Pass mode="append" or "overwrite", or name another folder.')
             write = Write(folder, file_format, self.mode, mapper)
+            write.on_mixed_types = self.on_mixed_types
             write.begin(partition_by)
-            sink = StagingSink(write.stager, driver_only)
+            splits_kinds = file_format.has_schema and self.on_mixed_types != "json"
+            sink = StagingSink(write.stager, driver_only, splits_kinds)
             with _without_traceback(), self._dropping_no_task():
                 self.ds.write_datasink(
                     sink, concurrency=self.concurrency, ray_remote_args=self.remote_args

@@ -7,10 +7,11 @@ import pyarrow as pa
 
 from raysafe.blocks.fields import FieldPath, spellings, walk_fields
 from raysafe.blocks.json_text import json_text_field, json_text_paths, with_json_text
-from raysafe.decode.row_spec import ITEM, RESCUED, RowSpec, pack
+from raysafe.decode.row_spec import ITEM, RowSpec, pack
 from raysafe.options import FieldName, Options
 from raysafe.read import columns
 from raysafe.scan.inference import Inference
+from raysafe.schema.mixed import RESCUED
 from raysafe.schema.overrides import Overrides, apply_overrides
 from raysafe.schema.selection import is_wanted, select, wanted_keys
 
@@ -37,7 +38,7 @@ class Schemas:
         may_lack_fields: bool,
     ) -> None:
         self._found, self._options = found, options
-        rescues = options.on_extra_fields == "rescue"
+        rescues = options.rescues
         own = [field for field in found.schema if not (rescues and field.name == RESCUED)]
         names = {field.name for field in own}
         from_paths = [
@@ -92,7 +93,7 @@ class Schemas:
         """How to decode the rows for the columns of `output`."""
         found, options = self._found, self._options
         wanted = {field.name: field for field in output if field.name in self._data}
-        needs_all = found.wraps_rows or options.on_extra_fields == "rescue"
+        needs_all = found.wraps_rows or options.rescues
         fields = [
             wanted[name] if name in wanted and (name,) in self._partial else field
             for name, field in self._data.items()
@@ -110,6 +111,8 @@ class Schemas:
             options.on_extra_fields,
             partial | ({()} if has_others else set()),
             found.wraps_rows,
+            # The data's own `_rescued` has no column, so it is rescued too.
+            found.rescued | {(RESCUED,)} if options.rescues else frozenset(),
         )
 
     def judging_spec(self) -> RowSpec:

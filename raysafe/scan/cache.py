@@ -76,7 +76,7 @@ class ScanCache:
                     return value[4 + _GRID.size :]
         return None
 
-    def put(self, key: bytes | None, findings: Findings, grid: Grid) -> None:
+    def put(self, key: bytes | None, findings: object, grid: Grid) -> None:
         """`grid` is the finest that the findings are good for."""
         if key is not None:
             with self._tolerating_faults():

@@ -11,7 +11,7 @@ from raysafe.decode.attempt import Decode, refuse
 from raysafe.decode.hints import Hint
 from raysafe.schema import shape as kind
 from raysafe.schema.selection import Wanted
-from raysafe.schema.shape import FLOAT_EXACT, Shape
+from raysafe.schema.shape import FLOAT_EXACT, Shape, conflicts
 
 # The kinds; the outlines of the keys or of the item; whether other keys are refused.
 _Outline = tuple[int, Any, bool]
@@ -35,7 +35,7 @@ def checker_for(shape: Shape, wanted: Wanted = None) -> Checker:
 
 
 def _outline(shape: Shape, wanted: Wanted) -> _Outline:
-    if shape.is_text:
+    if shape.is_final:
         return _TEXT
     if shape.item is not None:
         return shape.kinds, _outline(shape.item, wanted), True
@@ -75,11 +75,22 @@ def _hint(outline: _Outline) -> Hint:
         return _object(outline).or_null()
     if kinds == kind.ARRAY:
         return hints.list_of(_hint(outline[1]))
-    if kinds & kind.UNSIGNED:
+    if kinds & kind.UNSIGNED and not conflicts(kinds):
         return Hint(hints.Unsigned | None)
+    scalars: Any = None
+    if kinds & kind.NUMBER:
+        scalars = _numbers(kinds & kind.NUMBER) | scalars
+    if kinds & kind.STRING:
+        scalars = str | scalars
+    if kinds & kind.BOOL:
+        scalars = bool | scalars
+    return Hint(scalars)
+
+
+def _numbers(kinds: int) -> Any:
+    if conflicts(kinds):
+        return int | float
     if kinds & kind.FLOAT:  # msgspec would round a wide integer into a plain float.
-        return Hint(hints.integer_between(-FLOAT_EXACT, FLOAT_EXACT) | float | None)
-    if kinds & kind.INT:
-        reach = 2**63 if kinds & kind.WIDE else FLOAT_EXACT
-        return Hint(hints.integer_between(-reach if kinds & kind.NEGATIVE else 0, reach) | None)
-    return Hint({0: None, kind.STRING: str | None, kind.BOOL: bool | None}[kinds])
+        return hints.integer_between(-FLOAT_EXACT, FLOAT_EXACT) | float
+    reach = 2**63 if kinds & kind.WIDE else FLOAT_EXACT
+    return hints.integer_between(-reach if kinds & kind.NEGATIVE else 0, reach)

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import pyarrow as pa
 
@@ -16,6 +16,8 @@ from raysafe.io.text import Text, Texts
 from raysafe.messages import counted, printable
 from raysafe.scan.findings import Findings
 from raysafe.scan.scanner import ScanSpec
+from raysafe.schema import mixed
+from raysafe.schema.mixed import KeptKinds
 from raysafe.schema.resolve import resolve
 from raysafe.schema.shape import ARRAY, Place, Shape
 
@@ -32,6 +34,14 @@ class Inference:
     reasons: dict[FieldPath, str] = field(default_factory=dict)  # Why a field is JSON text.
     shapes: dict[str, Shape] = field(default_factory=dict)  # Of the columns.
     unread_keys: Sequence[str] = ()
+    rescued: frozenset[FieldPath] = frozenset()  # Fields of which only one kind is kept.
+
+    def keeping(self, kept: KeptKinds, max_keys: int) -> "Inference":
+        """With only these kinds in those fields."""
+        shapes = mixed.keeping(self.shapes, kept)
+        schema, texts = resolve(shapes, max_keys, str)
+        reasons = {path: self.reasons[path] for path in texts}
+        return replace(self, schema=schema, reasons=reasons, shapes=shapes, rescued=frozenset(kept))
 
 
 def wraps_rows(found: Findings) -> bool:

@@ -5,7 +5,7 @@ import logging
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, NamedTuple
 
-from raysafe.advice import as_python
+from raysafe.advice import as_python, cure, option
 from raysafe.decode.records import BadLine
 from raysafe.messages import counted, printable
 
@@ -90,9 +90,13 @@ def _reasons(report: Report) -> list[str]:
 def warn_about(report: Report) -> None:
     if report.json_text_fields:
         logger.warning(
-            "No one Arrow type holds these fields, so they are JSON text "
-            "(raysafe.decode_json parses them):\n  %s",
+            "No one Arrow type holds these fields, so they are JSON text, with strings in quotes:"
+            "\n  %s\nraysafe.decode_json parses them. To keep the usual kind of a field of "
+            "scalars, pass %s. For any field, name its type in %s, and pass %s.",
             "\n  ".join(_reasons(report)),
+            cure(on_mixed_types="rescue"),
+            option("schema_overrides"),
+            cure(on_extra_fields="rescue"),
             extra={"topic": "json_text"},
         )
     if report.bad_lines:

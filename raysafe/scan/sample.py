@@ -22,10 +22,7 @@ _ONE_CELL = Grid(1 << 62, 1 << 62)
 def sample(spec: ScanSpec, files: Sequence[File]) -> Findings:
     """Shapes and bad lines of the sample. Its line numbers count from each range's start."""
     options = spec.options
-    filled = [index for index, file in enumerate(files) if file.size or file.is_stream]
-    chosen = [filled[at] for at in _spread(len(filled) - 1, min(len(filled), _MOST_RANGES))]
-    share = SAMPLE_BYTES // max(len(chosen), 1)
-    ranges = [(i, each) for i in chosen for each in _ranges(spec, files[i], share, len(chosen))]
+    ranges, share = sampled_ranges(spec, files)
     results = scan_ranges(replace(spec, budget=share, grid=_ONE_CELL), [r for _, r in ranges])
     total = Total(replace(options, on_bad_lines="skip", max_bad_lines=None), spec.follows_objects)
     found = total.found
@@ -35,9 +32,19 @@ def sample(spec: ScanSpec, files: Sequence[File]) -> Findings:
     total.end()
     if found.fatal_line() or found.bad_total > options.allowed_bad_lines:
         bad = found.fatal_line() or found.first_bad_lines()[0]
-        file = next(files[i] for i in chosen if files[i].name == bad.file)
+        file = next(files[i] for i, _ in ranges if files[i].name == bad.file)
         raise refusal(bad._replace(line=find_line(spec.store, file, options, bad.offset)), options)
     return found
+
+
+def sampled_ranges(spec: ScanSpec, files: Sequence[File]) -> tuple[list[tuple[int, Range]], int]:
+    """The ranges, each with the index of its file, and how much text is read of each at most."""
+    filled = [index for index, file in enumerate(files) if file.size or file.is_stream]
+    chosen = [filled[at] for at in _spread(len(filled) - 1, min(len(filled), _MOST_RANGES))]
+    share = SAMPLE_BYTES // max(len(chosen), 1)
+    return [
+        (i, each) for i in chosen for each in _ranges(spec, files[i], share, len(chosen))
+    ], share
 
 
 def glance(spec: ScanSpec, files: Sequence[File]) -> Findings:

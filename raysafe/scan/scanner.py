@@ -195,7 +195,7 @@ class _Scanner:
         self._checks_objects = found.objects > 0
         if self._checks_objects:
             self._checker = checker_for(found.object_shape, self._wanted)
-        elif found.other_shape.is_text:  # Its checker would accept objects too.
+        elif found.other_shape.is_final:  # Its checker would accept objects too.
             self._checker = Checker()
         else:
             self._checker = checker_for(found.other_shape)

@@ -68,12 +68,17 @@ def too_many_fields() -> DataError:
 def _reason(shape: Shape, max_keys: int, describe: Callable[[Place], str]) -> str:
     if not shape.is_text:
         return "only empty objects"
-    if shape.kinds & kind.CROWDED:
+    firsts, seen = [], 0
+    for first in shape.firsts:  # Up to the value that brought the conflict.
+        firsts.append(first)
+        if conflicts(seen := seen | first[0]):
+            break
+    if seen & kind.CROWDED:
         return f"more than {max_keys:,} distinct keys"
-    last = shape.firsts[-1]
-    if shape.kinds & kind.DEEP:
+    last = firsts[-1]
+    if seen & kind.DEEP:
         return f"nested below depth {MAX_TYPED_DEPTH} at {describe(last[1])}"
-    earlier = [first for first in shape.firsts[:-1] if conflicts(first[0] | last[0])]
+    earlier = [first for first in firsts[:-1] if conflicts(first[0] | last[0])]
     culprits = [last] if conflicts(last[0]) else [earlier[0], last]
     return " and ".join(
         f"{next(name for bit, name in _NAMES if kinds & bit)} at {describe(place)}"

@@ -47,11 +47,16 @@ class Shape(msgspec.Struct, array_like=True, gc=False):
     firsts: list[tuple[int, Place]] = []  # Each value that brought a new kind, in input order.
     keys: dict[str, Shape] = {}
     item: Shape | None = None
-    is_text: bool = False  # The kinds conflict, so nothing more is recorded.
+    is_text: bool = False  # The kinds conflict, so nothing inside the values is recorded.
+
+    @property
+    def is_final(self) -> bool:
+        """Nothing more is recorded. Scalars that conflict still are, since one kind may be kept."""
+        return self.is_text and bool(self.kinds & (ARRAY | OBJECT))
 
     def observe(self, value: Any, place: Place, max_keys: int, depth: int = 0) -> int:
         """Add one value as `json.loads` gives it. Returns the number of changes to the shape."""
-        if value is None or self.is_text:
+        if value is None or self.is_final:
             return 0
         kinds = integer_kinds(value) if type(value) is int else _KIND_OF[type(value)]
         if kinds & (ARRAY | OBJECT) and depth >= MAX_TYPED_DEPTH:
@@ -100,7 +105,7 @@ class Shape(msgspec.Struct, array_like=True, gc=False):
         return depth > 0 and len(self.keys) > max_keys and self._add(CROWDED, place)
 
     def _add(self, kinds: int, place: Place) -> bool:
-        if self.is_text or not kinds & ~self.kinds:
+        if self.is_final or not kinds & ~self.kinds:
             return False
         self.kinds |= kinds
         self.firsts.append((kinds, place))

@@ -10,9 +10,8 @@ from functools import partial
 
 import pyarrow as pa
 
-from raysafe.blocks.fields import FieldPath, map_fields
+from raysafe.blocks.fields import FieldPath, arrays_at, map_fields
 from raysafe.blocks.json_text import json_text_paths
-from raysafe.blocks.layout import list_parts
 from raysafe.io.store import Store
 from raysafe.scan.tasks import Mapper, for_size
 from raysafe.schema.merge import Part, facts_of_shapes
@@ -73,10 +72,5 @@ def _observe(store: Store, paths: Collection[FieldPath], max_keys: int, file: Da
 
 
 def _texts(table: pa.Table, path: FieldPath) -> Iterator[str]:
-    for array in table[path[0]].chunks:
-        for key in path[1:]:
-            if key is None:
-                array = list_parts(array)[1]
-            else:
-                array = array.flatten()[array.type.get_field_index(key)]
+    for array in arrays_at(table, path):
         yield from array.drop_null().to_pylist()

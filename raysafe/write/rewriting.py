@@ -7,6 +7,8 @@ from raysafe.errors import FileError
 from raysafe.io.files import File
 from raysafe.io.store import Store
 from raysafe.messages import printable
+from raysafe.schema.mixed import KeptKinds
+from raysafe.schema.mixed_parts import rescued_tables
 from raysafe.write.files import DataFile, checksum_of
 from raysafe.write.runs import Rows, RunQueue, count_rows
 from raysafe.write.staging import Stager
@@ -29,9 +31,10 @@ def require_unchanged(store: Store, file: DataFile) -> None:
         raise foreign_file(file.path, "is not as it was written")
 
 
-def under_new_schema(stager: Stager, file: DataFile) -> DataFile:
+def under_new_schema(stager: Stager, kept: KeptKinds, file: DataFile) -> DataFile:
     require_unchanged(stager.store, file)
-    rows = (Rows(table, []) for table in stager.format.read(stager.store, file.path))
+    tables = stager.format.read(stager.store, file.path)
+    rows = (Rows(part, []) for table in tables for part in rescued_tables(table, kept))
     return replace(stager.stage_one_file(file.partition, rows), runs=file.runs)
 
 

@@ -19,7 +19,7 @@ from tests.support.outputs import Killed, failing_at
 from tests.support.reading import assert_rows, jsonl
 
 SEEDS = int(os.environ.get("RAYSAFE_TEST_EXAMPLES", "100")) // 3
-OPTIONS = {"on_bad_lines": "skip", "schema_overrides": {"id": "int64"}}
+OPTIONS = {"on_bad_lines": "skip", "schema_overrides": {"id": "int64"}, "on_mixed_types": "json"}
 VALUES = [
     None,
     1,

@@ -81,7 +81,7 @@ def test_every_decoder_gives_the_same_buffers(tmp_path_factory):
         path = put(tmp_path_factory.mktemp("rows"), b"\n".join(lines))
         with mock.patch("raysafe.scan.survey._FEWEST_RANGES", 1):
             source = SafeJSONDatasource(
-                path, include_record=True, include_line_numbers=not declares
+                path, on_mixed_types="json", include_record=True, include_line_numbers=not declares
             )
         if declares:
             source = SafeJSONDatasource(path, schema=source.schema.remove(len(source.schema) - 1))
@@ -105,7 +105,7 @@ def test_json_text_is_the_sources_own_bytes(tmp_path, text, beside):
         tmp_path,
         b'{"v": true}\n' + b'{"m": {"v": %s}, "v": %s, "w": %s}\n' % (text, text, beside) * 9,
     )
-    source = SafeJSONDatasource(path, schema_overrides={"m.v": "json"})
+    source = SafeJSONDatasource(path, schema_overrides={"m.v": "json"}, on_mixed_types="json")
     rows = pa.concat_tables(blocks_of(source)).to_pylist()[1:]
     assert {(row["v"], row["m"]["v"]) for row in rows} == {(text.decode(),) * 2}
 

@@ -163,11 +163,14 @@ def test_a_stray_value_is_rescued_under_a_full_scan(tmp_path):
 
 def test_a_path_that_means_two_fields_is_refused(tmp_path):
     path = put(tmp_path, [{"a.b": 1, "a": {"b": "42"}}, {"a.b": "s", "a": {"b": "7"}}])
-    assert read(path)[0] == {"a.b": 1, "a": {"b": "42"}}
+    assert read(path, on_mixed_types="json")[0] == {"a.b": 1, "a": {"b": "42"}}
     with pytest.raises(OptionError, match=r'\("a\.b",\) or \("a", "b"\)'):
         read(path, schema_overrides={"a.b": "int8"})
-    assert read(path, schema_overrides={("a", "b"): "int8"})[1] == {"a.b": "s", "a": {"b": 7}}
-    assert read(path, columns=["a.b"])[0] == {"a.b": 1}
+    assert read(path, schema_overrides={("a", "b"): "int8"}, on_mixed_types="json")[1] == {
+        "a.b": "s",
+        "a": {"b": 7},
+    }
+    assert read(path, columns=["a.b"], on_mixed_types="json")[0] == {"a.b": 1}
     assert read(path, columns=[("a", "b")])[0] == {"a": {"b": "42"}}
 
 

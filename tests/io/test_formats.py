@@ -104,7 +104,9 @@ def test_an_array_is_streamed_across_any_read_size(tmp_path, monkeypatch):
     path = put(tmp_path, json.dumps(items).encode())
     for size in (1, 7, 50):
         monkeypatch.setattr(structure, "STEP_BYTES", size)
-        assert_rows(read(path, scan_cache=False), [{"item": item} for item in items])
+        assert_rows(
+            read(path, scan_cache=False, on_mixed_types="json"), [{"item": item} for item in items]
+        )
 
 
 def test_one_line_with_an_array_is_a_row_only_with_lines(tmp_path):

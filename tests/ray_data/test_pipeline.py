@@ -22,6 +22,7 @@ from tests.support.rows import row_lists
 
 pytestmark = pytest.mark.usefixtures("local_ray")
 MIXED = [{"id": 1, "v": 1, "m": {"a": "x"}}, {"id": 2, "v": "42", "m": {"a": [1]}}]
+AS_JSON = {"on_mixed_types": "json"}
 
 
 def lines_of(folder):
@@ -74,7 +75,11 @@ def test_row_functions_take_classes_and_rays_arguments(tmp_path):
 
     actors = {"compute": ray.data.ActorPoolStrategy(size=1), "num_cpus": 0.25}
     ds = raysafe.map(
-        raysafe.read_json(put(tmp_path, MIXED)), Add, fn_constructor_args=[5], fn_args=[2], **actors
+        raysafe.read_json(put(tmp_path, MIXED), **AS_JSON),
+        Add,
+        fn_constructor_args=[5],
+        fn_args=[2],
+        **actors,
     )
     ds = raysafe.filter(
         raysafe.flat_map(ds, Twice, **actors), lambda row, v: row["v"] == v, fn_kwargs={"v": "42"}
@@ -86,18 +91,18 @@ def test_union_follows_the_type_rules_and_is_lazy(tmp_path):
     first = [{"id": 1, "v": "42", "n": 1, "wide": 2**53 + 1, "late": None, "m": {"a": 1}}]
     second = [{"id": 2, "v": 42, "n": 0.5, "wide": 0.5, "late": True, "m": {"b": 2}, "new": [1]}]
     paths = [put(tmp_path, first), put(tmp_path, second, "b.jsonl")]
-    schema = SafeJSONDatasource(paths).schema
+    schema = SafeJSONDatasource(paths, **AS_JSON).schema
     for make in (
         raysafe.read_json,
         lambda path: ray.data.read_datasource(SafeJSONDatasource(path)),
         lambda path: raysafe.read_json(path).materialize(),
     ):
-        ds = raysafe.union(*map(make, paths))
+        ds = raysafe.union(*map(make, paths), **AS_JSON)
         assert all(block.schema.equals(schema, True) for block in dataset_blocks(ds))
         assert_rows(written(ds, tmp_path / "out"), first + second)
     datasets = list(map(raysafe.read_json, paths))
     paths[0].unlink()
-    raysafe.union(*datasets)
+    raysafe.union(*datasets, **AS_JSON)
 
 
 def test_union_rounds_nothing_that_it_could_not_foresee():
@@ -112,7 +117,8 @@ def test_union_rounds_nothing_that_it_could_not_foresee():
 def test_after_rays_union_a_string_stays_a_string(tmp_path, caplog, order):
     plain = [{"id": 3, "v": "42", "m": {"a": "7"}}]
     first, second = [
-        raysafe.read_json(put(tmp_path, rows, f"{len(rows)}.jsonl")) for rows in (MIXED, plain)
+        raysafe.read_json(put(tmp_path, rows, f"{len(rows)}.jsonl"), **AS_JSON)
+        for rows in (MIXED, plain)
     ][::order]
     assert written(first.union(second), tmp_path / "json") == MIXED + plain
     raysafe.write_parquet(first.union(second), tmp_path / "parquet")
@@ -132,7 +138,7 @@ STEPS = {
 
 @pytest.mark.parametrize("step", STEPS)
 def test_a_lost_mark_is_warned_about_on_the_driver(tmp_path, caplog, step):
-    ds = STEPS[step](ray.data.read_datasource(SafeJSONDatasource(put(tmp_path, MIXED))))
+    ds = STEPS[step](ray.data.read_datasource(SafeJSONDatasource(put(tmp_path, MIXED), **AS_JSON)))
     name = "w" if step == "rename" else "v"
     for write in (raysafe.write_json, raysafe.write_parquet):
         caplog.clear()
@@ -266,9 +272,13 @@ def test_drifting_rows_through_every_step(tmp_path_factory, groups):
     groups = [
         [{"id": 99 * at + n} | row for n, row in enumerate(rows)] for at, rows in enumerate(groups)
     ]
-    reads = (raysafe.read_json(put(folder, rows, f"{at}.jsonl")) for at, rows in enumerate(groups))
+    reads = (
+        raysafe.read_json(put(folder, rows, f"{at}.jsonl"), **AS_JSON)
+        for at, rows in enumerate(groups)
+    )
     raysafe.write_parquet(
-        raysafe.union(*(raysafe.map(ds, lambda row: row) for ds in reads)), folder / "parquet"
+        raysafe.union(*(raysafe.map(ds, lambda row: row) for ds in reads), **AS_JSON),
+        folder / "parquet",
     )
     ds = raysafe.protect(ray.data.read_parquet(folder / "parquet"))
     assert_rows(written(ds, folder / "json"), groups[0] + groups[1])
@@ -302,7 +312,7 @@ def test_later_steps_get_a_block_for_each_cpu(tmp_path, form, is_bare, options):
 
 
 def test_a_function_may_leave_no_rows(tmp_path):
-    ds = raysafe.read_json(put(tmp_path, MIXED))
+    ds = raysafe.read_json(put(tmp_path, MIXED), **AS_JSON)
     assert (
         raysafe.flat_map(ds, lambda _: []).count()
         == raysafe.filter(ds, lambda _: False).count()
@@ -311,7 +321,7 @@ def test_a_function_may_leave_no_rows(tmp_path):
 
 
 def test_blocks_that_ray_joins_after_its_union_are_warned_about(tmp_path, caplog):
-    marked = raysafe.read_json(put(tmp_path, MIXED))
+    marked = raysafe.read_json(put(tmp_path, MIXED), **AS_JSON)
     plain = raysafe.read_json(put(tmp_path, [{"id": 3, "v": "42"}], "b.jsonl"))
     written(raysafe.union(marked, plain).repartition(1), tmp_path / "out")
     written(marked, tmp_path / "out")

@@ -27,12 +27,14 @@ def types_of(schema):
 @given(row_lists, st.booleans(), st.integers(1, 9), st.randoms(use_true_random=False))
 def test_values_and_types_in_any_order(tmp_path_factory, rows, ensure_ascii, tasks, random):
     folder = tmp_path_factory.mktemp("rows")
-    source = SafeJSONDatasource(put(folder, jsonl(rows, ensure_ascii=ensure_ascii)))
+    source = SafeJSONDatasource(
+        put(folder, jsonl(rows, ensure_ascii=ensure_ascii)), on_mixed_types="json"
+    )
     assert_rows(rows_of(source, tasks), rows)
 
     shuffled, cut = random.sample(rows, len(rows)), random.randint(0, len(rows))
     paths = [put(folder, shuffled[:cut], "b.jsonl"), put(folder, shuffled[cut:], "c.jsonl")]
-    other = SafeJSONDatasource(paths, lines=True)
+    other = SafeJSONDatasource(paths, lines=True, on_mixed_types="json")
     assert_rows(rows_of(other, tasks), shuffled)
     assert types_of(other.schema) == types_of(source.schema)
 
@@ -53,7 +55,9 @@ def test_every_line_is_read_once_for_any_cut(tmp_path_factory, rows, data):
 
 @given(row_lists, st.integers(1, 4), st.integers(100, 2000))
 def test_a_task_run_twice_yields_the_same_bounded_blocks(tmp_path_factory, rows, tasks, limit):
-    source = SafeJSONDatasource(put(tmp_path_factory.mktemp("rows"), rows), max_block_bytes=limit)
+    source = SafeJSONDatasource(
+        put(tmp_path_factory.mktemp("rows"), rows), max_block_bytes=limit, on_mixed_types="json"
+    )
     for task in source.get_read_tasks(tasks):
         first, second = list(task()), list(task())
         assert repr([b.to_pylist() for b in first]) == repr([b.to_pylist() for b in second])

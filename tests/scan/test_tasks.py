@@ -17,7 +17,7 @@ TASK_BYTES = [1, 4000, 9000, 1 << 20]  # From many ranges in a file to one.
 
 def source_in(task_bytes, paths, **options):
     with mock.patch.object(tasks, "_MIN_TASK_BYTES", task_bytes):
-        return SafeJSONDatasource(paths, scan_cache=False, **options)
+        return SafeJSONDatasource(paths, scan_cache=False, on_mixed_types="json", **options)
 
 
 def with_lines(*lines):

@@ -61,7 +61,7 @@ def test_rule(tmp_path, values, kind, layout):
         rows = [rows[0] | {"pad": "p" * 30_000}] * 100 + rows
     for index, part in enumerate([[row] for row in rows] if layout == "a file each" else [rows]):
         put(tmp_path, part, f"{index:03}.jsonl")
-    source = SafeJSONDatasource(tmp_path)
+    source = SafeJSONDatasource(tmp_path, on_mixed_types="json")
     assert source.schema.field("v").equals(field("v", kind), check_metadata=True)
     assert_rows(rows_of(source, 3), rows)
 
@@ -88,7 +88,7 @@ def test_below_depth_32_is_json_text(tmp_path):
 def test_json_text_is_logged_once_with_both_places(tmp_path, caplog):
     put(tmp_path, [{"m": [{"c": None}]}, {"m": [{"c": "hi"}]}], "a.jsonl")
     put(tmp_path, [{"m": [{"c": [1]}]}], "b.jsonl")
-    source = SafeJSONDatasource(tmp_path)
+    source = SafeJSONDatasource(tmp_path, on_mixed_types="json")
     reason = f"a string at {tmp_path}/a.jsonl, line 2 and an array at {tmp_path}/b.jsonl, line 1"
     assert source.report.json_text_fields == {"m[].c": reason}
     stored = [row["m"][0]["c"] for block in blocks_of(source) for row in block.to_pylist()]
@@ -119,7 +119,9 @@ def test_lone_surrogates_are_replaced_and_counted(tmp_path, caplog):
 
 def test_the_report(tmp_path):
     data = jsonl([{"a": 1}, {"a": "<b>\x1b"}])
-    report = SafeJSONDatasource(put(tmp_path, data + b"<i>\n", "<u>.jsonl"), on_bad_lines="skip")
+    report = SafeJSONDatasource(
+        put(tmp_path, data + b"<i>\n", "<u>.jsonl"), on_bad_lines="skip", on_mixed_types="json"
+    )
     report = report.report
     assert (report.rows, report.bytes, report.longest_row) == (2, len(data) + 4, 18)
     assert "&lt;u&gt;.jsonl" in report._repr_html_()

@@ -1,0 +1,163 @@
+"""The rows of several datasets under one schema."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+import pyarrow as pa
+import ray
+from ray.data import Dataset
+from ray.data.dataset import MaterializedDataset
+
+from raysafe.blocks.fields import FieldPath, walk_fields
+from raysafe.blocks.reconcile import reconciled
+from raysafe.errors import OptionError, SchemaError
+from raysafe.options import ON_MIXED_TYPES, OnMixedTypes, one_of
+from raysafe.ray_data.lineage import UNITED, reads_behind
+from raysafe.ray_data.sink import plain_tables
+from raysafe.schema.merge import Facts, Merger, Part, facts_of_tables
+from raysafe.schema.mixed import (
+    Census,
+    KeptKinds,
+    Kind,
+    Seen,
+    kind_of_field,
+    mixed_columns_error,
+    usual_kind,
+)
+from raysafe.schema.mixed_parts import count_values, mixed_paths, rescued_parts, rescued_tables
+
+
+def union(*datasets: Dataset, on_mixed_types: OnMixedTypes = "error") -> Dataset:
+    """The rows of all datasets under one schema, merged by the type rules.
+
+    A missing field is null, and a conflict becomes JSON text. The result is lazy: as for
+    `Dataset.schema`, at most the first block of a dataset is computed now. Only where a field
+    seems to hold mixed scalars may a dataset be run once more, to count them.
+
+    Args:
+        *datasets: At least one. The blocks of each must agree in their schema.
+        on_mixed_types: For a column with strings, numbers or booleans in different datasets:
+            "error", "rescue" all but the most frequent kind, or make it "json" text.
+    """
+    if not datasets or not all(isinstance(ds, Dataset) for ds in datasets):
+        raise OptionError("union takes one or more Ray datasets, each as an argument of its own.")
+    one_of("on_mixed_types", on_mixed_types, ON_MIXED_TYPES)
+    splits_kinds = on_mixed_types != "json"
+    parts_by_dataset = [_parts_of(ds, splits_kinds) for ds in datasets]
+    schema, kept = _one_schema(datasets, parts_by_dataset, on_mixed_types)
+
+    def to_one_schema(block: pa.Table) -> Iterator[pa.Table]:
+        try:
+            for table in plain_tables(block, splits_kinds and bool(kept)):
+                for part in rescued_tables(table, kept):
+                    yield from reconciled(part, schema)
+        except SchemaError as error:
+            raise SchemaError(
+                f"{error} union chose the types before it saw these values. Call materialize() on "
+                "the dataset first, so that it sees them all."
+            ) from None
+
+    first, *others = (
+        ds.map_batches(to_one_schema, batch_format="pyarrow", batch_size=None) for ds in datasets
+    )
+    united = first.union(*others) if others else first
+    united.context.set_config(UNITED, True)
+    return united
+
+
+def _one_schema(
+    datasets: Sequence[Dataset], parts_by_dataset: list[list[Part]], policy: str
+) -> tuple[pa.Schema, KeptKinds]:
+    parts = [part for each in parts_by_dataset for part in each]
+    schema = Merger(parts).schema
+    mixed = [path for path in mixed_paths(parts, schema) if policy == "rescue" or len(path) == 1]
+    if policy == "json" or not mixed:
+        return schema, {}
+    census: Census = {path: {} for path in mixed}
+    for number, (ds, its_parts) in enumerate(zip(datasets, parts_by_dataset, strict=True), 1):
+        found = _counted(ds, mixed) if policy == "rescue" else _present(ds, its_parts, mixed)
+        for path, kind, count in found:
+            values, where = census[path].get(kind, Seen(None, f"first in dataset {number}"))
+            census[path][kind] = Seen(count and count + (values or 0), where)
+    real = {path: seen for path, seen in census.items() if len(seen) > 1}
+    if real and policy == "error":
+        raise mixed_columns_error(real)
+    kept = {path: usual_kind(seen) for path, seen in real.items()}
+    parts = [_with_empty_fields(part, census) for part in parts]
+    return Merger(rescued_parts(parts, kept) if kept else parts).schema, kept
+
+
+def _with_empty_fields(part: Part, census: Census) -> Part:
+    """A field whose kind no value was found to have holds only nulls."""
+    empty = {
+        path: 0
+        for path, field in walk_fields(part.schema)
+        if path in census and kind_of_field(field) not in census[path]
+    }
+    return Part(part.schema, {**part.facts, **empty})
+
+
+def _present(
+    ds: Dataset, parts: Sequence[Part], paths: Sequence[FieldPath]
+) -> Iterator[tuple[FieldPath, Kind, int | None]]:
+    """The kinds that a dataset has. It runs only to see if a field of strings is all null."""
+    unsure = set()
+    for part in parts:
+        for path, field in walk_fields(part.schema):
+            if path in paths and part.facts.get(path) != 0 and (kind := kind_of_field(field)):
+                if kind is Kind.STRING and path not in part.facts:
+                    unsure.add(path)
+                else:
+                    yield path, kind, None
+    if unsure:
+        for path, kind, _ in _counted(ds, list(unsure)):
+            yield path, kind, None
+            unsure.discard(path)
+            if not unsure:
+                return
+
+
+def _counted(
+    ds: Dataset, paths: Sequence[FieldPath]
+) -> Iterator[tuple[FieldPath, Kind, int | None]]:
+    counts = ds.map_batches(partial(_count, paths), batch_format="pyarrow", batch_size=None)
+    for row in counts.iter_rows():
+        yield paths[row["field"]], Kind(row["kind"]), int(row["values"])
+
+
+def _count(paths: Sequence[FieldPath], block: pa.Table) -> pa.Table:
+    rows = [
+        {"field": paths.index(path), "kind": kind.value, "values": count}
+        for table in plain_tables(block, splits_kinds=True)
+        for path, kind, count in count_values(table, paths)
+    ]
+    schema = pa.schema([("field", pa.int64()), ("kind", pa.string()), ("values", pa.int64())])
+    return pa.Table.from_pylist(rows, schema)
+
+
+def _parts_of(ds: Dataset, splits_kinds: bool) -> list[Part]:
+    if isinstance(ds, MaterializedDataset):
+        describe = ray.remote(_described)
+        found = ray.get([describe.remote(block, splits_kinds) for block in ds.to_arrow_refs()])
+        return [part for parts in found for part in parts]
+    reads, is_certain = reads_behind(ds)
+    known = getattr(ds.schema(fetch_if_missing=False), "base_schema", None)
+    schemas = [known] if isinstance(known, pa.Schema) else []
+    if not (is_certain and any(r.schema.equals(s, True) for r in reads for s in schemas)):
+        # What Ray infers for a step may show marks that the step drops.
+        for block in ds.limit(1).iter_batches(batch_size=None, batch_format="pyarrow"):
+            schemas = [table.schema for table in plain_tables(block, splits_kinds)]
+    parts = []
+    for schema in schemas:
+        facts: Facts = {}
+        if is_certain and reads and reads[0].file_count == len(set(ds.input_files())):
+            now, then = dict(walk_fields(schema)), dict(walk_fields(reads[0].schema))
+            same = (path for path in reads[0].facts if path in then and now.get(path) == then[path])
+            facts = {path: reads[0].facts[path] for path in same}
+        parts.append(Part(schema, facts))
+    return parts
+
+
+def _described(block: pa.Table, splits_kinds: bool) -> list[Part]:
+    tables = plain_tables(block, splits_kinds)
+    return [Part(table.schema, facts_of_tables([table])) for table in tables]
