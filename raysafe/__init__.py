@@ -12,9 +12,9 @@ if TYPE_CHECKING:
     from raysafe.blocks.concat import concat_blocks
     from raysafe.blocks.convert import promote
     from raysafe.blocks.copy import combine_chunks, copy_block, slice_block
+    from raysafe.blocks.decode_json import decode_json
     from raysafe.blocks.split import split_block
     from raysafe.blocks.take import sort_block, take_rows
-    from raysafe.blocks.values import decode_json
     from raysafe.ray_data.datasets import from_arrow, protect
     from raysafe.ray_data.datasource import SafeJSONDatasource
     from raysafe.ray_data.functions import filter as filter
@@ -65,7 +65,7 @@ _LAZY = {
     "split_block": "blocks.split",
     "sort_block": "blocks.take",
     "take_rows": "blocks.take",
-    "decode_json": "blocks.values",
+    "decode_json": "blocks.decode_json",
     "SafeJSONDatasource": "ray_data.datasource",
     "from_arrow": "ray_data.datasets",
     "load_schema": "scan.schema_file",

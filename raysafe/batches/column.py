@@ -22,7 +22,7 @@ from raysafe.blocks.types import (
     large_type,
     with_fields,
 )
-from raysafe.blocks.values import decode_json
+from raysafe.blocks.values import decode_table
 from raysafe.errors import DataError, SchemaError
 
 
@@ -184,7 +184,7 @@ def _parses(field: pa.Field, data: pa.ChunkedArray) -> bool:
     schema = pa.schema([field])
     try:
         return (
-            not json_text_paths(schema) or decode_json(pa.table([data], schema=schema)) is not None
+            not json_text_paths(schema) or decode_table(pa.table([data], schema=schema)) is not None
         )
     except DataError:
         return False

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from pyarrow import types
 
 from raysafe.blocks.layout import is_valid, list_parts
-from raysafe.blocks.types import contains, is_any_list, is_extension
+from raysafe.blocks.types import contains, is_any_list, is_extension, is_number
 from raysafe.blocks.values import to_values
 
 
@@ -27,6 +27,8 @@ def to_numpy(column: pa.ChunkedArray, is_nested: bool = False) -> np.ndarray:
     kind = column.type
     if is_extension(kind):
         return _extension(column)
+    if types.is_fixed_size_list(kind) and (matrix := _matrix(column)) is not None:
+        return matrix
     if is_any_list(kind):
         return objects(chain.from_iterable(map(_lists, column.chunks)))
     if types.is_floating(kind):
@@ -54,6 +56,21 @@ def _as_pairs(array: pa.Array, field: pa.Field, _: object) -> list[Any] | None:
     pairs = list(zip(*map(_with_all_digits, entries.flatten()), strict=True))
     spans = zip(pairwise(offsets.tolist()), is_valid(array).tolist(), strict=True)
     return [pairs[start:stop] if valid else None for (start, stop), valid in spans]
+
+
+def _matrix(column: pa.ChunkedArray) -> np.ndarray | None:
+    """Lists of a fixed size as one more dimension, if they hold only numbers and no null."""
+    kind = column.type
+    items = pa.chunked_array([list_parts(chunk)[1] for chunk in column.chunks], kind.value_type)
+    if column.null_count or items.null_count:
+        return None
+    if is_number(kind.value_type):
+        values = items.to_numpy()
+    else:
+        values = _matrix(items) if types.is_fixed_size_list(kind.value_type) else None
+    return (
+        None if values is None else values.reshape(len(column), kind.list_size, *values.shape[1:])
+    )
 
 
 def _lists(chunk: pa.Array) -> Iterable[np.ndarray | None]:

@@ -20,16 +20,16 @@ from raysafe.errors import OptionError, SchemaError
 from raysafe.messages import child_path, printable
 
 
-def concat_blocks(tables: Iterable[pa.Table]) -> pa.Table:
+def concat_blocks(tables: Iterable[pa.Table | pa.RecordBatch]) -> pa.Table:
     """Stack tables under one schema. Chunks that already have their type are not copied.
 
     Null goes with any type, small offsets with large ones, and a narrow number with a wider one
     that holds its values. A missing field reads as null. Anything else is a `SchemaError`.
 
     Args:
-        tables: At least one table.
+        tables: At least one table or record batch.
     """
-    tables = list(tables)
+    tables = list(map(layout.as_table, tables))
     if not tables:
         raise OptionError("concat_blocks needs at least one table.")
     fields = reduce(lambda a, b: _unify_fields(a, b, ""), (list(t.schema) for t in tables))

@@ -21,12 +21,13 @@ from raysafe.messages import child_path, printable
 _INPUT_BYTES = MAX_ARRAY_BYTES // 2  # Offsets may double in size.
 
 
-def promote(table: pa.Table) -> pa.Table:
+def promote(table: pa.Table | pa.RecordBatch) -> pa.Table:
     """Give every string, binary and list 64-bit offsets, at every depth.
 
     Args:
-        table: Any table.
+        table: Any table or record batch.
     """
+    table = layout.as_table(table)
     schema = pa.schema([large_field(field) for field in table.schema], table.schema.metadata)
     columns = [
         convert_column(column, field) for column, field in zip(table.columns, schema, strict=True)

@@ -23,36 +23,42 @@ from raysafe.options import positive_int
 CANNOT_JOIN = (pa.ArrowInvalid, pa.ArrowCapacityError, pa.ArrowNotImplementedError)
 
 
-def slice_block(table: pa.Table, start: int, stop: int, copy: bool = False) -> pa.Table:
+def slice_block(
+    table: pa.Table | pa.RecordBatch, start: int, stop: int, copy: bool = False
+) -> pa.Table:
     """Rows `start` to `stop`, as in `table[start:stop]`.
 
     Args:
-        table: Any table.
+        table: Any table or record batch.
         start: The first row.
         stop: The row after the last.
         copy: Return a copy that owns only its own bytes.
     """
+    table = layout.as_table(table)
     start, stop, _ = slice(start, stop).indices(table.num_rows)
     part = table.slice(start, max(stop - start, 0))
     return copy_block(part) if copy else part
 
 
-def copy_block(table: pa.Table) -> pa.Table:
+def copy_block(table: pa.Table | pa.RecordBatch) -> pa.Table:
     """A copy that holds no byte outside its own rows, so that it pickles at its real size.
 
     Args:
-        table: Any table, also a slice, or one with dictionaries or views.
+        table: Any table or record batch, also a slice, or one with dictionaries or views.
     """
     return combine_chunks(table)
 
 
-def combine_chunks(table: pa.Table, max_chunk_bytes: int = MAX_ARRAY_BYTES) -> pa.Table:
+def combine_chunks(
+    table: pa.Table | pa.RecordBatch, max_chunk_bytes: int = MAX_ARRAY_BYTES
+) -> pa.Table:
     """Copy each column into as few chunks as fit in `max_chunk_bytes` and in 2 GiB.
 
     Args:
-        table: Any table.
+        table: Any table or record batch.
         max_chunk_bytes: The largest chunk.
     """
+    table = layout.as_table(table)
     limit = min(positive_int("max_chunk_bytes", max_chunk_bytes), MAX_ARRAY_BYTES)
     columns = [combined(column, limit) for column in table.columns]
     return layout.make_table(table.schema, columns, table.num_rows)

@@ -95,3 +95,7 @@ def text_array(texts: Sequence[Any]) -> pa.Array:
     lengths = np.fromiter(map(len, texts), np.int64, len(texts))
     buffers = pa.py_buffer(offsets_of(lengths)), pa.py_buffer(b"".join(texts))
     return pa.LargeStringArray.from_buffers(len(texts), *buffers, bitmap_of(lengths > 0))
+
+
+def as_table(table: pa.Table | pa.RecordBatch) -> pa.Table:
+    return pa.Table.from_batches([table]) if isinstance(table, pa.RecordBatch) else table

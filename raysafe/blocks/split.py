@@ -6,6 +6,7 @@ from itertools import pairwise
 import numpy as np
 import pyarrow as pa
 
+from raysafe.blocks.layout import as_table
 from raysafe.blocks.measure import Ruler, column_ruler, sum_of
 from raysafe.blocks.types import contains, shares_values
 from raysafe.options import positive_int
@@ -14,15 +15,16 @@ MAX_ARRAY_BYTES = 2**31 - 2**20  # Under the reach of 32-bit offsets, with room 
 _GRID_POINTS = 4096
 
 
-def split_block(table: pa.Table, max_bytes: int) -> Iterator[pa.Table]:
+def split_block(table: pa.Table | pa.RecordBatch, max_bytes: int) -> Iterator[pa.Table]:
     """Yield slices of at most `max_bytes`, cut by the rows' real sizes. Nothing is copied.
 
     A row larger than `max_bytes` is a slice of its own. An empty table is yielded as it is.
 
     Args:
-        table: Any table.
+        table: Any table or record batch.
         max_bytes: The largest slice, by Arrow's `nbytes`.
     """
+    table = as_table(table)
     max_bytes = positive_int("max_bytes", max_bytes)
     if table.num_rows <= 1 or _known_to_fit(table, max_bytes):
         return iter([table])

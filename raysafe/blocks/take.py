@@ -21,13 +21,14 @@ _OUTPUT_CHUNK_BYTES = 128 << 20  # Two more copies of this size exist while a ch
 SortKey = str | tuple[str, str]
 
 
-def take_rows(table: pa.Table, indices: ArrayLike) -> pa.Table:
+def take_rows(table: pa.Table | pa.RecordBatch, indices: ArrayLike) -> pa.Table:
     """The rows at `indices`, in that order. An index may repeat; a null gives a row of nulls.
 
     Args:
-        table: Any table, also one with columns beyond 2 GiB.
+        table: Any table or record batch, also one with columns beyond 2 GiB.
         indices: Row numbers from 0, as a list or an array.
     """
+    table = layout.as_table(table)
     rows, has_nulls = _row_numbers(indices, table.num_rows)
     columns = []
     for column in table.columns:
@@ -36,13 +37,14 @@ def take_rows(table: pa.Table, indices: ArrayLike) -> pa.Table:
     return layout.make_table(table.schema, columns, len(rows))
 
 
-def sort_block(table: pa.Table, by: SortKey | Sequence[SortKey]) -> pa.Table:
+def sort_block(table: pa.Table | pa.RecordBatch, by: SortKey | Sequence[SortKey]) -> pa.Table:
     """Sort stably, nulls last, by column names or `(name, "ascending" | "descending")` pairs.
 
     Args:
-        table: Any table, also one with columns beyond 2 GiB.
+        table: Any table or record batch, also one with columns beyond 2 GiB.
         by: One key, or a list of them.
     """
+    table = layout.as_table(table)
     if isinstance(by, str) or (isinstance(by, tuple) and by[1:] in _ORDERS):
         by = [by]
     keys = [(key, "ascending") if isinstance(key, str) else tuple(key) for key in by]

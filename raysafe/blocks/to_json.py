@@ -63,6 +63,9 @@ def _for_msgspec(array: pa.Array, field: pa.Field, path: FieldPath) -> list[Any]
         return [t if t is None else msgspec.Raw(one_line(t, path)) for t in texts.to_pylist()]
     if types.is_float64(kind) and np.isfinite(array.drop_null().to_numpy()).all():
         return None
+    if types.is_float32(kind):  # The fewest digits that give it back: 0.1, not 0.10000000149.
+        array = array.cast(pa.string()).cast(pa.float64())
+        return _for_msgspec(array, field.with_type(array.type), path) or array.to_pylist()
     if is_text(kind) or types.is_integer(kind) or types.is_boolean(kind):
         return None
     if (kind.storage_type if is_extension(kind) else kind).num_fields and not types.is_union(kind):

@@ -139,12 +139,6 @@ def parse(text: str, path: FieldPath) -> Any:
         raise DataError(f"JSON-text field '{name}' holds {shown}: not JSON.") from None
 
 
-def decode_json(table: pa.Table, json_fields: Iterable[FieldName] = ()) -> list[dict[str, Any]]:
-    """The rows as dicts, with JSON-text fields parsed and maps as dicts.
-
-    Args:
-        table: Any table.
-        json_fields: JSON-text fields that have lost their metadata, such as `"meta.args"`,
-            `"messages[].content"` or `("a.b",)`.
-    """
+def decode_table(table: pa.Table, json_fields: Iterable[FieldName] = ()) -> list[dict[str, Any]]:
+    """The rows as dicts, with JSON-text fields parsed and maps as dicts."""
     return to_rows(table, marked(table.schema, json_fields), parsed_json_text)

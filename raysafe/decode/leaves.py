@@ -20,7 +20,7 @@ from raysafe.decode.hints import Hint
 from raysafe.decode.syntax import FloatText
 from raysafe.schema.shape import FLOAT_EXACT
 
-_FLOAT32_MAX = float(np.finfo(np.float32).max)
+_FLOAT32_MAX = float(np.nextafter(2.0**128 - 2.0**103, 0))  # Up to here, rounding stays finite.
 _QUOTED_INTEGER = re.compile(r"^-?[0-9]{1,20}\Z")
 QUOTED_NUMBER = re.compile(r"^(-?[0-9]{1,400}(\.[0-9]+)?([eE][-+]?[0-9]{1,9})?|NaN|-?Infinity)\Z")
 _KINDS = {str: "a string", bool: "a boolean", list: "an array", dict: "an object"}

@@ -26,8 +26,8 @@ def from_arrow(
         tables: One table or several, which are unified as by `concat_blocks`.
         max_block_bytes: The largest block. Default: `DataContext.target_max_block_size`.
     """
-    tables = [tables] if isinstance(tables, pa.Table) else list(tables)
-    if not tables or not all(isinstance(table, pa.Table) for table in tables):
+    tables = [tables] if isinstance(tables, pa.Table | pa.RecordBatch) else list(tables)
+    if not tables or not all(isinstance(table, pa.Table | pa.RecordBatch) for table in tables):
         raise OptionError("from_arrow takes a pyarrow.Table, or a list of at least one.")
     limit = block_bytes(checked_limit(max_block_bytes), DataContext.get_current())
     blocks: list[Any] = [ray.put(block) for block in _bounded(concat_blocks(tables), limit)]

@@ -10,7 +10,7 @@ from raysafe.blocks.json_text import json_text_field, json_text_paths
 from raysafe.blocks.layout import text_array
 from raysafe.blocks.reconcile import reconciled
 from raysafe.blocks.to_json import json_bytes
-from raysafe.blocks.values import decode_json
+from raysafe.blocks.values import decode_table
 from raysafe.schema.merge import Part
 from raysafe.schema.mixed import RESCUED, KeptKinds, Kind, kind_of_field
 
@@ -59,7 +59,7 @@ def rescued_tables(table: pa.Table, kept: KeptKinds) -> Iterator[pa.Table]:
         yield table
         return
     names = {str(path[0]) for path in moved} | {RESCUED}
-    rows = decode_json(table.select([name for name in table.column_names if name in names]))
+    rows = decode_table(table.select([name for name in table.column_names if name in names]))
     texts = text_array([_rescued_text(row, moved) for row in rows])
     if RESCUED in table.column_names:
         table = table.drop_columns(RESCUED)

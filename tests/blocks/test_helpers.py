@@ -166,3 +166,22 @@ def test_datasets_takes_back_a_combined_array2d():
     table = _datasets_array(None, 3)
     taken = raysafe.take_rows(raysafe.combine_chunks(pa.concat_tables([table] * 2)), [32, 1])
     assert datasets.Dataset(taken)[:]["x"] == [[[2] * 3] * 3, [[1] * 3] * 2]
+
+
+@pytest.mark.parametrize(
+    "helper",
+    [
+        raysafe.promote,
+        raysafe.copy_block,
+        raysafe.combine_chunks,
+        raysafe.decode_json,
+        lambda data: list(raysafe.split_block(data, 9)),
+        lambda data: raysafe.slice_block(data, 1, 2),
+        lambda data: raysafe.take_rows(data, [1, None]),
+        lambda data: raysafe.sort_block(data, "t"),
+        lambda data: raysafe.concat_blocks([data, data]),
+    ],
+)
+def test_a_record_batch_is_taken_as_a_table(helper):
+    table = pa.table({"t": ["b", "a"], "n": [1, 2]})
+    assert helper(table.to_batches()[0]) == helper(table)
