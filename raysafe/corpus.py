@@ -120,11 +120,11 @@ class Corpus:
             follows_objects=request.follows_objects,
         )
 
-        # Line numbers and damage are known only after a pass over the data, whatever the schema.
+        # Line numbers, ids and damage are known only after a pass over the data.
         is_counted = (
             options.scans or options.include_line_numbers or options.on_bad_files != "error"
         )
-        is_counted |= request.always_counts
+        is_counted |= request.always_counts or bool(options.include_row_id)
         self._sampled_files: Sequence[File] = ()
         self._damaged: set[str] = set()  # Paths.
         self.report = Report(len(files), sum(file.size for file in files))
@@ -323,6 +323,8 @@ class Corpus:
             keep_bad_lines(self.plan, spec, self.request.mapper)
         self._refine_plan()
         self.plan = self.plan.where(np.asarray(self.plan.rows) > 0)
+        if self.request.options.include_row_id:
+            self.plan = self.plan.with_row_ids()
 
     def _refine_plan(self) -> None:
         """Scan again on a finer grid where a range of several rows might pass `max_block_bytes`.

@@ -159,6 +159,7 @@ class Options:
         choices=None,
         rows=True,
     )
+    include_row_id: bool | str = _option(False, choices=None)
     max_block_bytes: int | None = _option(None)
 
     @property
@@ -199,6 +200,10 @@ class Options:
     def record_column(self) -> str | None:
         return "_record" if self.include_record is True else self.include_record or None
 
+    @property
+    def row_id_column(self) -> str | None:
+        return "_row_id" if self.include_row_id is True else self.include_row_id or None
+
     def scan_key(self) -> dict[str, Any]:
         key = {f.name: getattr(self, f.name) for f in fields(self) if f.metadata["scan"]}
         return key | {"on_bad_files": self.on_bad_files == "salvage"}  # The others find the same.
@@ -238,16 +243,21 @@ def _check_records(options: Options) -> None:
     except (LookupError, TypeError):
         shown = printable(repr(options.encoding))
         raise OptionError(f"encoding {shown} is not a text encoding that Python has.") from None
-    path, key, record = options.record_path, options.key_column, options.include_record
+    path, key = options.record_path, options.key_column
     for name, is_fine, wanted in (
         ("record_path", path is None or (path and is_field_name(path)), 'a path like "hits.hits"'),
         ("key_column", key is None or (key and isinstance(key, str)), "a column's name"),
         ("include_paths", options.include_paths != "", "True or a name"),
-        ("include_record", isinstance(record, bool | str) and record != "", "True or a name"),
+        ("include_record", _is_switch_or_name(options.include_record), "True or a name"),
+        ("include_row_id", _is_switch_or_name(options.include_row_id), "True or a name"),
     ):
         if not is_fine:
             shown = printable(repr(getattr(options, name)))
             raise OptionError(f"{option(name)} must be {wanted}, not {shown}.")
+
+
+def _is_switch_or_name(value: Any) -> bool:
+    return isinstance(value, bool | str) and value != ""
 
 
 def _columns(options: Options) -> tuple[FieldName, ...] | None:

@@ -1,10 +1,12 @@
 """The Ray datasource: it gathers the options, and turns the corpus's plan into read tasks."""
 
 import copy
+import inspect
 import logging
 import weakref
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import fields
+from difflib import get_close_matches
 from functools import partial
 from itertools import pairwise
 from typing import Any, Literal
@@ -17,7 +19,9 @@ from ray.data.block import BlockMetadata
 from ray.data.datasource import Partitioning, PathPartitionFilter
 
 from raysafe.corpus import Corpus, Request
+from raysafe.errors import ArgumentError
 from raysafe.io.paths import PathLike
+from raysafe.messages import printable
 from raysafe.options import (
     JSON_EXTENSIONS,
     MAX_ROW_BYTES,
@@ -78,11 +82,15 @@ class SafeJSONDatasource(Datasource):
         include_line_numbers: Add the column `_line`.
         include_record: Add each record's own bytes as the JSON-text column `_record`, or as the
             column of this name.
+        include_row_id: Add the column `_row_id`, or the column of this name: an integer that is
+            unique in the read, and the same in every read of the same input.
         ignore_missing_paths: Leave out paths that do not exist.
         file_extensions: What to read in folders. None: everything.
         exclude: Glob patterns of files to leave out.
-        shuffle: "files" or a `FileShuffleConfig`, to read the files in random order.
+        shuffle: "files" or "blocks", to read the files or their parts in a new order each time, or
+            a `FileShuffleConfig`, whose `small_chunks_shuffle` means "blocks".
         arrow_open_stream_args: `{"compression": ...}` names the codec of all files.
+        **misplaced: Refused, with the place where each belongs.
     """
 
     def __init__(
@@ -114,16 +122,20 @@ class SafeJSONDatasource(Datasource):
         include_paths: bool | str = False,
         include_line_numbers: bool = False,
         include_record: bool | str = False,
+        include_row_id: bool | str = False,
         ignore_missing_paths: bool = False,
         file_extensions: Sequence[str] | None = JSON_EXTENSIONS,
         exclude: Sequence[str] | None = None,
-        shuffle: Literal["files"] | FileShuffleConfig | None = None,
+        shuffle: Literal["files", "blocks"] | FileShuffleConfig | None = None,
         arrow_open_stream_args: Mapping[str, Any] | None = None,
+        **misplaced: Any,
     ) -> None:
         super().__init__()
+        for name in misplaced:
+            raise _misplaced(name)
         max_block_bytes = sizing.checked_limit(max_block_bytes)
         if not isinstance(shuffle, FileShuffleConfig):
-            one_of("shuffle", shuffle, (None, "files"))
+            one_of("shuffle", shuffle, (None, "files", "blocks"))
         compression = inputs.compression_of(arrow_open_stream_args)
         given = locals()
         options = checked(Options(**{each.name: given[each.name] for each in fields(Options)}))
@@ -149,7 +161,10 @@ class SafeJSONDatasource(Datasource):
             )
         self._driver_only = location.driver_only
         self._max_block_bytes = max_block_bytes
-        self._shuffle = FileShuffleConfig() if shuffle == "files" else shuffle
+        self._shuffle = FileShuffleConfig() if isinstance(shuffle, str) else shuffle
+        self._shuffles_ranges = shuffle == "blocks" or getattr(
+            shuffle, "small_chunks_shuffle", False
+        )
         self._executions = [0]  # Shared with the copies that projections make.
         self._projection_map: dict[str, str] | None = None
         self._follows_parallelism = False
@@ -195,7 +210,10 @@ class SafeJSONDatasource(Datasource):
         if not len(plan.ranges):
             return []
         if isinstance(self._shuffle, FileShuffleConfig):
-            plan = plan.shuffled(self._shuffle.get_seed(self._executions[0]))
+            shuffled = (
+                plan.with_shuffled_ranges if self._shuffles_ranges else plan.with_shuffled_files
+            )
+            plan = shuffled(self._shuffle.get_seed(self._executions[0]))
             self._executions[0] += data_context is not None  # Ray passes it only to execute.
         if data_context is not None and self._joins_too_much(data_context):
             logger.warning(
@@ -238,6 +256,32 @@ class SafeJSONDatasource(Datasource):
         if limit is None or (target is not None and target <= max(limit // 2, 1)):
             return False
         return not self._corpus.tasks_bound_blocks
+
+
+def option_names() -> list[str]:
+    return [
+        name for name in inspect.signature(SafeJSONDatasource).parameters if name != "misplaced"
+    ]
+
+
+def rays_argument_names() -> list[str]:
+    names = inspect.signature(ray.data.read_datasource).parameters
+    return [name for name in names if name not in ("datasource", "read_args")]
+
+
+def _misplaced(name: str) -> ArgumentError:
+    if name in rays_argument_names():
+        place = f" It belongs on the outer call: ray.data.read_datasource(source, {name}=...)."
+    elif name == "parse_options":
+        place = (
+            " raysafe.read_json takes it. Here, give its explicit schema as schema= or "
+            "schema_overrides=."
+        )
+    elif name in ("read_options", "memory_pool"):
+        place = " It only tunes pyarrow's parser, so leave it out."
+    else:
+        place = "".join(f" Did you mean {n}?" for n in get_close_matches(name, option_names(), 1))
+    return ArgumentError(f"SafeJSONDatasource has no argument {printable(name)}.{place}")
 
 
 def to_dataset(source: SafeJSONDatasource, **ray_args: Any) -> Dataset:

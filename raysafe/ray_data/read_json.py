@@ -1,6 +1,5 @@
 """A drop-in for `ray.data.read_json`."""
 
-import inspect
 from collections.abc import Iterable
 from difflib import get_close_matches
 from typing import Any
@@ -11,7 +10,12 @@ import ray.data
 from raysafe.errors import OptionError
 from raysafe.io.paths import PathLike
 from raysafe.messages import printable
-from raysafe.ray_data.datasource import SafeJSONDatasource, to_dataset
+from raysafe.ray_data.datasource import (
+    SafeJSONDatasource,
+    option_names,
+    rays_argument_names,
+    to_dataset,
+)
 
 
 def read_json(
@@ -32,9 +36,8 @@ def read_json(
         **arguments: Those of `SafeJSONDatasource`, and the others of `ray.data.read_json`, such as
             `override_num_blocks`, `concurrency` and `ray_remote_args`.
     """
-    ours = inspect.signature(SafeJSONDatasource).parameters
-    rays = inspect.signature(ray.data.read_datasource).parameters
-    known = [*ours, *(name for name in rays if name not in ("datasource", "read_args"))]
+    ours = option_names()
+    known = [*ours, *rays_argument_names()]
     for name in arguments.keys() - set(known):
         guess = "".join(f" Did you mean {near}?" for near in get_close_matches(name, known, 1))
         raise OptionError(f"read_json has no argument {printable(name)}.{guess}")

@@ -1,4 +1,4 @@
-"""The columns that a read adds: partition values, the path, `_line` and `_record`."""
+"""The columns that a read adds: partition values, the path, `_line`, `_record` and `_row_id`."""
 
 import posixpath
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -87,15 +87,21 @@ def with_path_field(schema: pa.Schema, name: str, is_declared: bool) -> pa.Schem
 
 
 def record_fields(options: Options, taken: Sequence[str]) -> list[pa.Field]:
-    """`_line` and `_record`, as far as they are asked for."""
-    fields = [pa.field(LINE, pa.int64())] * options.include_line_numbers
-    fields += [json_text_field(name) for name in [options.record_column] if name]
-    for at, field in enumerate(fields):
-        if field.name in (*taken, *(earlier.name for earlier in fields[:at])):
-            way = f"Leave out {option('include_line_numbers')}."
-            if is_json_text(field):
-                way = f"Name the new one, as in {cure(include_record='source')}."
-            raise OptionError(f"The data has a column '{printable(field.name)}' of its own. {way}")
+    """`_line`, `_record` and `_row_id`, as far as they are asked for."""
+    fields: list[pa.Field] = []
+
+    def add(field: pa.Field, way_out: str) -> None:
+        if field.name in (*taken, *(earlier.name for earlier in fields)):
+            shown = printable(field.name)
+            raise OptionError(f"The data has a column '{shown}' of its own. {way_out}.")
+        fields.append(field)
+
+    if options.include_line_numbers:
+        add(pa.field(LINE, pa.int64()), f"Leave out {option('include_line_numbers')}")
+    if name := options.record_column:
+        add(json_text_field(name), f"Name the new one, as in {cure(include_record='source')}")
+    if name := options.row_id_column:
+        add(pa.field(name, pa.int64()), f"Name the new one, as in {cure(include_row_id='row')}")
     return fields
 
 

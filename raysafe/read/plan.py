@@ -25,6 +25,7 @@ FILE, STORED, START, STOP, LINE, RECORD, FRAMES, FLAGS, OBJECTS, OTHERS, TEXT_BY
     12
 )
 _COLUMNS = 12
+FIRST_ROW_ID = _COLUMNS  # Only in a plan `with_row_ids`.
 _GUESSED_INFLATION = 4
 _MIN_RANGE_BYTES = 8 << 20
 _RANGES_PER_FILE = 16
@@ -42,6 +43,7 @@ class Planned(NamedTuple):
     flags: int = DIRTY
     record: int = 0
     odd: np.ndarray | None = None
+    first_row_id: int | None = None
 
 
 @dataclass(frozen=True)
@@ -76,7 +78,25 @@ class Plan:
         opens = np.diff(self.ranges[:, FILE], prepend=-1) != 0
         return self.ranges[:, TEXT_BYTES] + FILE_COST_BYTES * opens * (len(self.files) > 1)
 
-    def shuffled(self, seed: int | None) -> "Plan":
+    def with_row_ids(self) -> "Plan":
+        """Rows are numbered from 0, through the files in order of name, however they are listed."""
+        assert self.rows is not None
+        by_name = sorted(range(len(self.files)), key=lambda index: self.files[index].name)
+        order = np.argsort(np.argsort(by_name)[self.ranges[:, FILE]], kind="stable")
+        firsts = np.empty(len(order), np.int64)
+        firsts[order] = offsets_of(self.rows[order])[:-1]
+        return replace(self, ranges=np.column_stack([self.ranges, firsts]))
+
+    def with_shuffled_ranges(self, seed: int | None) -> "Plan":
+        """The members of an archive that are unpacked in one go stay together."""
+        streams = self.streams()
+        is_member = np.array([file.member is not None for file in self.files])[streams]
+        follows = np.append(False, is_member[1:] & (streams[1:] == streams[:-1]))
+        groups = np.cumsum(~follows) - 1
+        rank = np.random.default_rng(seed).permutation(groups[-1] + 1)
+        return self.where(np.argsort(rank[groups], kind="stable"))
+
+    def with_shuffled_files(self, seed: int | None) -> "Plan":
         """With the files in random order."""
         rank = np.random.default_rng(seed).permutation(len(self.files)).argsort()
         return self.where(np.argsort(rank[self.streams()], kind="stable"))
@@ -151,7 +171,9 @@ class Plan:
         entry = _entry(layout, file, first[STORED], rows[-1][STORED], stop)
         each = Range(file, start, stop, first[LINE], layout.form, self.frames[first[FRAMES]], entry)
         each = each._replace(has_inner_values=bool(flags & INNER))
-        return Planned(each, sum(row[rows_column] for row in rows), flags, first[RECORD], odd)  # type: ignore[arg-type]
+        count = sum(row[rows_column] for row in rows)
+        first_id = first[FIRST_ROW_ID] if len(first) > FIRST_ROW_ID else None
+        return Planned(each, count, flags, first[RECORD], odd, first_id)  # type: ignore[arg-type]
 
 
 def _entry(layout: Layout, file: File, first: int, last: int, stop: int) -> Entry | None:

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from raysafe.blocks.copy import copy_block
+from raysafe.blocks.layout import offsets_of
 from raysafe.errors import SchemaError
 from raysafe.io.files import File
 from raysafe.io.ranges import OpenRange, open_ranges
@@ -55,7 +56,16 @@ class Task:
 
     def tables(self) -> Iterator[pa.Table]:
         """The table of each window."""
-        spec, reader, own = self.spec, RangeReader(self.spec), self.ranges
+        own, name = self.ranges, self.spec.options.row_id_column
+        if name not in self.spec.output.names:
+            yield from self._tables(own)
+            return
+        at, ids = self.spec.output.get_field_index(name), _RowIds(own)
+        for table in self._tables(own):
+            yield table.set_column(at, table.field(at), pa.array(ids.take(table.num_rows)))
+
+    def _tables(self, own: list[Planned]) -> Iterator[pa.Table]:
+        spec, reader = self.spec, RangeReader(self.spec)
         opened = open_ranges(spec.store, (each.range for each in own), spec.options)
 
         def kind(each: Planned) -> tuple[bool, Any]:
@@ -120,6 +130,21 @@ class Task:
             again = open_ranges(spec.store, (each.range for each in ranges), spec.options)
             deque(self._apart(reader, ranges, again, partition), maxlen=0)
             raise
+
+
+class _RowIds:
+    """The ids of a task's rows, in the order in which they are read."""
+
+    def __init__(self, ranges: list[Planned]) -> None:
+        self._starts = offsets_of(np.array([each.rows for each in ranges]))[:-1]
+        self._firsts = np.array([each.first_row_id for each in ranges])
+        self._taken = 0
+
+    def take(self, count: int) -> np.ndarray:
+        positions = np.arange(self._taken, self._taken + count)
+        owners = self._starts.searchsorted(positions, "right") - 1
+        self._taken += count
+        return np.asarray(self._firsts[owners] + positions - self._starts[owners], np.int64)
 
 
 def _slices(table: pa.Table, rows: int) -> Iterator[pa.Table]:

@@ -11,6 +11,7 @@ from click.testing import CliRunner
 
 import raysafe
 from raysafe.cli.commands import app
+from raysafe.ray_data.datasource import option_names
 from tests.support.commands import run
 from tests.support.reading import hugging_face_rows, put
 
@@ -54,8 +55,7 @@ def test_page(page, tmp_path, monkeypatch):
 
 def test_every_option_and_export_is_documented():
     options = (ROOT / "docs/options.md").read_text()
-    parameters = inspect.signature(raysafe.SafeJSONDatasource).parameters
-    assert [name for name in parameters if f"`{name}`" not in options] == []
+    assert [name for name in option_names() if f"`{name}`" not in options] == []
     manual = "".join(page.read_text() for page in PAGES)
     assert [name for name in raysafe.__all__ if name not in manual] == []
 
