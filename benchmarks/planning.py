@@ -20,7 +20,7 @@ from benchmarks.isolate import hand_back
 from benchmarks.memory import PeakMemory
 from benchmarks.readers import start_ray
 from raysafe import SafeJSONDatasource
-from raysafe.io.ranges import MAX_RANGE_BYTES, Range
+from raysafe.framing.ranges import MAX_RANGE_BYTES, Range
 from raysafe.options import MAX_STRUCT_KEYS
 from raysafe.scan.findings import Counts, Findings, Layout
 

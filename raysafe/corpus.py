@@ -17,11 +17,11 @@ from raysafe.blocks.json_text import json_text_paths
 from raysafe.decode.row_spec import pack
 from raysafe.decode.widths import widths_of
 from raysafe.errors import DataError
+from raysafe.framing.ranges import MAX_RANGE_BYTES
+from raysafe.framing.text import Texts
 from raysafe.io.files import File
 from raysafe.io.listing import Finder
 from raysafe.io.paths import Location, resolve_beside
-from raysafe.io.ranges import MAX_RANGE_BYTES
-from raysafe.io.text import Texts
 from raysafe.messages import listed, place, printable
 from raysafe.options import Options
 from raysafe.read import plan as column

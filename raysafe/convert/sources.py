@@ -6,9 +6,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from raysafe.corpus import Corpus, FileCounts, Request
+from raysafe.framing.ranges import holds_nul
 from raysafe.io.files import File
 from raysafe.io.identity import file_id, id_of
-from raysafe.io.ranges import holds_nul
 from raysafe.io.store import Store
 from raysafe.messages import counted, listed
 from raysafe.options import Options

@@ -17,7 +17,7 @@ from raysafe.decode.leaves import floats_of
 from raysafe.decode.nodes import root_of
 from raysafe.decode.records import Records
 from raysafe.decode.row_spec import RowSpec
-from raysafe.io.windows import CLOSINGS
+from raysafe.framing.windows import CLOSINGS
 from raysafe.schema.shape import FLOAT_EXACT
 
 _MAX_WINDOW_BYTES = 16 << 20  # Only one very long row is larger, and that gains nothing here.

@@ -14,7 +14,7 @@ from raysafe.decode.records import Records
 from raysafe.decode.reference import Judged, ReferenceDecoder
 from raysafe.decode.row_spec import RowSpec
 from raysafe.decode.typed import TypedDecoder
-from raysafe.io.windows import SPACE
+from raysafe.framing.windows import SPACE
 from raysafe.schema.mixed import RESCUED
 
 QUICK_DECODERS = (ArrowDecoder, TypedDecoder)  # In the order in which they are tried.

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from raysafe.io import structure
+from raysafe.framing import structure
 from raysafe.options import MAX_NESTING
 
 

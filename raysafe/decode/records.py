@@ -10,10 +10,10 @@ import numpy as np
 
 from raysafe.advice import cure, option
 from raysafe.decode.syntax import CUT_SHORT, NotARow, Parsed, parse_line
-from raysafe.io.cursor import invalid_document
-from raysafe.io.documents import COMMA_AFTER_ROW
-from raysafe.io.structure import digging_advice
-from raysafe.io.windows import CLOSINGS, OPENINGS, SPACE, Window, byte_after, byte_before
+from raysafe.framing.cursor import invalid_document
+from raysafe.framing.documents import COMMA_AFTER_ROW
+from raysafe.framing.structure import digging_advice
+from raysafe.framing.windows import CLOSINGS, OPENINGS, SPACE, Window, byte_after, byte_before
 from raysafe.messages import place
 
 NOT_AN_OBJECT = "the row is not an object, but other rows are"

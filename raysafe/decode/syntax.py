@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from raysafe.advice import argument
 from raysafe.decode.depth import is_too_deep
-from raysafe.io.documents import COMMA_AFTER_ROW
+from raysafe.framing.documents import COMMA_AFTER_ROW
 from raysafe.options import MAX_NESTING
 
 CUT_SHORT = "invalid JSON: the line is cut short"

@@ -16,7 +16,7 @@ from raysafe.decode.records import Records
 from raysafe.decode.row_spec import ITEM, RowSpec
 from raysafe.decode.syntax import NotARow
 from raysafe.errors import DataError
-from raysafe.io.windows import Window, count_byte, halves
+from raysafe.framing.windows import Window, count_byte, halves
 from raysafe.messages import place, printable
 
 _SLOT_BYTES = 8.125  # A value or an offset, and its validity bit.

@@ -1,1 +1,1 @@
-"""From paths to files, ranges and windows. Knows bytes, not Arrow types."""
+"""From paths to files to their text: stores, listing, archives and codecs."""

@@ -18,8 +18,8 @@ from raysafe.decode.records import Records
 from raysafe.decode.row_spec import ITEM
 from raysafe.decode.syntax import NotARow
 from raysafe.errors import Damage
+from raysafe.framing.ranges import OpenRange, Range, find_line, open_ranges
 from raysafe.io.files import File
-from raysafe.io.ranges import OpenRange, Range, find_line, open_ranges
 from raysafe.io.store import Store
 from raysafe.messages import place
 from raysafe.options import Options

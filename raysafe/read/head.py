@@ -7,10 +7,10 @@ from raysafe.blocks.to_json import to_json
 from raysafe.decode.records import INDENTED, Records
 from raysafe.decode.syntax import NotARow, inner_texts
 from raysafe.errors import Damage
+from raysafe.framing.ranges import OpenRange, Range
+from raysafe.framing.text import Texts
 from raysafe.io.listing import find_files
 from raysafe.io.paths import Location
-from raysafe.io.ranges import OpenRange, Range
-from raysafe.io.text import Texts
 from raysafe.options import Options
 from raysafe.scan.bad_lines import refusal
 from raysafe.scan.report import BadFile, Report, warn_about

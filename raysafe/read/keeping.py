@@ -6,7 +6,7 @@ from itertools import chain, pairwise
 
 import numpy as np
 
-from raysafe.io.ranges import MAX_RANGE_BYTES, open_ranges
+from raysafe.framing.ranges import MAX_RANGE_BYTES, open_ranges
 from raysafe.read.plan import FILE, START, TEXT_BYTES, Plan, Planned
 from raysafe.read.tables import WINDOW_BYTES, RangeReader, ReadSpec
 from raysafe.scan.tasks import Mapper, for_size

@@ -11,11 +11,11 @@ import numpy as np
 from raysafe.blocks.layout import offsets_of
 from raysafe.blocks.measure import Ruler
 from raysafe.blocks.split import spans
+from raysafe.framing.ranges import MAX_RANGE_BYTES, Range, may_be_cut
+from raysafe.framing.text import Entry, Form
+from raysafe.framing.windows import Frames
 from raysafe.io.files import File
-from raysafe.io.ranges import MAX_RANGE_BYTES, Range, may_be_cut
 from raysafe.io.restarts import STEP_BYTES
-from raysafe.io.text import Entry, Form
-from raysafe.io.windows import Frames
 from raysafe.options import Options
 from raysafe.scan.findings import DIRTY, INNER, Findings, Layout
 from raysafe.scan.tasks import FILE_COST_BYTES

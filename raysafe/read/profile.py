@@ -9,7 +9,7 @@ from raysafe.blocks.fields import FieldPath
 from raysafe.decode.records import Records
 from raysafe.decode.row_spec import ITEM
 from raysafe.decode.syntax import NotARow
-from raysafe.io.ranges import open_ranges
+from raysafe.framing.ranges import open_ranges
 from raysafe.io.store import Store
 from raysafe.options import Options
 from raysafe.read.plan import Planned

@@ -22,10 +22,10 @@ from raysafe.decode.reference import RowMisfit
 from raysafe.decode.row_spec import RowSpec, unpack
 from raysafe.decode.widths import parseable, refuse_inflating_rows, widths_of
 from raysafe.errors import Damage, SchemaError
+from raysafe.framing.ranges import MAX_RANGE_BYTES, OpenRange, find_line
+from raysafe.framing.windows import Window, count_byte
 from raysafe.io.files import File, changed
-from raysafe.io.ranges import MAX_RANGE_BYTES, OpenRange, find_line
 from raysafe.io.store import Store
-from raysafe.io.windows import Window, count_byte
 from raysafe.messages import counted, place, printable
 from raysafe.options import Options
 from raysafe.read.columns import LINE

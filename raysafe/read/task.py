@@ -12,8 +12,8 @@ import pyarrow as pa
 from raysafe.blocks.copy import copy_block
 from raysafe.blocks.layout import offsets_of
 from raysafe.errors import SchemaError
+from raysafe.framing.ranges import OpenRange, open_ranges
 from raysafe.io.files import File
-from raysafe.io.ranges import OpenRange, open_ranges
 from raysafe.read.columns import Partition, path_clash, rows_per_table, with_added_columns
 from raysafe.read.packing import as_blocks
 from raysafe.read.plan import Plan, Planned

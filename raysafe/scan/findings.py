@@ -12,9 +12,9 @@ import msgspec
 
 from raysafe.decode.attempt import RECORDS_PER_ODD_ONE
 from raysafe.decode.records import INDENTED, BadLine
+from raysafe.framing.text import Form
+from raysafe.framing.windows import Frames
 from raysafe.io.files import Restart
-from raysafe.io.text import Form
-from raysafe.io.windows import Frames
 from raysafe.options import MAX_FIELDS
 from raysafe.schema.resolve import too_many_fields
 from raysafe.schema.shape import Place, Shape

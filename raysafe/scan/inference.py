@@ -10,9 +10,9 @@ from raysafe.advice import cure, cures_in
 from raysafe.blocks.fields import FieldPath
 from raysafe.decode.row_spec import ITEM
 from raysafe.errors import DataError
+from raysafe.framing.structure import digging_advice
+from raysafe.framing.text import Text, Texts
 from raysafe.io.files import File
-from raysafe.io.structure import digging_advice
-from raysafe.io.text import Text, Texts
 from raysafe.messages import counted, printable
 from raysafe.scan.findings import Findings
 from raysafe.scan.scanner import ScanSpec

@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from raysafe.errors import DataError
+from raysafe.framing.ranges import Range, find_line, may_be_cut
 from raysafe.io.files import File
-from raysafe.io.ranges import Range, find_line, may_be_cut
 from raysafe.scan.bad_lines import refusal
 from raysafe.scan.findings import Findings, Grid
 from raysafe.scan.scanner import ScanSpec, scan_ranges

@@ -12,10 +12,10 @@ from raysafe.decode.attempt import Attempt, discard, is_strict
 from raysafe.decode.records import INNER_VALUE, NOT_AN_OBJECT, Records
 from raysafe.decode.syntax import NotARow
 from raysafe.errors import Damage, DataError
-from raysafe.io.ranges import MAX_RANGE_BYTES, OpenRange, Range, open_ranges
+from raysafe.framing.ranges import MAX_RANGE_BYTES, OpenRange, Range, open_ranges
+from raysafe.framing.text import Form
+from raysafe.framing.windows import Window
 from raysafe.io.store import Store
-from raysafe.io.text import Form
-from raysafe.io.windows import Window
 from raysafe.messages import place
 from raysafe.options import MAX_COLUMNS, Options
 from raysafe.scan import findings

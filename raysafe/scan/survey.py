@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import tee
 
+from raysafe.framing.ranges import MAX_RANGE_BYTES, Range, cut
 from raysafe.io.files import File, changed
-from raysafe.io.ranges import MAX_RANGE_BYTES, Range, cut
 from raysafe.io.restarts import STEP_BYTES
 from raysafe.scan.cache import ScanCache, unpack
 from raysafe.scan.findings import Findings, Grid

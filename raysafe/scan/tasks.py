@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
-from raysafe.io.ranges import MAX_RANGE_BYTES, Range
+from raysafe.framing.ranges import MAX_RANGE_BYTES, Range
 from raysafe.options import IN_PROCESS_BYTES
 
 T = TypeVar("T")

@@ -16,7 +16,7 @@ import pytest
 import raysafe
 from raysafe.convert import run as conversion
 from raysafe.convert import tasks
-from raysafe.io.text import Texts
+from raysafe.framing.text import Texts
 from raysafe.write.folder import MANIFEST
 from tests.io.test_archives import archive
 from tests.support.commands import run, snapshot

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from raysafe.decode import depth
-from raysafe.io import structure
+from raysafe.framing import structure
 from tests.support.reading import jsonl, put, read
 
 LIMIT = 4

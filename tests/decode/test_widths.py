@@ -5,7 +5,7 @@ import pytest
 
 from raysafe.decode.chooser import Chooser
 from raysafe.decode.widths import parseable, widths_of
-from raysafe.io.windows import Window
+from raysafe.framing.windows import Window
 from raysafe.read import tables
 from tests.support.reading import assert_rows, jsonl, put, read
 

@@ -13,7 +13,7 @@ import pytest
 import snappy
 
 from raysafe import DataError, SafeJSONDatasource
-from raysafe.io import structure
+from raysafe.framing import structure
 from raysafe.io.codecs import zstd
 from tests.support.reading import assert_rows, jsonl, put, read
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 PACKAGE = Path(__file__).parents[2] / "raysafe"
 LAYERS = (
-    "advice errors messages options blocks io schema decode scan read corpus batches write "
+    "advice errors messages options blocks io framing schema decode scan read corpus batches write "
     "convert ray_data cli"
 )
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from raysafe import SafeJSONDatasource
 from raysafe.blocks.fields import walk_fields
 from raysafe.blocks.json_text import is_json_text
-from raysafe.io.ranges import Range
+from raysafe.framing.ranges import Range
 from raysafe.read.plan import Planned
 from raysafe.read.task import Task
 from tests.support.reading import assert_rows, blocks_of, jsonl, kept_lines, put, rows_of

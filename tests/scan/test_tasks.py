@@ -5,8 +5,8 @@ from unittest import mock
 import pytest
 
 from raysafe import DataError, SafeJSONDatasource
+from raysafe.framing.ranges import cut
 from raysafe.io.files import File
-from raysafe.io.ranges import cut
 from raysafe.options import Options
 from raysafe.scan import survey, tasks
 from tests.support.reading import jsonl, kept_lines, put, rows_of

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from raysafe import SafeJSONDatasource, SchemaError
 from raysafe.blocks.json_text import json_text_paths
-from raysafe.io.text import Texts
+from raysafe.framing.text import Texts
 from tests.support.commands import run
 from tests.support.reading import assert_rows, jsonl, put, read, rows_of
 

@@ -9,7 +9,8 @@ from itertools import chain
 from typing import NamedTuple
 
 from raysafe.errors import Damage
-from raysafe.io import codecs, framing
+from raysafe.framing import forms
+from raysafe.io import codecs
 from raysafe.io.archives import Archives
 from raysafe.io.files import File, Restart, changed
 from raysafe.io.restarts import STEP_BYTES
@@ -77,12 +78,12 @@ class Texts:
 
     def form_of(self, file: File, head: bytes, form: Form) -> Form:
         """With the framing that the first bytes of the text show."""
-        if what := framing.foreign_format(head):
+        if what := forms.foreign_format(head):
             raise Damage(f"{printable(file.name)} is {what}")
-        is_sequence = head.lstrip(b"\xef\xbb\xbf").startswith(framing.SEPARATOR)
+        is_sequence = head.lstrip(b"\xef\xbb\xbf").startswith(forms.SEPARATOR)
         head = _without_separators(head) if is_sequence else head
-        is_lines = framing.starts_with_object_lines(head[:BUFFER_BYTES])
-        is_lines = is_lines or framing.is_line_delimited(head, file.name, self.options)
+        is_lines = forms.starts_with_object_lines(head[:BUFFER_BYTES])
+        is_lines = is_lines or forms.is_line_delimited(head, file.name, self.options)
         return form._replace(is_lines=is_lines, is_sequence=is_sequence)
 
     def is_seekable(self, source: Source | None, codec: str | None) -> bool:
@@ -93,9 +94,9 @@ def _head(stream: io.BufferedReader) -> bytes:
     """Damage further on is met again by whoever reads that far."""
     head = bytearray()
     try:
-        while len(head) < framing.HEAD_BYTES:
-            head += (data := stream.read1(framing.HEAD_BYTES - len(head)))
-            if not data or framing.starts_with_object_lines(bytes(head[:BUFFER_BYTES])):
+        while len(head) < forms.HEAD_BYTES:
+            head += (data := stream.read1(forms.HEAD_BYTES - len(head)))
+            if not data or forms.starts_with_object_lines(bytes(head[:BUFFER_BYTES])):
                 break
     except Damage:
         if not head:
@@ -105,7 +106,7 @@ def _head(stream: io.BufferedReader) -> bytes:
 
 def _without_separators(data: bytes) -> bytes:
     """A tab is white space outside a string, and as invalid as the separator inside one."""
-    return data.replace(framing.SEPARATOR, b"\t")
+    return data.replace(forms.SEPARATOR, b"\t")
 
 
 class Text:

@@ -7,20 +7,20 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from raysafe.errors import Damage
-from raysafe.io import framing
+from raysafe.framing import forms
+from raysafe.framing.cursor import Cursor
+from raysafe.framing.cutting import document_windows
+from raysafe.framing.documents import Document
+from raysafe.framing.lines import line_windows, pass_to_line
+from raysafe.framing.pages import Pages
+from raysafe.framing.text import Entry, Form, Text, Texts
+from raysafe.framing.windows import NEAR_BYTES, Frames, Window, cut_at, keep_freed_memory
 from raysafe.io.codecs import codec_by_name
-from raysafe.io.cursor import Cursor
-from raysafe.io.cutting import document_windows
-from raysafe.io.documents import Document
 from raysafe.io.files import File
-from raysafe.io.lines import line_windows, pass_to_line
-from raysafe.io.pages import Pages
 from raysafe.io.restarts import STEP_BYTES
 from raysafe.io.source import REQUEST_BYTES
 from raysafe.io.store import Store
 from raysafe.io.streams import CHUNK_BYTES, chunks_of
-from raysafe.io.text import Entry, Form, Text, Texts
-from raysafe.io.windows import NEAR_BYTES, Frames, Window, cut_at, keep_freed_memory
 from raysafe.options import Options
 
 MAX_RANGE_BYTES = 64 << 20
@@ -155,7 +155,7 @@ class OpenRange:
         self.text = Text(texts, file, stored, codec, each.entry, spacing if is_long else None)
         if self.form is None:
             self.form = form = Form(codec, is_seekable=texts.is_seekable(source, codec))
-            if not framing.starts_with_object_lines(self.text.stream.peek()):
+            if not forms.starts_with_object_lines(self.text.stream.peek()):
                 # Opening it twice spares plain text a copy of all that follows.
                 is_plain = form.is_seekable
                 self.form = (

@@ -9,10 +9,10 @@ from collections.abc import Iterator
 from raysafe.advice import cure, option
 from raysafe.blocks.fields import path_text
 from raysafe.errors import Damage, DataError
-from raysafe.io.cursor import Cursor, EndOfText
-from raysafe.io.cutting import FILLER, KEY, Cutter, Found, flat
-from raysafe.io.structure import ARRAY, COMMA, OBJECT, arrays_in
-from raysafe.io.windows import SPACE, Excerpt, Frames
+from raysafe.framing.cursor import Cursor, EndOfText
+from raysafe.framing.cutting import FILLER, KEY, Cutter, Found, flat
+from raysafe.framing.structure import ARRAY, COMMA, OBJECT, arrays_in
+from raysafe.framing.windows import SPACE, Excerpt, Frames
 from raysafe.messages import listed, printable
 from raysafe.options import Options
 

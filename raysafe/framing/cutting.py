@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from raysafe.advice import argument
 from raysafe.errors import Damage, DataError
-from raysafe.io.cursor import Cursor
-from raysafe.io.structure import STEP_BYTES
-from raysafe.io.windows import SPACE, Excerpt, Frames, Origins, Window
+from raysafe.framing.cursor import Cursor
+from raysafe.framing.structure import STEP_BYTES
+from raysafe.framing.windows import SPACE, Excerpt, Frames, Origins, Window
 from raysafe.messages import printable
 
 KEY = re.compile(rb'[ \t\r\n]*("[^"\\]*(?:\\.[^"\\]*)*")[ \t\r\n]*:[ \t\r\n]*')

@@ -8,10 +8,10 @@ from itertools import accumulate, groupby
 import msgspec
 import numpy as np
 
-from raysafe.io.cursor import Cursor
-from raysafe.io.cutting import Found, flat, window_of
-from raysafe.io.documents import Document
-from raysafe.io.windows import SPACE, Excerpt, Window
+from raysafe.framing.cursor import Cursor
+from raysafe.framing.cutting import Found, flat, window_of
+from raysafe.framing.documents import Document
+from raysafe.framing.windows import SPACE, Excerpt, Window
 from raysafe.options import Options
 
 _skim = msgspec.json.Decoder(msgspec.Raw).decode

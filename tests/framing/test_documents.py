@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from raysafe import DataError, SafeJSONDatasource
-from raysafe.io import structure
+from raysafe.framing import structure
 from tests.support.reading import assert_rows, jsonl, kept_lines, put, read, rows_of
 
 ROWS = [{"id": index, "t": "é"} for index in range(40)]

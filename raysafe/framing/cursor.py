@@ -6,8 +6,8 @@ from typing import IO
 
 from raysafe.advice import option
 from raysafe.errors import Damage, DataError
-from raysafe.io import structure
-from raysafe.io.windows import Excerpt, count_byte
+from raysafe.framing import structure
+from raysafe.framing.windows import Excerpt, count_byte
 from raysafe.messages import place
 
 _TAPE_BYTES = 16 << 20

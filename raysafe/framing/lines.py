@@ -3,8 +3,8 @@
 import io
 from collections.abc import Iterator
 
+from raysafe.framing.windows import NEAR_BYTES, OPENINGS, Window, byte_after, byte_before, cut_at
 from raysafe.io.streams import CHUNK_BYTES
-from raysafe.io.windows import NEAR_BYTES, OPENINGS, Window, byte_after, byte_before, cut_at
 
 
 def pass_to_line(stream: io.BufferedReader, at: int, start: int, stop: int) -> tuple[int, bytes]:
