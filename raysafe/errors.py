@@ -50,8 +50,13 @@ class RowIndexError(OptionError, IndexError):
 
 
 class Damage(DataError):
-    """A file's content is broken. The first `intact` bytes of its text can still be trusted."""
+    """A file's content is broken. The first `intact` bytes of its text can still be trusted.
 
-    def __init__(self, message: str, intact: int = 0, is_cut: bool = False) -> None:
+    Only damage to its packing has `verified`: how much of the text a checksum has confirmed.
+    """
+
+    def __init__(
+        self, message: str, intact: int = 0, is_cut: bool = False, verified: int | None = None
+    ) -> None:
         super().__init__(message)
-        self.intact, self.is_cut = intact, is_cut
+        self.intact, self.is_cut, self.verified = intact, is_cut, verified

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import sys
 from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -20,7 +21,7 @@ from raysafe.io.files import File
 from raysafe.io.restarts import STEP_BYTES
 from raysafe.io.source import REQUEST_BYTES
 from raysafe.io.store import Store
-from raysafe.io.streams import CHUNK_BYTES, chunks_of
+from raysafe.io.streams import CHUNK_BYTES, chunks_of, skip
 from raysafe.options import Options
 
 MAX_RANGE_BYTES = 64 << 20
@@ -86,6 +87,17 @@ def holds_nul(store: Store, file: File, options: Options) -> bool:
         stream = Text(texts, file, stored, texts.codec(file, stored)).stream
         return any(b"\0" in data for data in chunks_of(stream))
     return False
+
+
+def packing_damage(store: Store, file: File, options: Options) -> Damage | None:
+    """Unpacks the whole file to find it."""
+    texts = Texts(store, options)
+    try:
+        with texts.stored(file, texts.source(file, 0, file.size)) as stored:
+            skip(Text(texts, file, stored, texts.codec(file, stored)).stream, sys.maxsize)
+    except Damage as damage:
+        return damage
+    return None
 
 
 def open_ranges(store: Store, ranges: Iterable[Range], options: Options) -> Iterator["OpenRange"]:

@@ -104,6 +104,14 @@ def _head(stream: io.BufferedReader) -> bytes:
     return bytes(head)
 
 
+def _inner_codec(unpacked: io.BufferedReader) -> str | None:
+    """Firehose gzips what CloudWatch has gzipped already."""
+    try:
+        return codecs.codec_of(unpacked.peek(64), "")
+    except Damage:  # The next read meets it again.
+        return None
+
+
 def _without_separators(data: bytes) -> bytes:
     """A tab is white space outside a string, and as invalid as the separator inside one."""
     return data.replace(forms.SEPARATOR, b"\t")
@@ -132,6 +140,11 @@ class Text:
                 stream, codec, file.name, start, spacing, texts.options.growing
             )
             stream, self.restarts = unpacked.stream, unpacked.restarts
+            if not start.stored and (inner := _inner_codec(stream)):
+                stream = codecs.Unpacked(
+                    stream, inner, file.name, is_growing=texts.options.growing
+                ).stream
+                self.restarts = []  # They are places in the inner packing, not in the text.
         if not texts.options.is_utf8:
             stream = codecs.transcoded(stream, texts.options.encoding, file.name)
         self.stream = stream

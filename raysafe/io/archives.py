@@ -1,22 +1,24 @@
 """A zip or a tar as a folder: list its members, and open one. Nothing is unpacked to disk."""
 
 import io
+import posixpath
 import re
 import stat
 import sys
 import tarfile
 import zipfile
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from raysafe.errors import Damage, FileError, RaySafeError
 from raysafe.io.codecs import Unpacked, codec_of, strip_codec_suffix
-from raysafe.io.files import File, Member, Restart
+from raysafe.io.files import File, Member, Restart, ZipEntry
 from raysafe.io.restarts import STEP_BYTES
 from raysafe.io.source import open_source
 from raysafe.io.store import Store
-from raysafe.io.streams import CHUNK_BYTES, buffered, chunks_of, skip, stream_of
+from raysafe.io.streams import CHUNK_BYTES, buffered, skip, stream_of
+from raysafe.io.zip_member import zip_member
 from raysafe.messages import printable
 
 _ENDINGS = (".zip", ".tar", ".tgz", ".tbz2", ".txz", ".tzst")
@@ -51,9 +53,10 @@ def _in_zip(stream: io.BufferedReader, archive: File) -> Iterator[tuple[str, int
         raise FileError(
             f"{printable(archive.name)} is a zip on a server without ranges. Download it."
         )
-    for number, info in enumerate(zipfile.ZipFile(stream).infolist()):
+    for info in zipfile.ZipFile(stream).infolist():
         if not info.is_dir() and not stat.S_ISLNK(info.external_attr >> 16):
-            yield info.filename, info.file_size, Member(archive, number)
+            entry = ZipEntry(info.compress_size, info.compress_type, info.flag_bits, info.CRC)
+            yield info.filename, info.file_size, Member(archive, info.header_offset, None, entry)
 
 
 def _in_tar(stream: io.BufferedReader, archive: File) -> Iterator[tuple[str, int, Member]]:
@@ -64,15 +67,21 @@ def _in_tar(stream: io.BufferedReader, archive: File) -> Iterator[tuple[str, int
         unpacked = Unpacked(stream, codec, archive.name, spacing=spacing)
         stream, restarts = unpacked.stream, unpacked.restarts
     reader = _Forward(stream)
+    earlier: dict[str, tuple[int, Member]] = {}  # What a hard link may name.
     with tarfile.open(fileobj=reader, mode="r:") as tar:  # type: ignore[call-overload]
         while info := tar.next():
             tar.members.clear()
+            name, target = posixpath.normpath(info.name), posixpath.normpath(info.linkname)
             if info.isreg():
-                if info.issparse():
-                    raise ValueError(f"{info.name} is stored as a sparse file")
                 at = bisect_right(restarts, info.offset_data, key=lambda restart: restart.text)
-                member = Member(archive, info.offset_data, restarts[at - 1] if restarts else None)
-                yield info.name, info.size, member
+                restart = restarts[at - 1] if restarts else None
+                sparse = tuple(info.sparse) if info.issparse() else None
+                earlier[name] = info.size, Member(archive, info.offset_data, restart, None, sparse)
+            elif info.islnk() and target in earlier:
+                earlier[name] = earlier[target]
+            else:
+                continue
+            yield info.name, *earlier[name]
     if reader.last != bytes(tarfile.BLOCKSIZE):  # `tarfile` takes any bad header for the end.
         raise EOFError("it has no end marker")
     while restarts and stream.read(CHUNK_BYTES):  # The codec's checksum comes last.
@@ -110,23 +119,24 @@ class Archives:
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._zip: tuple[File, zipfile.ZipFile] | None = None
+        self._zip: tuple[File, io.BufferedReader] | None = None
         self._tar: tuple[File, _Forward] | None = None
 
     def open(self, file: File) -> io.BufferedReader:
-        assert file.member is not None
-        archive, place, restart = file.member
-        if is_zip(archive):
-            return stream_of(self._from_zip(file, archive, place))
-        return stream_of(_exactly(self._in_tar(file, archive, place, restart or Restart()), file))
+        member = file.member
+        assert member is not None
+        if member.zip_entry:
+            return stream_of(self._from_zip(file, member, member.zip_entry))
+        stream = self._in_tar(file, member.archive, member.place, member.restart or Restart())
+        if member.sparse is None:
+            return stream_of(_exactly(stream, file, file.size))
+        return stream_of(_with_holes(stream, file, member.sparse))
 
-    def _from_zip(self, file: File, archive: File, number: int) -> Iterator[bytes]:
+    def _from_zip(self, file: File, member: Member, entry: ZipEntry) -> Iterator[bytes]:
         try:
-            if self._zip is None or self._zip[0] != archive:
-                source = buffered(open_source(self._store, archive, 0, 0))
-                self._zip = archive, zipfile.ZipFile(source)
-            with self._zip[1].open(self._zip[1].infolist()[number]) as stream:
-                yield from chunks_of(stream)
+            if self._zip is None or self._zip[0] != member.archive:
+                self._zip = member.archive, buffered(open_source(self._store, member.archive, 0, 0))
+            yield from zip_member(self._zip[1], member.place, entry, file.size)
         except (RaySafeError, MemoryError):
             raise
         except Exception as error:  # Also a password, or a method that Python lacks.
@@ -148,16 +158,27 @@ class Archives:
         return last[1]
 
 
-def _exactly(stream: Any, file: File) -> Iterator[bytes]:
-    """A tar's member, up to the last byte that can be had of it."""
-    left = file.size
+def _with_holes(stream: Any, file: File, stretches: Sequence[tuple[int, int]]) -> Iterator[bytes]:
+    """A sparse member, with NUL bytes for what is not stored."""
+    at = 0
+    for offset, size in (*stretches, (file.size, 0)):
+        while at < offset:
+            yield (hole := bytes(min(offset - at, CHUNK_BYTES)))
+            at += len(hole)
+        yield from _exactly(stream, file, size)
+        at += size
+
+
+def _exactly(stream: Any, file: File, size: int) -> Iterator[bytes]:
+    """Bytes of a tar's member, up to the last that can be had."""
+    left = size
     while left:
         try:
             data = stream.read1(min(left, CHUNK_BYTES))
         except Damage as damage:
             raise _in_member(damage, file) from None
         if not data:
-            raise _damage(file, EOFError("the archive ends inside it"), file.size - left)
+            raise _damage(file, EOFError("the archive ends inside it"), size - left)
         left -= len(data)
         yield data
 
@@ -165,10 +186,13 @@ def _exactly(stream: Any, file: File) -> Iterator[bytes]:
 def _in_member(damage: Damage, file: File) -> Damage:
     assert file.member is not None
     message = f"{printable(file.name)}: the {damage.template.rpartition(': the ')[2]}"
-    return Damage(message, max(damage.intact - file.member.place, 0), damage.is_cut)
+    intact, verified = (
+        max((at or 0) - file.member.place, 0) for at in (damage.intact, damage.verified)
+    )
+    return Damage(message, intact, damage.is_cut, verified)
 
 
 def _damage(file: File, error: Exception, intact: int) -> Damage:
     cause = printable(str(error))
     message = f"{printable(file.name)}: the archive is cut short, corrupt or locked ({cause})"
-    return Damage(message, intact, isinstance(error, EOFError))
+    return Damage(message, intact, isinstance(error, EOFError), intact)

@@ -18,7 +18,7 @@ from isal import igzip_lib
 from raysafe.advice import argument
 from raysafe.errors import Damage, RaySafeError
 from raysafe.io.files import Restart
-from raysafe.io.restarts import STEP_BYTES, Unpacker
+from raysafe.io.restarts import STEP_BYTES, GzipMember, Unpacker
 from raysafe.io.streams import BUFFER_BYTES, chunks_of, stream_of
 from raysafe.messages import printable
 
@@ -95,19 +95,21 @@ class Unpacked:
                 for chunk in _STREAMS[codec](source):
                     unpacker.text += len(chunk)
                     yield chunk
+        except Damage as outer:  # Of the packing around this one, whose offsets count other bytes.
+            raise self._damage(outer.template, outer.is_cut) from None
         except (RaySafeError, MemoryError):
             raise
         except Exception as error:  # Each codec library has error types of its own.
             is_cut = isinstance(error, EOFError) or "Truncated" in str(error)
             if is_cut and self._is_growing:
                 return
-            raise Damage(
-                f"{printable(self._name)}: the {codec} data is cut short or corrupt "
-                f"({printable(str(error))})",
-                # Corrupt data unpacks to garbage for a while before anything notices.
-                unpacker.text if is_cut else unpacker.verified,
-                is_cut,
-            ) from None
+            problem = f"the {codec} data is cut short or corrupt ({printable(str(error))})"
+            raise self._damage(f"{printable(self._name)}: {problem}", is_cut) from None
+
+    def _damage(self, message: str, is_cut: bool) -> Damage:
+        """Corrupt data unpacks to garbage for a while before anything notices."""
+        text, verified = self._unpacker.text, self._unpacker.verified
+        return Damage(message, text if is_cut else verified, is_cut, verified)
 
 
 def transcoded(source: Any, encoding: str, name: str) -> io.BufferedReader:
@@ -121,7 +123,9 @@ def transcoded(source: Any, encoding: str, name: str) -> io.BufferedReader:
                 yield text
             yield decoder.decode(b"", final=True).encode()
         except Damage as damage:  # Its offset counts other bytes.
-            raise Damage(damage.template, handed * damage.is_cut, damage.is_cut) from None
+            raise Damage(
+                damage.template, handed if damage.is_cut else 0, damage.is_cut, 0
+            ) from None
         except UnicodeError as error:
             raise Damage(
                 f"{printable(name)} is not {encoding} text ({printable(str(error))}). "
@@ -194,7 +198,7 @@ def _by_arrow(codec: str, source: Any) -> Iterator[bytes]:
 # Each gives a decompressor for one member. The libraries' file classes would take a corrupt second
 # member for trailing garbage, and end in silence.
 _MEMBERS: dict[str, Callable[[], Any]] = {
-    "gzip": partial(igzip_lib.IgzipDecompressor, igzip_lib.DECOMP_GZIP),
+    "gzip": GzipMember,
     "deflate": partial(igzip_lib.IgzipDecompressor, igzip_lib.DECOMP_ZLIB),
     "zstd": partial(
         zstd.ZstdDecompressor, options={zstd.DecompressionParameter.window_log_max: 31}

@@ -17,12 +17,23 @@ class Restart(NamedTuple):
     history: bytes | None = None  # Inside a gzip member: the 32 KiB before, deflated.
 
 
+class ZipEntry(NamedTuple):
+    """What a zip's directory says of a member, so that a task need not read that directory."""
+
+    stored_bytes: int
+    method: int
+    flags: int
+    crc: int
+
+
 class Member(NamedTuple):
     """Where a file lies in its archive."""
 
     archive: File
-    place: int  # In a zip, its number. In a tar, the offset of its bytes once that is unpacked.
+    place: int  # In a zip, the offset of its header. In a tar, of its bytes once that is unpacked.
     restart: Restart | None = None  # Only in a compressed tar.
+    zip_entry: ZipEntry | None = None
+    sparse: tuple[tuple[int, int], ...] | None = None  # The offset and size of each stored stretch.
 
 
 class File(NamedTuple):

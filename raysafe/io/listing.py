@@ -180,20 +180,26 @@ class Finder:
 
     def _in_archive(self, archive: File) -> Iterator[File]:
         """A damaged archive is listed itself, after the members that can be salvaged."""
-        found: list[File] = []
+        found: dict[str, File] = {}  # Of members with one name the last counts, as when unpacking.
         is_zip = archives.is_zip(archive)
         waits = self._whole_archives or is_zip
         try:
             for name, file in archives.members(self._store, archive):
-                if self._picks(name, archive):
-                    yield from () if waits else [file]
-                    found += [file] * waits
+                if not self._picks(name, archive):
+                    continue
+                if waits:
+                    found.pop(name, None)
+                    found[name] = file
+                else:
+                    yield file
         except Damage as damage:
             if self._options.on_bad_files == "salvage":
-                yield from (f for f in found if f.member and f.member.place < damage.intact)
+                yield from (
+                    f for f in found.values() if f.member and f.member.place < damage.intact
+                )
             yield archive._replace(damage=damage.template)
             return
-        yield from sorted(found, key=lambda file: file.path) if is_zip else found
+        yield from sorted(found.values(), key=lambda file: file.path) if is_zip else found.values()
 
     def _in_crowded_folders(self, paths: Sequence[str]) -> dict[str, File]:
         """One listing for each remote folder in which many files are named."""

@@ -4,12 +4,14 @@ gzip, zstd, bz2 and xz files may hold many members, and each can be unpacked alo
 member, so can a deflate block that starts on a byte, given the 32 KiB before it.
 """
 
+import struct
 import zlib
 from collections.abc import Callable, Generator, Iterator
 from typing import Any
 
 import numpy as np
 from isal import igzip_lib
+from zlib_ng import zlib_ng
 
 from raysafe.io.files import Restart
 from raysafe.io.streams import CHUNK_BYTES
@@ -17,13 +19,40 @@ from raysafe.io.streams import CHUNK_BYTES
 STEP_BYTES = 256 << 10  # Stored bytes are fed, searched and checksummed in steps of this size.
 _HISTORY_BYTES = 32 << 10
 _HEADER_BYTES = 320  # Holds the code lengths of a deflate block.
-_PROOF_BYTES = 4096
+_PROBE = b"Is this a block?"
+_PROBE_BLOCK = b"\x01" + struct.pack("<HH", len(_PROBE), ~len(_PROBE) & 0xFFFF) + _PROBE
 _TRAILER_BYTES = 8
 _LONG_MEMBER_BYTES = 128 << 10  # Longer than any of BGZF, whose next member is never far.
 # For four code lengths of three bits each: their share of a complete code, in 128ths.
 _SHARES: Any = sum(
     np.append(0, 64 >> np.arange(7))[np.arange(4096) >> at & 7] for at in (0, 3, 6, 9)
 )
+
+
+class GzipMember:
+    """Unpacks one member, as the decompressors of `bz2` and `lzma` do.
+
+    zlib-ng takes a quarter more time than isal, but its state can be copied. isal also fails on
+    some headers that come in two steps.
+    """
+
+    def __init__(self) -> None:
+        self._state: Any = zlib_ng.decompressobj(zlib_ng.MAX_WBITS | 16)
+        self.eof, self.needs_input, self.unused_data = False, True, b""
+
+    def decompress(self, data: bytes, most: int) -> bytes:
+        state = self._state
+        text = state.decompress(state.unconsumed_tail + data, most)
+        self.eof, self.unused_data = state.eof, state.unused_data
+        self.needs_input = not state.unconsumed_tail
+        return bytes(text)
+
+    def is_between_blocks(self) -> bool:
+        """Whether the next byte starts a block. Only then does a copy take ours for one."""
+        try:
+            return bool(self._state.copy().decompress(_PROBE_BLOCK) == _PROBE)
+        except zlib_ng.error:  # type: ignore[misc]
+            return False
 
 
 class Unpacker:
@@ -70,23 +99,12 @@ class Unpacker:
         is_long = self._codec == "gzip" and self._stored - self._member_start > _LONG_MEMBER_BYTES
         fed = 0
         for at in _likely_blocks(data) if is_long and self._wants_restart() else ():
-            if at < fed:
-                continue
             yield from self._feed(data[fed:at])
             fed = at
-            if self._member is not None:
-                restart, history, fed = (
-                    Restart(self._stored, self.text),
-                    self._history,
-                    at + _PROOF_BYTES,
-                )
-                text = b"".join(self._feed(data[at:fed]))
-                if text and self._member is not None and text == _trial(data[at:fed], history):
-                    self.restarts.append(restart._replace(history=zlib.compress(history)))
-                yield text
             if self._member is None:
                 return self._unused + data[fed:]
-            if not self._wants_restart():
+            if self._member.is_between_blocks():
+                self.restarts.append(Restart(self._stored, self.text, zlib.compress(self._history)))
                 break
         yield from self._feed(data[fed:])
         return self._unused if self._member is None else b""
@@ -124,10 +142,10 @@ def _trial(data: bytes, history: bytes) -> bytes | None:
 def _likely_blocks(data: bytes) -> Iterator[int]:
     """Offsets that read as the header of a stored or a dynamic block (RFC 1951, 3.2.4 and 3.2.7).
 
-    isal does not report where blocks start. rapidgzip does, but in a pass of its own over the file.
+    zlib's bindings do not report where blocks start, and testing every offset would take too long.
     """
     view = np.frombuffer(data, np.uint8)
-    head = view[: max(len(view) - _PROOF_BYTES, 0)]
+    head = view[: max(len(view) - _HEADER_BYTES, 0)]
     if not len(head):
         return
     words = np.ndarray(len(view) - 7, "<u8", data, strides=(1,))  # Eight bytes from each offset.

@@ -12,7 +12,7 @@ from raysafe.decode.attempt import Attempt, discard, is_strict
 from raysafe.decode.records import INNER_VALUE, NOT_AN_OBJECT, Records
 from raysafe.decode.syntax import NotARow
 from raysafe.errors import Damage, DataError
-from raysafe.framing.ranges import MAX_RANGE_BYTES, OpenRange, Range, open_ranges
+from raysafe.framing.ranges import MAX_RANGE_BYTES, OpenRange, Range, open_ranges, packing_damage
 from raysafe.framing.text import Form
 from raysafe.framing.windows import Window
 from raysafe.io.store import Store
@@ -60,19 +60,29 @@ def too_many_columns(where: str) -> DataError:
 
 def _around_damage(spec: ScanSpec, opened: OpenRange) -> Findings:
     """What is salvaged is scanned anew, so that nothing past the damage leaves a trace."""
-    cause = None
+    salvages, cause = spec.options.on_bad_files == "salvage", None
     while True:
         try:
             found = _Scanner(spec, opened).run()
             break
         except Damage as damage:
-            cause, intact = damage.template, opened.range.intact or math.inf
-            if spec.options.on_bad_files != "salvage" or not 0 < damage.intact < intact:
+            cause, intact = damage.template, damage.intact
+            if salvages and (beneath := _beneath(spec, opened, damage)):
+                cause, intact = beneath.template, min(intact, beneath.verified or 0)
+            if not salvages or not 0 < intact < (opened.range.intact or math.inf):
                 found = Findings()
                 break
-            opened = opened.again(damage.intact)
+            opened = opened.again(intact)
     found.damage = cause
     return found
+
+
+def _beneath(spec: ScanSpec, opened: OpenRange, damage: Damage) -> Damage | None:
+    """Invalid JSON may be the first sign of corrupt packing, and yet not its first effect."""
+    if damage.verified is not None or (opened.form and opened.form.is_seekable):
+        return None
+    found = packing_damage(spec.store, opened.range.file, spec.options)
+    return found if found and found.verified is not None else None
 
 
 def _must_stop(found: Findings, options: Options) -> bool:

@@ -7,7 +7,8 @@ import os
 import pickle
 import random
 import stat
-from functools import cache
+import zlib
+from functools import cache, partial
 from unittest import mock
 
 import pyarrow as pa
@@ -18,10 +19,12 @@ from isal import igzip
 
 from raysafe import DataError, FileError, SafeJSONDatasource
 from raysafe.io import restarts
+from raysafe.io.codecs import zstd
 from raysafe.io.files import File
 from raysafe.io.local import LocalStore
 from raysafe.scan.survey import grid_for
-from tests.support.reading import blocks_of, jsonl, put
+from tests.io.test_archives import archive
+from tests.support.reading import blocks_of, jsonl, put, read
 
 ROWS = [
     {"id": i, "t": "},{" + random.Random(i).randbytes(1 + i % 200).hex()} for i in range(50_000)
@@ -120,3 +123,45 @@ def test_a_long_file_that_cannot_be_cut_is_pointed_out(tmp_path, caplog, monkeyp
     SafeJSONDatasource(put(tmp_path, packed("gzip"), "a.jsonl.gz"), infer="sample")
     SafeJSONDatasource(put(tmp_path, json.dumps(ROWS * 2).encode()), infer="sample")
     assert caplog.text.count("cannot be cut") == 3
+
+
+def test_a_byte_that_only_looks_like_a_block_is_no_restart_point(tmp_path):
+    """A stored block that ends in NUL and the next header read as a header that starts there."""
+    rows = [{"i": n} for n in range(3000)]
+    tar = archive("tar", {f"{row['i']:05}.jsonl": jsonl([row]) for row in rows})
+    with mock.patch("raysafe.io.archives._FEWEST_BYTES_APART", restarts.STEP_BYTES):
+        assert read(put(tmp_path, gzip.compress(tar, 0), "a.tar.gz"), 5) == rows
+
+
+@pytest.mark.parametrize("flags", [0x02, 0x08 | 0x10, 0x1E])
+def test_a_header_may_straddle_a_step(tmp_path, monkeypatch, flags):
+    header = b"\x1f\x8b\x08" + bytes([flags]) + bytes(6)
+    for flag, field in ((0x04, b"\x02\0ab"), (0x08, b"name\0"), (0x10, b"note\0")):
+        header += field if flags & flag else b""
+    header += zlib.crc32(header).to_bytes(4, "little")[:2] if flags & 0x02 else b""
+    first = gzip.compress(jsonl(ROWS[:1]))
+    path = put(tmp_path, first + header + gzip.compress(jsonl(ROWS[1:3]))[10:])
+    for step in range(len(first), len(first) + len(header) + 1):
+        monkeypatch.setattr("raysafe.io.codecs.STEP_BYTES", step)
+        assert read(path, scan_cache=False) == ROWS[:3]
+
+
+@pytest.mark.parametrize(
+    "pack",
+    [gzip.compress, partial(zstd.compress, options={zstd.CompressionParameter.checksum_flag: 1})],
+)
+def test_salvage_keeps_no_value_that_a_flipped_bit_made(tmp_path, pack):
+    rows = ROWS[:12_000]
+    sound = pack(json.dumps(rows).encode())
+    for seed in range(30):
+        rng, data = random.Random(seed), bytearray(sound)
+        data[rng.randrange(20, len(data) - 8)] ^= 1 << rng.randrange(8)
+        found = read(put(tmp_path, bytes(data)), on_bad_files="salvage", scan_cache=False)
+        assert found == rows[: len(found)]
+
+
+def test_gzip_inside_gzip(tmp_path):
+    twice = gzip.compress(packed("two members"), 1)
+    assert read(put(tmp_path, twice), 3) == read(tmp_path, infer="sample") == ROWS
+    found = read(put(tmp_path, twice[:-999]), on_bad_files="salvage")
+    assert found == ROWS[: max(len(found), 49_000)]
