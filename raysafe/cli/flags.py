@@ -39,7 +39,7 @@ TYPING = ("infer", "schema_overrides", "max_struct_keys", "on_extra_fields", "on
 ADDING = ("include_paths", "include_line_numbers", "include_record")
 
 _JSON_LIST = r'\[(?:"(?:[^"\\]|\\.)*"|[^"\]])*\]'
-_OVERRIDE = re.compile(rf"({_JSON_LIST}|.*?)=(\w+(\[.*\]|\(.*\))?)", re.S)
+_OVERRIDE = re.compile(rf"({_JSON_LIST}|.*?)=(\w+(\[.*\]|\(.*\)|<.*[>\]])?)", re.S)
 _DECLARED = {each.name: each for each in fields(Options) if each.metadata["flag"]}
 _FLAGS = {name: each.metadata["flag"] for name, each in _DECLARED.items()}
 _FLAGS["partitioning"] = Flag("--no-partitions", "", bool)
@@ -89,6 +89,8 @@ def options_from(given: dict[str, Any], **fixed: Any) -> Options:
         sets = _DECLARED[name].metadata["flag"].sets
         if value not in (None, ()) and (value or not sets):
             values[name] = sets or _PARSERS.get(name, lambda same: same)(value)
+    if "*" in values.get("file_extensions", ()):
+        values["file_extensions"] = None
     return checked(Options(**values | fixed))
 
 

@@ -15,6 +15,7 @@ from raysafe.errors import OptionError
 from raysafe.messages import printable
 from raysafe.options import Options
 from raysafe.scan.schema_file import declared_schema
+from raysafe.schema.declared import counts_epoch_seconds
 from raysafe.schema.overrides import checked_overrides
 from raysafe.schema.saved import schema_to_dict
 
@@ -74,4 +75,6 @@ def require_same(before: Settings, now: Settings, output: str) -> None:
 
 
 def _type_name(field: pa.Field) -> str:
-    return "json" if is_json_text(field) else str(field.type)
+    if is_json_text(field):
+        return "json"
+    return f"{field.type} of epoch seconds" if counts_epoch_seconds(field) else str(field.type)

@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
@@ -20,6 +21,7 @@ _FIRST_DAY, _LAST_DAY = -719_162, 2_932_896  # Of the years 1 and 9999, Python's
 _MOST_DAYS = 999_999_999  # In Python's timedelta.
 _INT64 = -(2**63) + 1, 2**63 - 1  # The lowest value is pandas' NaT.
 _ZONE = re.compile(r"[T ].*(Z|UTC|[-+]\d\d(:?\d\d)?)$")
+_COUNT = re.compile(r"-?[0-9]{1,20}")
 _DECIMAL = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,9})?")
 
 
@@ -47,18 +49,22 @@ def _storage(kind: pa.DataType) -> pa.DataType:
 
 
 class Temporal(Node):
-    """Takes ISO 8601 strings, and integers in the type's unit."""
+    """Takes ISO 8601 strings, and integers in the type's unit. `takes_quoted`: also in quotes."""
 
-    def __init__(self, kind: pa.DataType) -> None:
+    def __init__(self, kind: pa.DataType, takes_quoted: bool) -> None:
         super().__init__(kind)
-        self._unit = getattr(kind, "unit", None)
+        self._unit, self._takes_quoted = getattr(kind, "unit", None), takes_quoted
         self.hint = Hint(hints.integer_between(*reach(kind)) | str | None)
         if types.is_date(kind) or (types.is_timestamp(kind) and self._unit != "ns"):
             self.wire_type = pa.large_string()
 
     def _fit(self, value: Any, text: Any, trail: Trail, fitting: Fitting) -> Any:
         if isinstance(value, float):
-            raise Unfit("a number must be whole, and count the type's unit")
+            why = "a number must be whole, and count the type's unit"
+            if types.is_timestamp(self.kind):
+                why += ". For seconds with a fraction, try timestamp[us, epoch=s]"
+            raise Unfit(why)
+        value = self._unquoted(value)
         if type(value) not in (int, str):
             raise of_another_kind(value)
         low, high = reach(self.kind)
@@ -73,6 +79,8 @@ class Temporal(Node):
         return value
 
     def build(self, values: Sequence[Any], is_disguised: bool = False) -> pa.Array:
+        if self._takes_quoted:
+            values = list(map(self._unquoted, values))
         counts = [value if type(value) is int else None for value in values]
         array = pa.array(counts, _storage(self.kind)).view(self.kind)
         if types.is_date64(self.kind) and any(n % (_DAY * 1000) for n in filter(None, counts)):
@@ -86,6 +94,14 @@ class Temporal(Node):
         if not is_in_reach(array):
             raise Unfit
         return array
+
+    def _unquoted(self, value: Any) -> Any:
+        """journald and OpenTelemetry put their counts in quotes."""
+        if not (self._takes_quoted and type(value) is str and _COUNT.fullmatch(value)):
+            return value
+        if not _INT64[0] <= (count := int(value)) <= _INT64[1]:
+            raise Unfit("it is out of range")
+        return count
 
     def _parsed(self, texts: pa.Array) -> pa.Array:
         kind = self.kind
@@ -128,6 +144,47 @@ class Temporal(Node):
         if digits and self._unit and 10 ** len(digits[1]) > _PER_SECOND[self._unit]:
             return f"it has more digits than {_UNIT_NAMES[self._unit]} do"
         return "it is no such time in ISO 8601, or is out of range"
+
+
+class EpochSeconds(Node):
+    """A timestamp from seconds with a fraction, in quotes or not. It reads their digits.
+
+    A float would not do: near today it has room for less than seven decimals.
+    """
+
+    hint = Hint(msgspec.Raw)
+    empty = msgspec.Raw(b"null")
+    needs_text = True
+
+    def __init__(self, kind: pa.DataType) -> None:
+        super().__init__(kind)
+        self._low, self._high = reach(kind)
+        self._digits = len(str(_PER_SECOND[kind.unit])) - 1
+        self._context = decimal.Context(30, traps=[decimal.Inexact, decimal.InvalidOperation])
+
+    def _fit(self, value: Any, text: Any, trail: Trail, fitting: Fitting) -> Any:
+        self._count(text)
+        return text.encode()
+
+    def build(self, values: Sequence[Any], is_disguised: bool = False) -> pa.Array:
+        counts = [self._count(bytes(value).decode(errors="replace")) for value in values]
+        return pa.array(counts, pa.int64()).view(self.kind)
+
+    def _count(self, text: str) -> int | None:
+        if text == "null":
+            return None
+        if not _DECIMAL.fullmatch(number := text.strip('"')):
+            raise Unfit("it is not a number of seconds")
+        try:
+            scaled = self._context.scaleb(decimal.Decimal(number), self._digits)
+            count = int(self._context.quantize(scaled, 1))
+        except decimal.Inexact:
+            raise Unfit(f"it has more digits than {_UNIT_NAMES[self.kind.unit]} do") from None
+        except decimal.InvalidOperation:
+            raise Unfit("it is out of range") from None
+        if not self._low <= count <= self._high:
+            raise Unfit("it is out of range")
+        return count
 
 
 class Decimal(Node):

@@ -27,6 +27,7 @@ from raysafe.decode.leaves import (
 )
 from raysafe.decode.row_spec import RowSpec
 from raysafe.decode.syntax import inner_texts
+from raysafe.schema.declared import counts_epoch_seconds
 
 
 @lru_cache(maxsize=8)
@@ -48,8 +49,11 @@ def _node(field: pa.Field, path: FieldPath, spec: RowSpec, is_overridden: bool) 
     is_declared = is_overridden or spec.origin == "declared"
     if types.is_integer(kind) or types.is_floating(kind):
         return Number(kind, is_declared, is_overridden)
+    if counts_epoch_seconds(field):
+        return converted.EpochSeconds(kind)
+    if types.is_temporal(kind):
+        return converted.Temporal(kind, takes_quoted=is_overridden and types.is_timestamp(kind))
     for is_such, leaf in (
-        (types.is_temporal, converted.Temporal),
         (types.is_decimal, converted.Decimal),
         (types.is_large_binary, converted.Binary),
         (types.is_dictionary, converted.Dictionary),

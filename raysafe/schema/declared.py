@@ -24,6 +24,19 @@ _LEAVES = (
     types.is_time,
     types.is_duration,
 )
+_EPOCH_SECONDS = {b"raysafe.epoch": b"s"}
+# Such as list<float32> or list<float32, 768>. Arrow prints fixed_size_list<item: float>[768].
+_LIST = re.compile(
+    r"(?:large_|fixed_size_)?list<(?:item: )?(?P<item>.+?)(?:, *(?P<size>\d+))?>"
+    r"(?:\[(?P<arrows_size>\d+)\])?"
+)
+
+
+def counts_epoch_seconds(field: pa.Field) -> bool:
+    """Whether a timestamp's numbers are seconds, whatever its unit."""
+    return (
+        types.is_timestamp(field.type) and _EPOCH_SECONDS.items() <= (field.metadata or {}).items()
+    )
 
 
 def normalize(schema: pa.Schema) -> pa.Schema:
@@ -63,14 +76,20 @@ def field_of(name: str, kind: Any) -> pa.Field:
     if kind == "json":
         return json_text_field(name)
     try:
+        if items := _LIST.fullmatch(kind):
+            size = int(items["size"] or items["arrows_size"] or -1)
+            return pa.field(name, pa.list_(field_of("item", items["item"]), size))
+        if epoch := re.fullmatch(r"(timestamp\[.*), *epoch=s\]", kind):
+            return field_of(name, f"{epoch[1]}]").with_metadata(_EPOCH_SECONDS)
         if zoned := re.fullmatch(r"timestamp\[(\w+), *(?:tz=)?(.+)\]", kind):
             return pa.field(name, pa.timestamp(*zoned.groups()))
         if digits := re.fullmatch(r"decimal(32|64|128|256|)\((\d+), *(-?\d+)\)", kind):
             make = getattr(pa, f"decimal{digits[1] or 128}")
             return pa.field(name, make(int(digits[2]), int(digits[3])))
         return pa.field(name, pa.type_for_alias(kind))
-    except (ValueError, TypeError):
+    except (ValueError, TypeError, OverflowError):
         raise OptionError(
             f"{printable(repr(kind))} is no type. Give a pyarrow type, or a name such as "
-            '"json", "int32", "timestamp[s]", "timestamp[us, tz=UTC]" or "decimal128(9, 2)".'
+            '"json", "int32", "timestamp[s]", "timestamp[us, tz=UTC]", "timestamp[us, epoch=s]", '
+            '"decimal128(9, 2)", "list<float32>" or "list<float32, 768>".'
         ) from None
