@@ -142,7 +142,7 @@ def _word(value: Any) -> str:
     """A field's keys are a JSON list, in which nothing that a terminal acts on is left."""
     if isinstance(value, tuple):
         return json.dumps(value, separators=(",", ":")).replace("\x7f", "\\u007f")
-    return str(value)
+    return "*" if value is None else str(value)  # As in --extension '*'.
 
 
 def _spell_warning(record: logging.LogRecord) -> bool:

@@ -27,9 +27,13 @@ class FsspecStore(Store):
         protocol = self.client.protocol
         return _OBJECT_STORES.get(protocol if isinstance(protocol, str) else protocol[0], "fsspec")
 
+    def _forget(self) -> None:
+        """Make the client ask the store again."""
+        self.client.invalidate_cache()
+
     def find(self, path: str) -> File | fs.FileType:
         def attempt() -> File | fs.FileType:
-            self.client.invalidate_cache()
+            self._forget()
             try:
                 info = self.client.info(path)
             except FileNotFoundError:
@@ -40,7 +44,7 @@ class FsspecStore(Store):
 
     def list(self, folder: str, recursive: bool) -> Listing:
         def attempt() -> dict[str, Any]:
-            self.client.invalidate_cache()
+            self._forget()
             depth = None if recursive else 1
             with contextlib.suppress(FileNotFoundError):
                 return dict(self.client.find(folder, maxdepth=depth, withdirs=True, detail=True))

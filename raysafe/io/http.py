@@ -19,7 +19,17 @@ _TIMEOUT = aiohttp.ClientTimeout(total=None, sock_connect=30, sock_read=120)
 _OK, _PARTIAL, _PAST_THE_END = 200, 206, 416
 
 
+class _Refused(OSError):
+    """A reply with an error status. Its headers may say when to try again."""
+
+    def __init__(self, status: int, headers: dict[str, str]) -> None:
+        super().__init__(f"HTTP status {status}")
+        self.headers = {name.title(): value for name, value in headers.items()}
+
+
 class HttpStore(FsspecStore):
+    """Files on a web server."""
+
     def find(self, path: str) -> File | fs.FileType:
         """By a GET of one byte: a signed URL allows no HEAD, and a GET shows if ranges work."""
 
@@ -48,6 +58,8 @@ class HttpStore(FsspecStore):
             try:
                 if reply.status == _PAST_THE_END:
                     return b""
+                if reply.status == _OK and _is_same(file, _described(file.path, reply)):
+                    return self._part_of_whole(reply, offset, size)
                 if not reply.headers.get("Content-Range", "").startswith(f"bytes {offset}-"):
                     raise changed(file)
                 return bytes(sync(self.client.loop, reply.read))
@@ -63,6 +75,22 @@ class HttpStore(FsspecStore):
                 yield data
         finally:
             self._end(reply)
+
+    def _part_of_whole(self, reply: Any, offset: int, size: int) -> bytes:
+        """A server may ignore a range, as a cache does until it has the file."""
+        part, at = bytearray(), 0
+        while len(part) < size and (
+            data := sync(self.client.loop, reply.content.read, STREAM_BYTES)
+        ):
+            part += data[max(offset - at, 0) :]
+            at += len(data)
+        return bytes(part[:size])
+
+    def _now(self, file: File) -> File | fs.FileType:
+        now = self.find(file.path)
+        if isinstance(now, File) and now.is_stream and _is_same(file, now):
+            return file  # A reply that ignores the range need not state the length.
+        return now
 
     def _get(self, url: str, span: str | None) -> Any:
         options = {"timeout": _TIMEOUT, **self.client.kwargs, "auto_decompress": False}
@@ -80,11 +108,21 @@ class HttpStore(FsspecStore):
         self._end(reply)
         if reply.status in (401, 403):
             raise PermissionError(f"access is denied (HTTP status {reply.status})")
-        kind = FileNotFoundError if reply.status in (404, 410) else OSError
-        raise kind(f"HTTP status {reply.status}")
+        if reply.status in (404, 410):
+            raise FileNotFoundError(f"HTTP status {reply.status}")
+        raise _Refused(reply.status, dict(reply.headers.items()))
 
     def _end(self, reply: Any) -> None:
         self.client.loop.call_soon_threadsafe(reply.release)
+
+
+def _is_same(listed: File, now: File) -> bool:
+    if listed.version:
+        return listed.version == now.version
+    return listed.mtime_ns is not None and (listed.mtime_ns, listed.size) == (
+        now.mtime_ns,
+        now.size,
+    )
 
 
 def _described(url: str, reply: Any) -> File:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from pyarrow import fs
 
-from raysafe.advice import argument
+from raysafe.advice import argument, cure
 from raysafe.errors import Damage, FileError, MissingFileError
 from raysafe.io import archives
 from raysafe.io.codecs import codec_by_name, strip_codec_suffix
@@ -23,9 +23,9 @@ logger = logging.getLogger("raysafe")
 
 _HIDDEN = re.compile(r"(^|/)(\.|_(?![^/]*=[^/]*/))")  # `_key=value/` is a Hive folder.
 _CLUTTER = re.compile(r"(^|/)(__MACOSX/|\._|\.raysafe|\.incomplete/)")  # Never data.
-_NAMES_WORTH_A_LISTING = 32
 # In place of a size, for what stops a read unless it is left out by its name.
 _DANGLING, _DENIED = -1, -2
+_MOST_VERSIONS_ASKED = 32  # Each takes a request.
 _JSON_ENDINGS = tuple(f".{extension}" for extension in JSON_EXTENSIONS)
 _ARCHIVE_HINT = (
     f" To read an archive, name it outright or by a pattern, or pass {argument('file_extensions')}."
@@ -110,7 +110,9 @@ class Finder:
         hint = _ARCHIVE_HINT if any(map(archives.is_archive, self.other_names)) else ""
         if not (has_found or may_be_none):
             left_out = self.other_names + self.hidden + self.excluded
-            hint = hint or f" Name a file outright, or pass {argument('file_extensions')}."
+            if self.other_names and not hint:
+                hint = f" To read files whatever their suffix, pass {cure(file_extensions=None)}."
+            hint = hint or " Name a file outright."
             seen = f" Left out: {listed(left_out)}.{hint}" if left_out else ""
             raise MissingFileError(f"No JSON files in {listed(map(redact, self._paths))}.{seen}")
         hidden = [name for name in self.hidden if self.is_wanted(name, _JSON_ENDINGS)]
@@ -126,7 +128,7 @@ class Finder:
     def all_of(self, stored: Iterable[File], may_be_none: bool = False) -> list[File]:
         """`files_in` as a list, with versions where those take only a few requests."""
         files, store = list(self.files_in(stored, may_be_none)), self._store
-        if len(files) <= _NAMES_WORTH_A_LISTING and not store.is_local:
+        if len(files) <= _MOST_VERSIONS_ASKED and not store.is_local:
             return list(requests().map(lambda f: f if f.member else store.with_version(f), files))
         return files
 
@@ -205,7 +207,8 @@ class Finder:
         """One listing for each remote folder in which many files are named."""
         is_listed = not self._store.is_local and "://" not in paths[0]
         counts = Counter(map(posixpath.dirname, paths if is_listed else ()))
-        crowded = [folder for folder, count in counts.items() if count >= _NAMES_WORTH_A_LISTING]
+        enough = self._store.names_worth_a_listing
+        crowded = [folder for folder, count in counts.items() if count >= enough]
         try:
             return {file.path: file for folder in crowded for _, file in self._list(folder, False)}
         except FileError:  # The right to read objects does not include the right to list them.

@@ -13,6 +13,7 @@ from pyarrow import fs
 
 from raysafe.errors import FileError, OptionError
 from raysafe.io.fsspec_store import FsspecStore
+from raysafe.io.hub import HubStore
 from raysafe.io.local import LocalStore
 from raysafe.io.store import Store
 from raysafe.messages import printable, redact
@@ -77,6 +78,8 @@ def _store_for(filesystem: Any, retried_errors: tuple[str, ...]) -> Store:
         from raysafe.io.http import HttpStore
 
         return HttpStore(filesystem, retried_errors)
+    if client.protocol == "hf":
+        return HubStore(filesystem, retried_errors)
     return FsspecStore(filesystem, retried_errors)
 
 
@@ -104,8 +107,11 @@ def _filesystem_for(uri: re.Match[str] | None) -> Any:
         return _from_uri(uri, "")[0]
     import fsspec
 
+    options = {}
+    if uri["scheme"].lower() in ("http", "https"):
+        options["client_kwargs"] = {"trust_env": True}  # For HTTPS_PROXY, NO_PROXY and their like.
     try:
-        return fsspec.core.url_to_fs(uri.string)[0]
+        return fsspec.core.url_to_fs(uri.string, **options)[0]
     except (OSError, ValueError, ImportError) as error:
         raise _cannot_open(uri, error) from None
 

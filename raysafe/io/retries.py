@@ -1,8 +1,10 @@
 """One rule for all stores: which failures pass, and how often a call is tried."""
 
 import re
+import time
 from collections.abc import Callable, Sequence
-from typing import TypeVar
+from email.utils import mktime_tz, parsedate_tz
+from typing import Any, TypeVar
 
 from raysafe.errors import FileError, MissingFileError, RaySafeError
 from raysafe.messages import printable, redact
@@ -11,6 +13,7 @@ T = TypeVar("T")
 
 ATTEMPTS = 8
 FIRST_PAUSE_SECONDS = 0.1
+_LONGEST_PAUSE_SECONDS = 300
 _STATUSES = (408, 429, 500, 502, 503, 504)
 # pyarrow gives only the text of its clients' errors. A reply without a body has just a status.
 _DENIED = re.compile(r"ACCESS_DENIED|PERMISSION_DENIED|UNAUTHENTICATED|HTTP status 40[13]")
@@ -46,12 +49,18 @@ def retried(action: str, path: str, attempt: Callable[[], T], patterns: Sequence
         except Exception as error:
             if not passes(error):
                 raise
+            time.sleep(_asked_pause(error))
         import tenacity
+
+        backoff = tenacity.wait_exponential_jitter(FIRST_PAUSE_SECONDS, 10, 2, FIRST_PAUSE_SECONDS)
+
+        def pause(state: Any) -> float:
+            return max(backoff(state), _asked_pause(state.outcome.exception()))
 
         return tenacity.Retrying(
             retry=tenacity.retry_if_exception(passes),
             stop=tenacity.stop_after_attempt(ATTEMPTS - 1),
-            wait=tenacity.wait_exponential_jitter(FIRST_PAUSE_SECONDS, 10, 2, FIRST_PAUSE_SECONDS),
+            wait=pause,
             reraise=True,
         )(attempt)
     except (RaySafeError, MemoryError):
@@ -86,7 +95,21 @@ def _status(error: BaseException) -> object:
     reply = getattr(error, "response", None)
     if isinstance(reply, dict):  # botocore
         return reply.get("ResponseMetadata", {}).get("HTTPStatusCode")
-    return getattr(error, "status", None) or getattr(error, "status_code", None)
+    status = getattr(error, "status", None) or getattr(error, "status_code", None)
+    return status or getattr(reply, "status_code", None)  # The last is Hugging Face's.
+
+
+def _asked_pause(error: BaseException) -> float:
+    """The seconds that a reply asks for, in `Retry-After` or, at Hugging Face, in `RateLimit`."""
+    headers = getattr(getattr(error, "response", error), "headers", None) or {}
+    text, seconds = headers.get("Retry-After", "").strip(), 0.0
+    if text.isdecimal():
+        seconds = float(text)
+    elif date := parsedate_tz(text):
+        seconds = mktime_tz(date) - time.time()
+    elif _status(error) == 429 and (reset := re.search(r";t=(\d+)", headers.get("RateLimit", ""))):
+        seconds = float(reset[1])
+    return min(max(seconds, 0), _LONGEST_PAUSE_SECONDS)
 
 
 def _matches(pattern: str, text: str) -> bool:

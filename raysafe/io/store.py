@@ -1,6 +1,7 @@
 """A store as pyarrow's filesystems give it. `local`, `fsspec_store` and `http` say what differs."""
 
 import contextlib
+import pickle
 import posixpath
 import uuid
 import zlib
@@ -53,10 +54,15 @@ class Store:
     retried_errors: tuple[str, ...] = ()
 
     is_local = False
+    names_worth_a_listing = 32  # So many files of one folder are found sooner by listing it.
 
     @property
     def kind(self) -> str:
         return str(getattr(self.filesystem, "base_fs", self.filesystem).type_name)
+
+    def identity(self) -> bytes:
+        """Tells two servers apart that hold the same path. It may hold keys: store only a hash."""
+        return pickle.dumps(self.filesystem)
 
     def call(self, action: str, path: str, attempt: Callable[[], T]) -> T:
         return retried(action, path, attempt, self.retried_errors)

@@ -4,7 +4,6 @@ import contextlib
 import hashlib
 import logging
 import os
-import pickle
 import sqlite3
 import struct
 import time
@@ -43,7 +42,7 @@ class ScanCache:
         self._used: list[tuple[float, bytes]] = []
         if scope is not None:
             with self._tolerating_faults():
-                self._scope = _identity(store) + repr(scope).encode()
+                self._scope = store.identity() + repr(scope).encode()
                 self._open()
 
     def key(self, file: File) -> bytes | None:
@@ -137,11 +136,6 @@ def unpack(entry: bytes) -> Findings | None:
     with contextlib.suppress(msgspec.DecodeError):
         return _decode(entry)
     return None
-
-
-def _identity(store: Store) -> bytes:
-    """Tells two servers apart that hold the same path. Only a hash of it is ever stored."""
-    return pickle.dumps(store.filesystem)
 
 
 def _checksum(key: bytes, body: bytes) -> bytes:

@@ -1,8 +1,8 @@
-"""Loopback servers that inject faults: a proxy, a web server and a model of GCS.
+"""Loopback servers that inject faults: a proxy, a web server, and models of GCS and the Hub.
 
 They run in a process of their own, since pyarrow's GCS client holds the GIL while it waits.
 
-python -m tests.support.servers proxy|web|gcs [PORT BEHIND THE PROXY]
+python -m tests.support.servers proxy|web|gcs|hub [PORT BEHIND THE PROXY]
 """
 
 import contextlib
@@ -24,8 +24,8 @@ CONTROL = "/.control"
 class Faulty(BaseHTTPRequestHandler):
     """Each of `faults` is used up by the next request that matches `pattern`.
 
-    A fault is None, "cut" (half of the body), "slow" (4 s of silence), a status, or a status
-    and a body.
+    A fault is None, "cut" (half of the body), "slow" (4 s of silence), "whole" (the range is
+    ignored), a status, or a status with a body and headers.
     """
 
     protocol_version = "HTTP/1.1"
@@ -44,11 +44,13 @@ class Faulty(BaseHTTPRequestHandler):
         fault = self.state["faults"].pop(0) if is_hit else None
         if fault == "slow":
             time.sleep(4)
-        if fault in (None, "cut", "slow"):
+        if fault == "whole":
+            del self.headers["Range"]
+        if fault in (None, "cut", "slow", "whole"):
             status, headers, body = self.answer()
         else:
-            status, text = (fault, "") if isinstance(fault, int) else fault
-            headers, body = {}, text.encode()
+            status, text, *more = (fault, "") if isinstance(fault, int) else fault
+            headers, body = dict(*more), text.encode()
         self.state["requests"].append([line, len(body), "x-amz-copy-source" in self.headers])
         return self.send(status, headers, body, fault == "cut")
 
@@ -123,6 +125,46 @@ class Web(Faulty):
         if "no-length" in path:
             return 200, headers | {"Transfer-Encoding": "chunked"}, data
         return (200, headers, data) if "no-ranges" in path else self.ranged(data, headers)
+
+
+class Hub(Web):
+    """One dataset on the Hugging Face Hub, "o/d". A file with "large" in its name is in Git LFS."""
+
+    def answer(self):
+        path = unquote(self.url.path)
+        if self.command == "PUT":
+            return super().answer()
+        if path.startswith("/api/datasets/o/d/tree/main"):
+            entries = self.tree(path.removeprefix("/api/datasets/o/d/tree/main") + "/")
+            if entries:
+                return 200, {}, json.dumps(entries).encode()
+        elif path.startswith("/api/datasets/o/d"):
+            return 200, {}, b'{"id": "o/d"}'
+        elif (name := path.removeprefix("/datasets/o/d/resolve/main")) in self.files:
+            entry = self.entry(name)
+            headers = {"ETag": f'"{entry.get("lfs", entry)["oid"]}"', "X-Repo-Commit": "c" * 40}
+            return self.ranged(self.files[name], headers)
+        return 404, {"X-Error-Code": "EntryNotFound"}, b""
+
+    def tree(self, folder):
+        entries = {}
+        for name in self.files:
+            parts = name.removeprefix(folder).split("/") if name.startswith(folder) else []
+            for depth in range(len(parts))[
+                : None if self.query["recursive"].lower() == "true" else 1
+            ]:
+                path = folder + "/".join(parts[: depth + 1])
+                as_folder = {"type": "directory", "path": path[1:], "oid": "0"}
+                entries[path] = self.entry(path) if path == name else as_folder
+        return list(entries.values())
+
+    def entry(self, name):
+        data = self.files[name]
+        entry = {"type": "file", "path": name[1:], "size": len(data)}
+        if "large" in name:
+            digest = hashlib.sha256(data).hexdigest()
+            entry["lfs"] = {"oid": digest, "size": len(data), "pointerSize": 130}
+        return entry | {"oid": hashlib.sha1(data).hexdigest()}
 
 
 class Gcs(Faulty):
@@ -221,7 +263,7 @@ class Gcs(Faulty):
 if __name__ == "__main__":
     ThreadingHTTPServer.request_queue_size = 128
     server = ThreadingHTTPServer(
-        ("127.0.0.1", 0), {"proxy": Proxy, "web": Web, "gcs": Gcs}[sys.argv[1]]
+        ("127.0.0.1", 0), {"proxy": Proxy, "web": Web, "gcs": Gcs, "hub": Hub}[sys.argv[1]]
     )
     server.handle_error = lambda *_: None  # Clients hang up.
     print(server.server_port, flush=True)

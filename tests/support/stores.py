@@ -195,3 +195,9 @@ def gcs():
 def web():
     with _ours("web") as port:
         yield Remote("http", port)
+
+
+@contextlib.contextmanager
+def hub():
+    with _ours("hub") as port:
+        yield Remote("http", port)
