@@ -364,8 +364,8 @@ class Corpus:
             is_whole = file.member is not None or np.count_nonzero(streams == index) == 1
             if not is_whole and plan.rows is None:
                 with contextlib.suppress(DataError):
-                    form = Texts(request.location.store, request.options).form(file)
-                    is_whole = not (form.is_lines and form.is_seekable)
+                    texts = Texts(request.location.store, request.options)
+                    is_whole = not texts.glance(file).is_shared
             names += [file.name] if is_whole else []
         if names:
             logger.warning(

@@ -50,7 +50,11 @@ class Options:
     # Which files
     file_extensions: Any = _option(
         JSON_EXTENSIONS,
-        Flag("--extension", "What to read in folders. Default: json, jsonl, ndjson.", list[str]),
+        Flag(
+            "--extension",
+            "What to read in folders. Default: json, jsonl, ndjson. '*': all.",
+            list[str],
+        ),
     )
     exclude: Any = _option((), Flag("--exclude", "Leave out files that match.", list[str]))
     ignore_missing_paths: bool = _option(False)
@@ -65,7 +69,7 @@ class Options:
     )
     lines: bool = _option(
         False,
-        Flag("--lines", "A file of one line with an array is one row.", bool),
+        Flag("--lines", "One record on each line, with no guess.", bool),
         scan=True,
         rows=True,
     )

@@ -14,7 +14,7 @@ from raysafe.decode.records import Records
 from raysafe.decode.reference import Judged, ReferenceDecoder
 from raysafe.decode.row_spec import RowSpec
 from raysafe.decode.typed import TypedDecoder
-from raysafe.framing.windows import SPACE
+from raysafe.framing.cutting import FILLER
 from raysafe.schema.mixed import RESCUED
 
 QUICK_DECODERS = (ArrowDecoder, TypedDecoder)  # In the order in which they are tried.
@@ -37,7 +37,7 @@ class Decoded:
 
     def texts(self) -> pa.Array:
         """Each row's own bytes."""
-        texts = [text.strip(SPACE) for text in self.records.split.texts]
+        texts = [text.strip(FILLER) for text in self.records.split.texts]
         if self.declined:
             texts = self.by_row(texts, [text.encode() for text in self.judged.texts])
         has_returns = b"\r" in self.records.window.data

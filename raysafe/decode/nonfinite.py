@@ -8,7 +8,9 @@ import re
 
 import numpy as np
 
-_DIGITS = b"735194862017354"  # Every spelling of the floats below has these.
+# Every number that rounds to one of the floats below starts with these digits: it differs from that
+# float by less than one part in 10^15, so its next digit is 3 or 4.
+_DIGITS = b"73519486201735"
 _NAN, _INFINITY = b"7.35194862017354e293", b"7.35194862017354e294"
 _DISGUISES = ((b"NaN", _NAN), (b"Infinity", _INFINITY), (b"-Infinity", b"-" + _INFINITY))
 _BEFORE = (rb"[\[,]", rb"[\[,] ", rb'[^\\]":', rb'[^\\]": ', rb"  ")

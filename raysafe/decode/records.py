@@ -4,28 +4,25 @@ import io
 import re
 from functools import cached_property
 from itertools import compress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from raysafe.advice import cure, option
-from raysafe.decode.syntax import CUT_SHORT, NotARow, Parsed, parse_line
+from raysafe.decode.syntax import NotARow, Parsed, parse_line
+from raysafe.framing.causes import INDENTED, INNER_VALUE, NUL_RUN, Cause, Refusal
 from raysafe.framing.cursor import invalid_document
 from raysafe.framing.documents import COMMA_AFTER_ROW
 from raysafe.framing.structure import digging_advice
 from raysafe.framing.windows import CLOSINGS, OPENINGS, SPACE, Window, byte_after, byte_before
 from raysafe.messages import place
 
-NOT_AN_OBJECT = "the row is not an object, but other rows are"
-INNER_VALUE = "the line is a value inside a row that spans several lines"
-INDENTED = (
-    "indented JSON in a file that starts with one row a line. Its lines cannot be skipped one by "
-    "one: put each row on one line, for example with `jq -c`"
-)
 _UNFINISHED = f", and is the last. If the file is still being written, pass {cure(growing=True)}"
 _INDENTED_KEY = re.compile(rb'(?:\t| {2})\s*"(?:[^"\\]|\\.){0,200}"\s*:')
 _STARTS_ODDLY = np.zeros(256, bool)
-_STARTS_ODDLY[list(SPACE + b"".join(CLOSINGS))] = True
+_STARTS_ODDLY[list(SPACE + b"".join(CLOSINGS) + b"\xef")] = True
+_FIRST_BYTE = re.compile(rb"(?:[ \t\r\n]+|\xef\xbb\xbf)*(.?)", re.S)
+_NUL_RUN = re.compile(rb"(\0+)")
 
 
 class BadLine(NamedTuple):
@@ -36,6 +33,11 @@ class BadLine(NamedTuple):
     offset: int
     size: int
     cause: str
+    kind: Cause = Cause.SYNTAX
+
+    def to_dict(self) -> dict[str, Any]:
+        """As it is stored and printed."""
+        return {name: value for name, value in self._asdict().items() if name != "kind"}
 
     def __str__(self) -> str:
         return f"{place(self.file, self.line, None if self.line else self.offset)}: {self.cause}"
@@ -47,7 +49,8 @@ class Split(NamedTuple):
     lengths: np.ndarray
     positions: np.ndarray  # Among the window's lines.
     line_count: int
-    barred: dict[int, str]  # Records that are bad whatever they hold, with the cause.
+    barred: dict[int, Refusal]  # Records that are bad whatever they hold.
+    inner: set[int]  # Those of them that are values inside a larger row.
 
 
 class Records:
@@ -64,37 +67,50 @@ class Records:
     def split(self) -> Split:
         data, origins = self.window.data, self.window.origins
         texts = io.BytesIO(data if data.lstrip(SPACE) else b"").readlines()
+        line_count, positions = len(texts) or data.count(b"\n"), np.arange(len(texts))
+        if not origins and b"\0" in data:
+            by_line = list(map(_around_nul_runs, texts))
+            texts = [part for parts in by_line for part in parts]
+            positions = positions.repeat(list(map(len, by_line)))
         lengths = np.fromiter(map(len, texts), np.int64, len(texts))
-        starts, positions = lengths.cumsum() - lengths, np.arange(len(texts))
-        line_count = len(texts) or data.count(b"\n")
+        starts = lengths.cumsum() - lengths
         odd = _STARTS_ODDLY[np.frombuffer(data, np.uint8)[starts]]
         closing: list[int] = []
         if odd.any() and not origins:
             longer = np.flatnonzero(odd & (lengths > 1)).tolist()
-            firsts = [texts[at].lstrip(SPACE)[:1] for at in longer]
+            firsts = [_first_byte(texts[at]) for at in longer]
             kept = ~odd
             kept[list(compress(longer, firsts))] = True
-            kept[-1] |= texts[-1] in CLOSINGS
             closing = [at for at, first in zip(longer, firsts, strict=True) if first in CLOSINGS]
-            closing += [len(texts) - 1] * (texts[-1] in CLOSINGS)
+            if len(texts[-1]) == 1 and texts[-1] not in SPACE:
+                kept[-1] = True
+                if texts[-1] in CLOSINGS:
+                    closing.append(len(texts) - 1)
+            closing = np.flatnonzero(kept).searchsorted(closing).tolist()
             texts = list(compress(texts, kept.tolist()))
             starts, lengths, positions = starts[kept], lengths[kept], positions[kept]
-        split = Split(texts, starts, lengths, positions, line_count, {})
-        self._bar(split, positions.searchsorted(closing).tolist() if closing else [])
+        split = Split(texts, starts, lengths, positions, line_count, {}, set())
+        self._bar(split, closing)
         return split
 
     def _bar(self, split: Split, closing: list[int]) -> None:
         window, texts = self.window, split.texts
-        for index in [*closing, *[len(texts)] * (window.after in CLOSINGS)]:
+        if window.after in CLOSINGS:
+            closing = [*closing, len(texts)]
+        for index in closing:
             if index and self._is_inner(texts, index - 1):
                 split.barred[index - 1] = INNER_VALUE
+                split.inner.add(index - 1)
         if window.origins:
             split.barred.update(window.origins.refused)
-        for index in range(len(texts)) if window.size > self.max_bytes else ():
-            if (size := self._size(texts[index])) > self.max_bytes:
-                advice = digging_advice(texts[index]) or "Raise that limit to read it"
+        if window.size <= self.max_bytes:
+            return
+        for index, text in enumerate(texts):
+            if (size := self._size(text)) > self.max_bytes:
+                advice = digging_advice(text) or "Raise that limit to read it"
                 limit = f"the {self.max_bytes:,} of {option('max_row_bytes')}"
-                split.barred[index] = f"the row has {size:,} bytes, more than {limit}. {advice}"
+                problem = f"the row has {size:,} bytes, more than {limit}. {advice}"
+                split.barred[index] = Refusal(Cause.PAST_A_LIMIT, problem)
 
     def _is_inner(self, texts: list[bytes], index: int) -> bool:
         """A line before a closing one: valid JSON there may be the last item of a larger row."""
@@ -105,27 +121,29 @@ class Records:
     def parse(self, index: int, keep_float_text: bool = False) -> Parsed:
         """Raises `NotARow`, or `Damage` where that cannot be skipped."""
         origins, text = self.window.origins, self.split.texts[index]
-        if cause := self.split.barred.get(index):
-            raise NotARow(cause)
+        if barred := self.split.barred.get(index):
+            raise NotARow(barred)
         try:
             return parse_line(text, keep_float_text, only_one=origins is not None)
         except NotARow as error:
-            cause = str(error)
-            if origins and origins.is_document and cause.startswith("invalid JSON"):
+            cause, words = error.refusal
+            if origins and origins.is_document and cause in (Cause.SYNTAX, Cause.CUT_SHORT):
                 at = origins.place(index)[0] + error.at
                 if text.startswith(b","):
                     missing = text == b",\n" and origins.frames
-                    cause = (
+                    words = (
                         f"invalid JSON: {'a comma has no value' if missing else COMMA_AFTER_ROW}"
                     )
-                cause = re.sub(r" at column \d+", "", cause.replace("the line", "a row"))
+                words = re.sub(r" at column \d+", "", words.replace("the line", "a row"))
                 where = place(self.name, origins.line_at(at), at)
-                raise invalid_document(where, cause, origins.offsets[index]) from None
+                raise invalid_document(where, words, origins.offsets[index]) from None
             if _INDENTED_KEY.match(text):
                 raise NotARow(INDENTED) from None
-            raise NotARow(
-                cause + _UNFINISHED * (cause == CUT_SHORT and text[-1:] != b"\n")
-            ) from None
+            if b"\0" * 8 in text:  # No encoding has that many in a row.
+                raise NotARow(NUL_RUN) from None
+            if cause is Cause.CUT_SHORT and not text.endswith(b"\n"):
+                words += _UNFINISHED
+            raise NotARow(Refusal(cause, words)) from None
 
     def size(self, index: int) -> int:
         """The record's length in the file, without its line end."""
@@ -150,6 +168,27 @@ class Records:
         offset = self.window.offset + int(self.split.starts[index])
         return offset, first and first + int(self.split.positions[index])
 
-    def bad(self, index: int, cause: str) -> BadLine:
+    def bad(self, index: int, refusal: Refusal) -> BadLine:
         offset, line = self.place(index)
-        return BadLine(self.name, line, offset, self.size(index), cause)
+        return BadLine(self.name, line, offset, self.size(index), refusal.text, refusal.cause)
+
+
+def _first_byte(text: bytes) -> bytes:
+    """After white space and byte order marks."""
+    return _FIRST_BYTE.match(text)[1]  # type: ignore[index]
+
+
+def _around_nul_runs(line: bytes) -> list[bytes]:
+    """The objects beside runs of NUL bytes as records of their own, and what lies between them.
+
+    `{"a":1}NNN{"b NNN{"c":3}` gives `{"a":1}`, `NNN{"b NNN` and `{"c":3}`, with N for NUL.
+    """
+    parts: list[bytes] = []
+    between: list[bytes] = []
+    for piece in _NUL_RUN.split(line):
+        if _first_byte(piece) == b"{" and piece.rstrip(SPACE).endswith(b"}"):
+            parts += [b"".join(between), piece]
+            between = []
+        else:
+            between.append(piece)
+    return [part for part in (*parts, b"".join(between)) if part]

@@ -9,9 +9,10 @@ import pyarrow as pa
 from raysafe.blocks.to_json import to_json
 from raysafe.decode.leaves import Fitting, Misfit
 from raysafe.decode.nodes import root_of
-from raysafe.decode.records import NOT_AN_OBJECT, BadLine, Records
+from raysafe.decode.records import BadLine, Records
 from raysafe.decode.row_spec import ITEM, RowSpec
 from raysafe.decode.syntax import NotARow, inner_texts
+from raysafe.framing.causes import NOT_AN_OBJECT, Cause, Refusal
 
 
 class RowMisfit(Exception):
@@ -51,10 +52,10 @@ class ReferenceDecoder:
                     judged.texts.append(text)
                     judged.rescued.append(_rescued(fitting, row_text) if fitting.rescued else b"")
                 judged.repairs += repairs
-            except NotARow as cause:
-                judged.bad.append((records.bad(index, str(cause)), records.split.texts[index]))
+            except NotARow as error:
+                judged.bad.append((records.bad(index, error.refusal), records.split.texts[index]))
             except Misfit as misfit:
-                raise RowMisfit(records.bad(index, ""), misfit) from None
+                raise RowMisfit(records.bad(index, Refusal(Cause.MISFIT, "")), misfit) from None
         judged.table = self._root.table(spec.schema, rows) if rows else None
         return judged
 

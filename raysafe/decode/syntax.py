@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 from raysafe.advice import argument
 from raysafe.decode.depth import is_too_deep
+from raysafe.framing.causes import CUT_SHORT, Cause, Refusal
 from raysafe.framing.documents import COMMA_AFTER_ROW
 from raysafe.options import MAX_NESTING
 
-CUT_SHORT = "invalid JSON: the line is cut short"
 _SPACE = re.compile("[ \t\r\n\ufeff]*")
 _BETWEEN = re.compile("[ \t\r\n]*[,:]?[ \t\r\n]*")
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
@@ -23,11 +23,11 @@ _NOT_TEXT = (
 
 
 class NotARow(Exception):
-    """The record is bad. The message is the cause, and `at` the byte where that lies."""
+    """The record is bad. `at` is the byte where the cause lies."""
 
-    def __init__(self, cause: str, at: int = 0) -> None:
-        super().__init__(cause)
-        self.at = at
+    def __init__(self, refusal: Refusal, at: int = 0) -> None:
+        super().__init__(refusal.text)
+        self.refusal, self.at = refusal, at
 
 
 class FloatText(float):
@@ -59,9 +59,11 @@ def parse_line(line: bytes, keep_float_text: bool = False, only_one: bool = Fals
         text = line.decode()
     except UnicodeDecodeError as error:
         byte = f"0x{line[error.start]:02x}"
-        raise NotARow(f"invalid UTF-8 (byte {byte}). {_NOT_TEXT}") from None
+        raise NotARow(
+            Refusal(Cause.ENCODING, f"invalid UTF-8 (byte {byte}). {_NOT_TEXT}")
+        ) from None
     if is_too_deep(line):
-        raise NotARow(f"nested deeper than {MAX_NESTING} levels")
+        raise NotARow(Refusal(Cause.PAST_A_LIMIT, f"nested deeper than {MAX_NESTING} levels"))
     repairs = 0
     if _SURROGATE.search(text):
         repairs = sum(1 for lone in _ESCAPES.findall(text) if lone)
@@ -76,10 +78,11 @@ def parse_line(line: bytes, keep_float_text: bool = False, only_one: bool = Fals
                 raise json.JSONDecodeError("Extra data", text, at)
             value, end = decoder.raw_decode(text, at)
         except json.JSONDecodeError as error:
-            raise NotARow(_cause(error), len(text[: error.pos].encode())) from None
+            raise NotARow(_refusal(error), len(text[: error.pos].encode())) from None
         except ValueError:
             limit = sys.get_int_max_str_digits()
-            raise NotARow(f"an integer has more than Python's limit of {limit} digits") from None
+            problem = f"an integer has more than Python's limit of {limit} digits"
+            raise NotARow(Refusal(Cause.PAST_A_LIMIT, problem)) from None
         parsed.values.append(value)
         parsed.texts.append(text[at:end])
     return parsed
@@ -96,12 +99,32 @@ def inner_texts(text: str) -> Any:
     return dict(zip(map(_PLAIN.decode, texts[::2]), texts[1::2], strict=True))
 
 
-def _cause(error: json.JSONDecodeError) -> str:
+def _refusal(error: json.JSONDecodeError) -> Refusal:
+    if error.msg.startswith("Unterminated") or error.pos >= len(error.doc):
+        return CUT_SHORT
+    return Refusal(Cause.SYNTAX, _syntax_problem(error))
+
+
+def _starts_with_other_text(text: str) -> bool:
+    """As each line does that CloudWatch exports, or that Kubernetes logs."""
+    start = text.find("{")
+    if start <= 0 or text[:start].strip()[:1] in ("", '"', ","):
+        return False
+    try:
+        return not text[_skip_value(text, start)[1] :].strip()
+    except ValueError:
+        return False
+
+
+def _syntax_problem(error: json.JSONDecodeError) -> str:
     text, at = error.doc, error.pos
     if text[at : at + 1] == "\0":
         return f"invalid JSON: a NUL byte at column {at + 1}. {_NOT_TEXT}"
-    if error.msg.startswith("Unterminated") or at >= len(text):
-        return CUT_SHORT
+    if _starts_with_other_text(text):
+        return (
+            "invalid JSON: other text stands before the JSON, such as a time stamp. Cut it off "
+            "first, for example with `sed 's/^[^{]*//'`"
+        )
     if error.msg == "Extra data" and text[at:].strip() == ",":
         return f"invalid JSON: {COMMA_AFTER_ROW}"
     if at == 0:

@@ -11,6 +11,7 @@ from raysafe.framing.windows import Excerpt, count_byte
 from raysafe.messages import place
 
 _TAPE_BYTES = 16 << 20
+_CLOSING = re.compile(rb"[\]}]")
 _NOT_A_COMMA = re.compile(rb"[^,]")
 
 
@@ -56,13 +57,15 @@ class Cursor:
         self._next = offsets[stop - 1] + 1
         return [offset + 1 for offset in offsets[index:stop]], chars[stop - 1]
 
-    def value_ends(self) -> list[int]:
-        """The offsets behind the next few top-level containers."""
+    def object_ends(self) -> tuple[list[int], bool]:
+        """The offsets behind the next few top-level objects, and whether an array comes next."""
         offsets, chars, index = self._ahead(1, True)
-        self._next = offsets[-1] + 1
+        array = chars.find(b"[", index)
+        stop = len(chars) if array < 0 else array
+        self._next = offsets[-1] + 1 if array < 0 else offsets[array]
         return [
-            offsets[closing.start()] + 1 for closing in re.compile(rb"[\]}]").finditer(chars, index)
-        ]
+            offsets[end.start()] + 1 for end in _CLOSING.finditer(chars, index, stop)
+        ], array >= 0
 
     def peek(self, start: int, stop: int) -> bytes:
         return bytes(memoryview(self._text)[start - self.start : stop - self.start])

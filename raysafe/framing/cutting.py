@@ -8,12 +8,14 @@ from typing import NamedTuple
 
 from raysafe.advice import argument
 from raysafe.errors import Damage, DataError
+from raysafe.framing.causes import Refusal
 from raysafe.framing.cursor import Cursor
 from raysafe.framing.structure import STEP_BYTES
 from raysafe.framing.windows import SPACE, Excerpt, Frames, Origins, Window
 from raysafe.messages import printable
 
 KEY = re.compile(rb'[ \t\r\n]*("[^"\\]*(?:\\.[^"\\]*)*")[ \t\r\n]*:[ \t\r\n]*')
+_ESCAPED_KEY = re.compile(rb'\\.[^"\\]*"[ \t]*:')
 FILLER = SPACE + b"\xef\xbb\xbf"  # Between top-level values.
 
 
@@ -24,7 +26,7 @@ class Found(NamedTuple):
     offsets: list[int]
     excerpt: Excerpt
     frames: Frames | None
-    refusal: str | None = None
+    refusal: Refusal | None = None
 
 
 def document_windows(found: Iterable[Found], size: int) -> Iterator[Window]:
@@ -91,10 +93,17 @@ class Cutter:
         if not (key := KEY.match(entry)):
             return b","
         head, value = b"{%s: %s" % (column, key[1]), entry[key.end() :]
-        if not value.startswith(b"{"):
-            return head + (b"}" if value == b"null" else b', "item": %s}' % value)
         name = self._key_column or ""
-        if column in value or (name.encode() in value and not name.isascii()):
+        if value == b"null":
+            return head + b"}"
+        if not value.startswith(b"{"):
+            if name == "item":
+                raise DataError(
+                    f"{self._cursor.where(offset)}: a value that is no object goes into the column "
+                    f"'item', so the keys cannot. Choose another {argument('key_column')}."
+                )
+            return head + b', "item": %s}' % value
+        if b'"%s"' % name.encode(errors="replace") in value or _ESCAPED_KEY.search(value):
             try:
                 own, outer = json.loads(value), json.loads(key[1])
             except (ValueError, RecursionError):

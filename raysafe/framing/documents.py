@@ -9,12 +9,13 @@ from collections.abc import Iterator
 from raysafe.advice import cure, option
 from raysafe.blocks.fields import path_text
 from raysafe.errors import Damage, DataError
+from raysafe.framing.causes import Cause, Refusal
 from raysafe.framing.cursor import Cursor, EndOfText
 from raysafe.framing.cutting import FILLER, KEY, Cutter, Found, flat
 from raysafe.framing.structure import ARRAY, COMMA, OBJECT, arrays_in
 from raysafe.framing.windows import SPACE, Excerpt, Frames
 from raysafe.messages import listed, printable
-from raysafe.options import Options
+from raysafe.options import MAX_NESTING, Options
 
 COMMA_AFTER_ROW = "a comma follows the row. Remove it, or put [ and ] around all rows"
 
@@ -31,7 +32,7 @@ class Document:
             path = path.replace("[]", "").removeprefix(".").split(".")
         self._steps = [step for step in path if step is not None]
         self._has_path = True
-        self.is_one_line_array = False
+        self._row_starts: list[tuple[int, int]] = []  # Of each container: on the tape, in the text.
 
     def records(self, frames: Frames = ()) -> Iterator[Found]:
         """With `frames`, the cursor stands before a record in these containers."""
@@ -39,62 +40,48 @@ class Document:
         try:
             if frames:
                 yield from self._container(frames[:1], frames[1:])
-            yield from self._top_level(is_resumed=bool(frames) or cursor.start > 0)
+            yield from self._top_level()
         except EndOfText:
             if not self._is_partial:
                 raise cursor.invalid("cut short", cursor.end, is_cut=True) from None
 
-    def _top_level(self, is_resumed: bool) -> Iterator[Found]:
-        cursor, digs = self._cursor, self._options.digs
-        count, last_line = 0, None
+    def _top_level(self) -> Iterator[Found]:
+        """Wherever it stands, an array is a container, and an object a record or an envelope."""
+        cursor = self._cursor
         while True:
             try:
                 char, at = cursor.next(1)
             except EndOfText:
                 char, at = None, cursor.end
             stray = cursor.peek(cursor.start, at).strip(FILLER)
-            if last_line is not None and (char or stray):
-                if cursor.line + cursor.peek(cursor.start, at).count(b"\n") > last_line:
-                    raise DataError(
-                        f"{cursor.where(at)}: more follows the array. If each line is a row, "
-                        f"pass {cure(lines=True)}."
-                    )
-                last_line = None
             if char is None and (not stray or self._is_partial):
-                self.is_one_line_array = count == 1 and last_line is not None
-                return
-            if char == OBJECT and not digs and not count and not stray:
-                yield from self._values_in_a_row()
                 return
             if stray or char not in (ARRAY, OBJECT):
                 raise self._stray(cursor.peek(cursor.start, at + 1))
-            cursor.pass_over(at)
-            first_line, count = cursor.line, count + 1
-            if char == OBJECT and not digs:
-                yield self._cutter.cut([cursor.start, self._closing(1) + 1], 0, None)
-            elif char == OBJECT:
-                yield from self._top_value(())
-            else:
+            if char == ARRAY:
                 cursor.pass_over(at + 1)
                 yield from self._container(((ARRAY, 0),))
-                is_flat = cursor.line == first_line and not (digs or is_resumed)
-                last_line = first_line if is_flat else None
+            elif self._options.digs:
+                cursor.pass_over(at)
+                yield from self._top_value(())
+            else:
+                yield from self._objects_in_a_row()
 
     def _closing(self, level: int, holds_text: bool = True) -> int:
         while (mark := self._cursor.next(level, holds_text))[0] == COMMA:
             pass
         return mark[1]
 
-    def _values_in_a_row(self) -> Iterator[Found]:
-        cursor = self._cursor
+    def _objects_in_a_row(self) -> Iterator[Found]:
+        """Up to the next top-level array, or to the end."""
+        cursor, is_at_array = self._cursor, False
         try:
-            while True:
-                yield from self._cutter.in_parts([cursor.start, *cursor.value_ends()], 0, ())
+            while not is_at_array:
+                ends, is_at_array = cursor.object_ends()
+                yield from self._cutter.in_parts([cursor.start, *ends], 0, ())
         except EndOfText:
             if cursor.depth != 0:
                 raise
-            if cursor.peek(cursor.start, cursor.end).strip(FILLER) and not self._is_partial:
-                raise self._stray(cursor.peek(cursor.start, cursor.end)) from None
 
     def _stray(self, text: bytes) -> Damage:
         is_comma = text.lstrip(SPACE).startswith(b",")
@@ -107,21 +94,29 @@ class Document:
         """An object that must hold the path. What lies beside its records is checked too."""
         cursor = self._cursor
         start, line, where = cursor.start, cursor.line, cursor.where(cursor.start)
-        cursor.tape, self._has_path = bytearray(), False
+        cursor.tape, self._has_path, self._row_starts = bytearray(), False, []
         cursor.pass_over(start + 1)
         yield from self._container((*outer, (OBJECT, 0)))
         text, is_whole, cursor.tape = bytes(cursor.tape), cursor.tape_is_whole, None
         try:
             if is_whole:
-                json.loads(text.decode(errors="replace"), parse_int=len)
+                json.loads(text.decode("latin-1"), parse_int=len)
         except (ValueError, RecursionError) as error:
             problem = getattr(error, "msg", "nested too deeply").lower()
-            raise Damage(f"{where}: invalid JSON beside the rows: {problem}", start) from None
+            later = (at for on_tape, at in self._row_starts if on_tape > getattr(error, "pos", 0))
+            intact = next(later, cursor.start) - 1  # The rows before the damage are whole.
+            raise Damage(f"{where}: invalid JSON beside the rows: {problem}", intact) from None
         if not self._has_path:
             arrays = listed(path_text(path) for path, _ in arrays_in(text))
             cause = f"the value has no {self._path_name()}"
             cause += f". Its arrays are {arrays}" if arrays else ", nor any array"
-            yield Found([flat(text)], [start], Excerpt(start, line, b""), None, cause)
+            yield Found(
+                [flat(text)],
+                [start],
+                Excerpt(start, line, b""),
+                None,
+                Refusal(Cause.NO_RECORDS, cause),
+            )
 
     def _path_name(self) -> str:
         return f"{option('record_path')} {printable(repr(self._options.record_path))}"
@@ -129,6 +124,8 @@ class Document:
     def _container(self, frames: Frames, inner: Frames = ()) -> Iterator[Found]:
         """From behind the opening bracket of the last of `frames` to behind its closing one."""
         cursor, (bracket, step), level = self._cursor, frames[-1], len(frames)
+        if level > MAX_NESTING:
+            raise cursor.invalid(f"nested deeper than {MAX_NESTING} levels", cursor.start)
         holds_rows = step == len(self._steps) and bracket == self._rows_bracket()
         if holds_rows and not inner:
             self._has_path = True
@@ -199,10 +196,18 @@ class Document:
             cause = f"{self._path_name()} leads to no array here"
             if text.endswith(b"{"):
                 cause += f". For an object keyed by ids, pass {cure(key_column='id')}"
-        return Found([flat(text).strip()], [start], Excerpt(start, line, text), None, cause)
+        return Found(
+            [flat(text).strip()],
+            [start],
+            Excerpt(start, line, text),
+            None,
+            Refusal(Cause.NO_RECORDS, cause),
+        )
 
     def _items(self, frames: Frames) -> Iterator[Found]:
         cursor, bracket, is_first = self._cursor, frames[-1][0], True
+        if cursor.tape_is_whole:
+            self._row_starts.append((len(cursor.tape or b""), cursor.start))
         char = COMMA
         while char == COMMA:
             try:

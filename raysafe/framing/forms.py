@@ -1,19 +1,31 @@
-"""Tell from a file's first bytes whether its records are lines, or lie in a larger document."""
+"""Tell whether a text's records are its lines, or lie in a larger document.
 
-import json
+The answer depends on the text and the options, and not on how long its lines are. It comes from the
+outlines of the first lines: how each starts and ends, and where its brackets stand.
+"""
+
 import re
+from collections.abc import Callable, Iterable, Iterator
+from enum import Enum
+from itertools import pairwise
+from typing import NamedTuple
 
-from raysafe.io.codecs import strip_codec_suffix
+import msgspec
+
+from raysafe.framing.structure import ARRAY, COMMA, OBJECT, Structure
+from raysafe.framing.windows import CLOSINGS, OPENINGS, SPACE
 from raysafe.options import Options
 
-HEAD_BYTES = 1 << 20
 SEPARATOR = b"\x1e"  # Before each record of a JSON text sequence (RFC 7464).
-_VOTING_LINES = 200
-_LONGEST_TOKEN = 16
+_PLAIN_LINES, _VOTING_LINES = 3, 200
+_START_BYTES = 256
+_INDENT = re.compile(rb"\A(?:\xef\xbb\xbf|\x1e|([ \t\r\n]))+")
 _FRAGMENT = re.compile(
-    r'\s*[\[\]{}]+,?|\s*"(?:[^"\\]|\\.){0,200}"\s*:.*|\s*[{\["].*,|\s+[{\[].*[{\[]'
+    rb'\s*[\[\]{}]+,?|\s*"(?:[^"\\]|\\.){0,200}"\s*:.*|\s*[{\["].*,|\s+[{\[].*[{\[]', re.S
 )
-_LOG_LINE = re.compile(r"\[\s*(?!true|false|null|NaN|Infinity)[A-Za-z]|\[[\d.]+[-:/ ]+\w")
+_LOG_LINE = re.compile(
+    rb"\[\s*(?!true|false|null|NaN|Infinity)[A-Za-z]|\[[\d.]+[-:/ ]+\w|\[[\d. ]+\]:? *\w"
+)
 _FOREIGN = {
     rb"version https://git-lfs": "a Git LFS pointer, not the data. Run `git lfs pull`",
     rb"(?is)(\xef\xbb\xbf)?\s*<(!doctype html|html|head|body)(?!.*\n\{\")": (
@@ -24,10 +36,47 @@ _FOREIGN = {
     rb"(?s).{257}ustar(\x0000|  \x00)": "a tar archive. Give it the suffix .tar, and name it",
 }
 _FOREIGN_PATTERNS = [(re.compile(pattern).match, what) for pattern, what in _FOREIGN.items()]
+_skim = msgspec.json.Decoder(msgspec.Raw).decode
 
-# Only the end of a value is wanted, so containers and numbers are not built.
-_scan_value = json.JSONDecoder(object_pairs_hook=len, parse_int=len).raw_decode
-_skip_space = re.compile("(?:[ \t\r\n]+|\xef\xbb\xbf)*").match
+OpenText = Callable[[], Iterable[bytes]]  # Gives the text from its start, each time anew.
+
+
+class Framing(Enum):
+    """Where a file's records are."""
+
+    LINES = "lines"  # A bad line can be skipped.
+    DOCUMENT = "document"  # Arrays, or objects that are indented or follow each other directly.
+    ONE_LINE_ARRAY = "array"  # A document that could also be read as one line with one row.
+
+
+class Verdict(NamedTuple):
+    """A text's framing, and how many of its bytes it took to tell."""
+
+    framing: Framing
+    extent: int
+
+
+class _Line(NamedTuple):
+    """The outline of a line that is not blank."""
+
+    start: bytes  # Its first bytes, with one space for any indentation.
+    last: bytes  # Its last byte that is not white space.
+    has_nul: bool
+
+    @property
+    def first(self) -> bytes:
+        return self.start.lstrip()[:1]
+
+    @property
+    def looks_whole(self) -> bool:
+        return self.start[:1] + self.last in (b"{}", b"[]")
+
+    @property
+    def looks_like_a_fragment(self) -> bool:
+        is_short = len(self.start) < _START_BYTES
+        return bool(
+            _FRAGMENT.fullmatch(self.start.rstrip() if is_short else self.start + self.last)
+        )
 
 
 def foreign_format(head: bytes) -> str | None:
@@ -35,48 +84,121 @@ def foreign_format(head: bytes) -> str | None:
     return next((what for matches, what in _FOREIGN_PATTERNS if matches(head)), None)
 
 
-def starts_with_object_lines(head: bytes) -> bool:
-    """The usual case, which needs no parser: the first lines are each one object."""
-    lines = head.split(b"\n", 3)[:-1]
-    return bool(lines) and all(line[:1] == b"{" and line.rstrip()[-1:] == b"}" for line in lines)
+def framing_of(text: OpenText, options: Options, cut_is_a_bad_line: bool) -> Verdict:
+    """`cut_is_a_bad_line`: what to call a text of one line whose brackets do not close."""
+    if options.lines:
+        return Verdict(Framing.LINES, 0)
+    lines: list[_Line] = []
+    extent = 0
+    for line, extent in _outlines(text()):
+        if line is not None:
+            lines.append(line)
+            if len(lines) == _PLAIN_LINES and all(each.looks_whole for each in lines):
+                return Verdict(Framing.LINES, extent)
+            if len(lines) == _VOTING_LINES:
+                break
+    if len(lines) == 1:
+        return Verdict(_of_one_line(lines[0], text, options, cut_is_a_bad_line), extent)
+    is_document = _looks_indented(lines) or _first_value_spans_lines(lines, text, options)
+    return Verdict(Framing.DOCUMENT if is_document else Framing.LINES, extent)
 
 
-def is_line_delimited(head: bytes, name: str, options: Options) -> bool:
-    """`head` is the file's first `HEAD_BYTES`, or all of it."""
-    text = head.decode("latin-1")
-    is_whole = len(head) < HEAD_BYTES
-    start = _skip_space(text).end()  # type: ignore[union-attr]
-    is_container = not options.lines and (options.digs or text.startswith("[", start))
-    line_end = text.find("\n", start)
-    if (is_container and line_end < 0 and not is_whole) or _looks_indented(text):
+def _of_one_line(line: _Line, text: OpenText, options: Options, cut_is_a_bad_line: bool) -> Framing:
+    if line.first not in (b"{", b"[") or line.has_nul or _LOG_LINE.match(line.start.lstrip()):
+        return Framing.LINES
+    if line.first == b"{" and not options.digs:
+        return Framing.DOCUMENT if _has_several_values(text) else Framing.LINES
+    if cut_is_a_bad_line and next(_depths(text()), None) != 0:
+        return Framing.LINES
+    return Framing.DOCUMENT if options.digs else Framing.ONE_LINE_ARRAY
+
+
+def _looks_indented(lines: list[_Line]) -> bool:
+    """Whether more of the lines are fragments of a row than are whole objects."""
+    whole = sum(line.looks_whole and line.first == b"{" for line in lines)
+    return sum(line.looks_like_a_fragment and not line.looks_whole for line in lines) > max(
+        whole, 1
+    )
+
+
+def _first_value_spans_lines(lines: list[_Line], text: OpenText, options: Options) -> bool:
+    """Or else the first line is whole, or is cut short and followed by other rows.
+
+    In `{"a":` `{"b": 1}` `{"b": 2}`, the second line may go on from the first, but the third
+    cannot go on from the second: a comma or a bracket would stand between them.
+    """
+    if not lines or lines[0].first not in (b"{", b"["):
         return False
-    try:
-        end = _scan_value(text, start)[1]
-    except RecursionError:
+    depths = _depths(text())
+    for number, ((line, following), depth) in enumerate(zip(pairwise(lines), depths, strict=False)):
+        if depth is None or depth <= 0:
+            return depth == 0 and number > 0
+        if line.last not in (*OPENINGS, b"{") and following.first not in (*CLOSINGS, b":"):
+            return False
+    if len(lines) == _VOTING_LINES or next(depths, None) == 0:
         return True
-    except json.JSONDecodeError as error:
-        ran_out = error.msg.startswith("Unterminated") or error.pos >= len(text) - _LONGEST_TOKEN
-        if ran_out and not is_whole:
-            return line_end < 0 and not is_container
-        if is_container and not text[start:].strip().count("\n"):
-            return _is_one_bad_line(text[start:], name, options)
-        is_cut_container = is_container and error.pos >= len(text.rstrip())
-        return not is_cut_container
-    if 0 <= line_end < end:
+    return lines[0].first == b"[" or options.digs  # Cut short, and so perhaps with whole records.
+
+
+def _has_several_values(text: OpenText) -> bool:
+    """Whether another object or array follows the first, as Kinesis Firehose writes them."""
+    structure, is_closed = Structure(), False
+    for chunk in text():
+        if not is_closed:
+            if structure.depth == 0 and _is_one_value(chunk):  # Many files are one small object.
+                is_closed = True
+                continue
+            marks = structure.marks(chunk)
+            is_end = (marks.levels == 1) & (marks.chars != OBJECT) & (marks.chars != COMMA)
+            if not is_end.any():
+                continue
+            is_closed, chunk = True, chunk[marks.offsets[is_end.argmax()] + 1 :]
+        if rest := chunk.lstrip(SPACE + SEPARATOR + b"\xef\xbb\xbf"):
+            return rest[0] in (OBJECT, ARRAY)
+    return False
+
+
+def _is_one_value(data: bytes) -> bool:
+    try:
+        _skim(data)
+    except (msgspec.DecodeError, RecursionError):
         return False
-    if is_container and not text[end:].strip():
-        return False
-    return line_end >= 0 or is_whole  # Or objects in a row, as Kinesis Firehose writes them.
+    return True
 
 
-def _is_one_bad_line(text: str, name: str, options: Options) -> bool:
-    """Or else a damaged document, of which records may be salvaged."""
-    promises_lines = strip_codec_suffix(name.lower()).endswith((".jsonl", ".ndjson"))
-    return bool(_LOG_LINE.match(text)) or (promises_lines and options.on_bad_files != "salvage")
+def _pieces(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    """The text, cut also after each line end."""
+    for chunk in chunks:
+        start = 0
+        while start < len(chunk):
+            stop = chunk.find(b"\n", start) + 1 or len(chunk)
+            yield chunk[start:stop]
+            start = stop
 
 
-def _looks_indented(text: str) -> bool:
-    """Whether more of the first lines are fragments of a row than are whole objects."""
-    lines = [line.rstrip() for line in text.split("\n", _VOTING_LINES)[:_VOTING_LINES]]
-    whole = sum(line[:1] == "{" and line[-1:] == "}" for line in lines)
-    return sum(bool(_FRAGMENT.fullmatch(line)) for line in lines) > max(whole, 1)
+def _outlines(chunks: Iterable[bytes]) -> Iterator[tuple[_Line | None, int]]:
+    """Each line, or None if it is blank, with the offset behind it. No line is held whole."""
+    start, last, has_nul, offset = b"", b"", False, 0
+    for piece in _pieces(chunks):
+        offset += len(piece)
+        if len(start) < _START_BYTES:
+            start = _INDENT.sub(lambda m: b" " if m[1] else b"", start + piece)[:_START_BYTES]
+        last = piece.rstrip(SPACE)[-1:] or last
+        has_nul = has_nul or b"\0" in piece
+        if piece.endswith(b"\n"):
+            yield _Line(start, last, has_nul) if start.strip() else None, offset
+            start, last, has_nul = b"", b"", False
+    yield _Line(start, last, has_nul) if start.strip() else None, offset + 1  # It took the end too.
+
+
+def _depths(chunks: Iterable[bytes]) -> Iterator[int | None]:
+    """How many brackets are open after each line that is not blank. None inside a string."""
+    structure, is_blank = Structure(), True
+    for piece in _pieces(chunks):
+        structure.marks(piece)
+        is_blank = is_blank and not piece.strip(SPACE + SEPARATOR + b"\xef\xbb\xbf")
+        if piece.endswith(b"\n") and not is_blank:
+            yield None if structure.in_string else structure.depth
+            is_blank = True
+    if not is_blank:
+        yield None if structure.in_string else structure.depth

@@ -2,9 +2,11 @@
 
 import io
 from collections.abc import Iterator
+from functools import partial
+from itertools import chain
 
 from raysafe.framing.windows import NEAR_BYTES, OPENINGS, Window, byte_after, byte_before, cut_at
-from raysafe.io.streams import CHUNK_BYTES
+from raysafe.io.streams import CHUNK_BYTES, stream_of
 
 
 def pass_to_line(stream: io.BufferedReader, at: int, start: int, stop: int) -> tuple[int, bytes]:
@@ -31,9 +33,20 @@ def line_windows(
         dropped = _skip_line(stream)[0] if len(rest) == hold and not rest.endswith(b"\n") else 0
         data += rest
         del rest
-        after = byte_after(stream.peek(1), 0) if _may_end_inside_a_value(data, before) else b""
+        after = b""
+        if _may_end_inside_a_value(data, before):
+            after, stream = _next_byte(stream)
         yield Window(data, offset, len(data) + dropped, None, before, after)
         offset, before = offset + len(data) + dropped, byte_before(data, len(data)) or before
+
+
+def _next_byte(stream: io.BufferedReader) -> tuple[bytes, io.BufferedReader]:
+    """The next byte that is not white space, and a stream that is still where this one was."""
+    near = stream.peek(1)
+    if near and len(near) < NEAR_BYTES and not byte_after(near, 0):  # Its buffer ends too soon.
+        near = stream.read(NEAR_BYTES)
+        stream = stream_of(chain([near], iter(partial(stream.read1, CHUNK_BYTES), b"")))
+    return byte_after(near, 0), stream
 
 
 def _may_end_inside_a_value(data: bytes, before: bytes) -> bool:

@@ -8,7 +8,6 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from raysafe.errors import Damage
-from raysafe.framing import forms
 from raysafe.framing.cursor import Cursor
 from raysafe.framing.cutting import document_windows
 from raysafe.framing.documents import Document
@@ -33,7 +32,7 @@ _COUNTED_BYTES = 2 << 30
 class Range(NamedTuple):
     """The records whose first byte lies in `start` to `stop`.
 
-    Before a scan, these count stored bytes, and a file that turns out not to be seekable lines
+    Before a scan, these count stored bytes, and a file that turns out not to be shared
     belongs whole to its first range. A scan gives ranges a `form` and the exact bounds of their
     text.
     """
@@ -46,7 +45,10 @@ class Range(NamedTuple):
     frames: Frames = ()
     entry: Entry | None = None
     intact: int | None = None  # The text of a damaged file ends here.
-    has_inner_values: bool = False  # Then the lines just outside of it count as their neighbours.
+    # Whether the scan took its first or last line for a value inside a larger row. It saw the
+    # lines around them, which lie outside of the range.
+    starts_inside: bool = False
+    ends_inside: bool = False
 
 
 def may_be_cut(file: File, options: Options) -> bool:
@@ -100,10 +102,12 @@ def packing_damage(store: Store, file: File, options: Options) -> Damage | None:
     return None
 
 
-def open_ranges(store: Store, ranges: Iterable[Range], options: Options) -> Iterator["OpenRange"]:
+def open_ranges(
+    store: Store, ranges: Iterable[Range], options: Options, only_glances: bool = False
+) -> Iterator["OpenRange"]:
     """Open ranges in turn. The requests for the next few small, remote ones are under way."""
     keep_freed_memory()
-    texts = Texts(store, options)
+    texts = Texts(store, options, only_glances)
     waiting: deque[OpenRange] = deque()
     ahead = 0
     for each in ranges:
@@ -124,7 +128,6 @@ class OpenRange:
         self.range, self.file, self.name, self.form = each, each.file, each.file.name, each.form
         self.text: Text | None = None
         self.pages: Pages | None = None
-        self.document: Document | None = None
         self.end = each.start  # Of the text.
         if each.entry:
             self._at = each.entry.restart.text
@@ -157,8 +160,8 @@ class OpenRange:
         self.file = file = source.file if source else each.file
         if each.form is None and each.start:
             with contextlib.suppress(Damage):  # The first range reports it.
-                self.form = texts.form(file)
-            if self.form and self.form.is_lines and self.form.is_seekable:
+                self.form = texts.glance(file)
+            if self.form and self.form.is_shared:
                 self.text = Text(texts, file, stored, None)
             return self.form or Form()
         codec = each.form.codec if each.form else texts.codec(file, stored)
@@ -166,26 +169,21 @@ class OpenRange:
         is_long = can_restart and spacing is not None and file.size > spacing
         self.text = Text(texts, file, stored, codec, each.entry, spacing if is_long else None)
         if self.form is None:
-            self.form = form = Form(codec, is_seekable=texts.is_seekable(source, codec))
-            if not forms.starts_with_object_lines(self.text.stream.peek()):
-                # Opening it twice spares plain text a copy of all that follows.
-                is_plain = form.is_seekable
-                self.form = (
-                    texts.form(file) if is_plain else texts.form_of(file, self.text.head(), form)
-                )
-            if source and not (self.form.is_lines and form.is_seekable):
+            self.form = Form(codec, is_seekable=texts.is_seekable(source, codec))
+            self.form = texts.form_of(file, self.text, self.form, each.intact)
+            if source and not self.form.is_shared:
                 source.expect(file.size)
         return self.form
 
     def _windows(self, text: Text, form: Form, size: int) -> Iterator[Window]:
         each, options = self.range, self._options
         hold = max(options.max_row_bytes + 2, _ALWAYS_HELD_BYTES)
-        start, stop, before = each.start, None, b"[" * each.has_inner_values
+        start, stop, before = each.start, None, b"[" if each.starts_inside else b""
         if each.form:
             stream = text.between(start - self._at, each.stop - start, form.is_sequence)
         else:
             stream = text.between(0, each.intact, form.is_sequence)
-            stop = each.stop if form.is_lines and form.is_seekable else None
+            stop = each.stop if form.is_shared else None
             if start:
                 start, before = pass_to_line(stream, self._at, start, each.stop)
         is_partial = options.growing or each.intact is not None
@@ -195,12 +193,12 @@ class OpenRange:
             )
             if options.digs:
                 self.pages = Pages(self.name, options, each.line or 1)
-                windows = self.pages.windows(windows)
+                windows = self.pages.windows(windows, size)
             yield from windows
         else:
             cursor = Cursor(stream, self.name, start, each.line or 1, len(each.frames), hold)
-            self.document = Document(cursor, options, is_partial or each.form is not None)
-            yield from document_windows(self.document.records(each.frames), size)
+            document = Document(cursor, options, is_partial or each.form is not None)
+            yield from document_windows(document.records(each.frames), size)
             self.end = cursor.end
 
     def _noting_end(self, windows: Iterator[Window], is_partial: bool) -> Iterator[Window]:
@@ -210,7 +208,7 @@ class OpenRange:
                 cut = data.rfind(b"\n") + 1
                 window = window if _is_whole(data[cut:]) else cut_at(window, cut)[0]
             self.end = window.offset + window.size
-            if self.range.has_inner_values and self.end == self.range.stop:
+            if self.range.ends_inside and self.end == self.range.stop:
                 window = window._replace(after=b"]")
             if window.size:
                 yield window

@@ -1,15 +1,17 @@
 """A file's text, from the stored bytes through its archive, codec and encoding."""
 
 import io
+import sys
 import zlib
 from array import array
 from collections.abc import Iterator
-from functools import partial
+from functools import cached_property, partial
 from itertools import chain
 from typing import NamedTuple
 
 from raysafe.errors import Damage
 from raysafe.framing import forms
+from raysafe.framing.forms import Framing
 from raysafe.io import codecs
 from raysafe.io.archives import Archives
 from raysafe.io.files import File, Restart, changed
@@ -28,14 +30,27 @@ from raysafe.io.streams import (
 from raysafe.messages import printable
 from raysafe.options import Options
 
+HEAD_BYTES = 1 << 20  # Of a packed file, this much is held in order to tell its form.
+GLANCE_BYTES = 16 << 20  # A file whose form takes more to tell is scanned by one task.
+
 
 class Form(NamedTuple):
     """How a file holds its records."""
 
     codec: str | None = None
-    is_lines: bool = True
+    framing: Framing = Framing.LINES
     is_sequence: bool = False
     is_seekable: bool = True  # Its stored bytes are its text, and can be read from anywhere.
+    shows_at_a_glance: bool = True  # Its first `GLANCE_BYTES` tell its framing.
+
+    @property
+    def is_lines(self) -> bool:
+        return self.framing is Framing.LINES
+
+    @property
+    def is_shared(self) -> bool:
+        """Whether, before a scan, each range reads its own lines. Or else the first reads all."""
+        return self.is_lines and self.is_seekable and self.shows_at_a_glance
 
 
 class Entry(NamedTuple):
@@ -47,11 +62,20 @@ class Entry(NamedTuple):
 
 
 class Texts:
-    """Opens the texts of one task's files."""
+    """Opens the texts of one task's files.
 
-    def __init__(self, store: Store, options: Options) -> None:
-        self.store, self.options = store, options
+    With `only_glances`, a framing that `GLANCE_BYTES` do not show is guessed from those. That is
+    for a look at the first rows, which must not wait for the end of an array of 100 GB.
+    """
+
+    def __init__(self, store: Store, options: Options, only_glances: bool = False) -> None:
+        self.store, self.options, self._only_glances = store, options, only_glances
         self._archives = Archives(store)
+
+    @cached_property
+    def _ahead(self) -> "Texts":
+        """For a second look, with its own place in an archive that is read in one go."""
+        return Texts(self.store, self.options)
 
     def source(self, file: File, start: int, stop: int) -> Source | None:
         """The first requests for a remote file are under way when this returns."""
@@ -68,36 +92,90 @@ class Texts:
             return codecs.codec_of(stored.peek(64), file.name, self.options.encoding)
         return None if named == "none" else named
 
-    def form(self, file: File) -> Form:
-        """Every range of a file must come to the same answer, so each looks at the same bytes."""
+    def glance(self, file: File) -> Form:
+        """The form as far as `GLANCE_BYTES` show it, for a range that does not start the file."""
         source = self.source(file, 0, BUFFER_BYTES)
         with self.stored(file, source) as stored:
             codec = self.codec(file, stored)
-            head = _head(Text(self, file, stored, codec).stream)
-        return self.form_of(file, head, Form(codec, is_seekable=self.is_seekable(source, codec)))
+        form = Form(codec, is_seekable=self.is_seekable(source, codec))
+        return self._from_start(file, form, GLANCE_BYTES)
 
-    def form_of(self, file: File, head: bytes, form: Form) -> Form:
-        """With the framing that the first bytes of the text show."""
-        if what := forms.foreign_format(head):
-            raise Damage(f"{printable(file.name)} is {what}")
-        is_sequence = head.lstrip(b"\xef\xbb\xbf").startswith(forms.SEPARATOR)
-        head = _without_separators(head) if is_sequence else head
-        is_lines = forms.starts_with_object_lines(head[:BUFFER_BYTES])
-        is_lines = is_lines or forms.is_line_delimited(head, file.name, self.options)
-        return form._replace(is_lines=is_lines, is_sequence=is_sequence)
+    def form_of(self, file: File, text: "Text", form: Form, intact: int | None) -> Form:
+        """With the framing that `text` shows, which is at its start and stays there."""
+        if intact is None and (head := text.stream.peek()).startswith(
+            b"{"
+        ):  # Most files are quick.
+            is_whole = form.is_seekable and len(head) == file.size
+            if quick := self._from_head(file, form, head, is_whole):
+                return quick
+        if not form.is_seekable:  # Opening a plain file twice spares it a copy of all that follows.
+            head = text.head()[:intact]
+            if held := self._from_head(file, form, head, len(head) < HEAD_BYTES):
+                return held
+        most = min(intact or sys.maxsize, GLANCE_BYTES if self._only_glances else sys.maxsize)
+        return self._from_start(file, form, most)
+
+    def _from_head(self, file: File, form: Form, head: bytes, is_whole: bool) -> Form | None:
+        """None if that takes more of the text."""
+        verdict = self._verdict(file, lambda: [head], is_whole)
+        return (
+            _with_framing(file, form, head, verdict)
+            if is_whole or verdict.extent <= len(head)
+            else None
+        )
+
+    def _from_start(self, file: File, form: Form, most: int) -> Form:
+        """By a second look at the text, of at most so many bytes."""
+        head = bytearray()
+
+        def text() -> Iterator[bytes]:
+            is_first = not head
+            for chunk in self._chunks(file, most):
+                if is_first and len(head) < BUFFER_BYTES:
+                    head.extend(chunk)
+                yield chunk
+
+        verdict = self._verdict(file, text, is_whole=most == sys.maxsize)
+        return _with_framing(file, form, bytes(head) or next(text(), b""), verdict)
+
+    def _verdict(self, file: File, text: forms.OpenText, is_whole: bool) -> forms.Verdict:
+        """The suffix decides only what damage is called: no record is read of it either way."""
+        name, options = codecs.strip_codec_suffix(file.name.lower()), self.options
+        keeps_whole_records = options.growing or options.on_bad_files == "salvage"
+        cut_is_a_bad_line = name.endswith((".jsonl", ".ndjson")) and not keeps_whole_records
+        return forms.framing_of(text, options, cut_is_a_bad_line and is_whole)
+
+    def _chunks(self, file: File, most: int) -> Iterator[bytes]:
+        """Damage after the first byte ends them. Whoever reads that far meets it again."""
+        texts, has_begun = self._ahead, False
+        with texts.stored(file, texts.source(file, 0, BUFFER_BYTES)) as stored:
+            stream = limited(Text(texts, file, stored, texts.codec(file, stored)).stream, most)
+            try:
+                while chunk := stream.read1(BUFFER_BYTES):
+                    has_begun = True
+                    yield chunk
+            except Damage:
+                if not has_begun:
+                    raise
 
     def is_seekable(self, source: Source | None, codec: str | None) -> bool:
         return source is not None and source.seekable() and not codec and self.options.is_utf8
+
+
+def _with_framing(file: File, form: Form, head: bytes, verdict: forms.Verdict) -> Form:
+    if what := forms.foreign_format(head[:BUFFER_BYTES]):
+        raise Damage(f"{printable(file.name)} is {what}")
+    is_sequence = head.lstrip(b"\xef\xbb\xbf").startswith(forms.SEPARATOR)
+    at_a_glance = verdict.extent <= GLANCE_BYTES
+    return Form(form.codec, verdict.framing, is_sequence, form.is_seekable, at_a_glance)
 
 
 def _head(stream: io.BufferedReader) -> bytes:
     """Damage further on is met again by whoever reads that far."""
     head = bytearray()
     try:
-        while len(head) < forms.HEAD_BYTES:
-            head += (data := stream.read1(forms.HEAD_BYTES - len(head)))
-            if not data or forms.starts_with_object_lines(bytes(head[:BUFFER_BYTES])):
-                break
+        while len(head) < HEAD_BYTES and (data := stream.read1(HEAD_BYTES - len(head))):
+            head += data
     except Damage:
         if not head:
             raise

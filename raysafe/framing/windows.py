@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from raysafe.framing.causes import Refusal
+
 SPACE = b" \t\r\n"
 OPENINGS, CLOSINGS = (b"[", b",", b":"), (b"]", b"}", b",")  # Around a value inside another.
 NEAR_BYTES = 256  # How far to look for the neighbour of a line.
@@ -31,6 +33,8 @@ class Excerpt:
 
     @cached_property
     def _breaks(self) -> np.ndarray:
+        if self._text.find(b"\n", 0, -1) < 0:  # Spares a long line an array of its own length.
+            return np.flatnonzero([self._text.endswith(b"\n")]) + len(self._text) - 1
         return np.flatnonzero(np.frombuffer(self._text, np.uint8) == ord("\n"))
 
 
@@ -41,7 +45,7 @@ class Origins(NamedTuple):
     excerpts: Sequence[Excerpt]
     frames: Frames | None  # What is needed to start there. None: that cannot be done.
     is_document: bool  # The file has no lines to skip, so invalid JSON is damage.
-    refused: Mapping[int, str] = MappingProxyType({})  # By index, why a value holds no rows.
+    refused: Mapping[int, Refusal] = MappingProxyType({})  # By index, why a value has no rows.
 
     def line_at(self, offset: int) -> int:
         return self._excerpt(offset).line_at(offset)

@@ -73,7 +73,7 @@ class SafeJSONDatasource(Datasource):
         record_path: The rows are the items of the array at this path in each top-level value.
         key_column: The rows are the values of an object, and its keys go into this column.
         encoding: The files' text encoding.
-        lines: A file whose only line is an array is one row, not a container of rows.
+        lines: One record on each line, with no guess. An array on a line is then one row.
         scan_cache: Reuse earlier scans of unchanged files.
         filesystem: A pyarrow or fsspec filesystem, if the paths do not say which.
         partitioning: How folders become columns, or None.

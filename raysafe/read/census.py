@@ -118,7 +118,7 @@ def _count_ranges(spec: CensusSpec, ranges: Sequence[Range]) -> list[tuple[str, 
     decode: Decode = msgspec.json.decode
     if not spec.wraps_rows:
         decode = hints.some_keys([str(path[0]) for path in spec.paths])
-    opened = open_ranges(spec.store, ranges, spec.options)
+    opened = open_ranges(spec.store, ranges, spec.options, only_glances=spec.budget < math.inf)
     return [(each.file.path, _count_range(spec, decode, each)) for each in opened]
 
 

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from raysafe.blocks.to_json import to_json
-from raysafe.decode.records import INDENTED, Records
+from raysafe.decode.records import Records
 from raysafe.decode.syntax import NotARow, inner_texts
 from raysafe.errors import Damage
+from raysafe.framing.causes import Cause
 from raysafe.framing.ranges import OpenRange, Range
 from raysafe.framing.text import Texts
 from raysafe.io.listing import find_files
@@ -21,7 +22,7 @@ _WINDOW_BYTES = 64 << 10
 
 def first_records(location: Location, options: Options) -> Iterator[str]:
     """Each record's text. Nothing is listed or read before it is needed."""
-    texts = Texts(location.store, options)
+    texts = Texts(location.store, options, only_glances=True)
     for file in find_files(location.store, location.paths, options):
         count = 0
         try:
@@ -44,9 +45,18 @@ def _records(opened: OpenRange, options: Options) -> Iterator[str]:
         for index in range(len(records)):
             try:
                 yield from records.parse(index).texts
-            except NotARow as cause:
-                if options.on_bad_lines == "error" or str(cause) == INDENTED:
-                    raise refusal(records.bad(index, str(cause)), options) from None
+            except NotARow as error:
+                if options.on_bad_lines == "error" or error.refusal.cause is Cause.INDENTED:
+                    has_rows = any(_is_good(records, at) for at in range(len(records)))
+                    raise refusal(records.bad(index, error.refusal), options, has_rows) from None
+
+
+def _is_good(records: Records, index: int) -> bool:
+    try:
+        records.parse(index)
+    except NotARow:
+        return False
+    return True
 
 
 def only_wanted(text: str, wanted: dict[str, Any] | None) -> str:

@@ -17,7 +17,7 @@ from raysafe.framing.windows import Frames
 from raysafe.io.files import File
 from raysafe.io.restarts import STEP_BYTES
 from raysafe.options import Options
-from raysafe.scan.findings import DIRTY, INNER, Findings, Layout
+from raysafe.scan.findings import DIRTY, ENDS_INSIDE, STARTS_INSIDE, Findings, Layout, joined_flags
 from raysafe.scan.tasks import FILE_COST_BYTES
 
 # Each range is one row of these columns. RECORD counts the file's records before it.
@@ -162,15 +162,15 @@ class Plan:
     def _joined(self, rows: list[list[int]], is_dirty: bool, rows_column: int) -> Planned:
         first, start, stop = rows[0], rows[0][START], rows[-1][STOP]
         file, layout = self.files[first[FILE]], self.layout(first[FILE])
-        flags = DIRTY * is_dirty
-        for row in rows:
-            flags |= row[FLAGS]
+        flags = joined_flags([row[FLAGS] for row in rows]) | (DIRTY if is_dirty else 0)
         odd = layout.odd
         if odd is not None:
             odd = odd[slice(*np.searchsorted(odd, [start, stop]))]
         entry = _entry(layout, file, first[STORED], rows[-1][STORED], stop)
         each = Range(file, start, stop, first[LINE], layout.form, self.frames[first[FRAMES]], entry)
-        each = each._replace(has_inner_values=bool(flags & INNER))
+        each = each._replace(
+            starts_inside=bool(flags & STARTS_INSIDE), ends_inside=bool(flags & ENDS_INSIDE)
+        )
         count = sum(row[rows_column] for row in rows)
         first_id = first[FIRST_ROW_ID] if len(first) > FIRST_ROW_ID else None
         return Planned(each, count, flags, first[RECORD], odd, first_id)  # type: ignore[arg-type]

@@ -17,11 +17,12 @@ from raysafe.blocks.to_json import to_json
 from raysafe.blocks.types import contains
 from raysafe.decode.chooser import Chooser, Decoded
 from raysafe.decode.interface import Vouched
-from raysafe.decode.records import INDENTED, BadLine, Records
+from raysafe.decode.records import BadLine, Records
 from raysafe.decode.reference import RowMisfit
 from raysafe.decode.row_spec import RowSpec, unpack
 from raysafe.decode.widths import parseable, refuse_inflating_rows, widths_of
 from raysafe.errors import Damage, SchemaError
+from raysafe.framing.causes import Cause
 from raysafe.framing.ranges import MAX_RANGE_BYTES, OpenRange, find_line
 from raysafe.framing.windows import Window, count_byte
 from raysafe.io.files import File, changed
@@ -105,7 +106,7 @@ class RangeReader:
                     decode, self._placed(planned, windows), self._suits_a_thread
                 ):
                     for bad, data in decoded.judged.bad:
-                        self._admit(each.file, bad)
+                        self._admit(each.file, bad, has_rows=rows + table.num_rows > 0)
                         if keep:
                             keep(bad, data)
                     self._repairs += decoded.judged.repairs
@@ -174,11 +175,11 @@ class RangeReader:
             table = table.append_column(json_text_field(self._record_column), decoded.texts())
         return table
 
-    def _admit(self, file: File, bad: BadLine) -> None:
+    def _admit(self, file: File, bad: BadLine, has_rows: bool) -> None:
         self._bad_count += 1
         self._first_bad = self._first_bad or bad
-        if bad.cause == INDENTED or self._bad_count > self._options.allowed_bad_lines:
-            raise refusal(self._with_line(file, bad), self._options)
+        if bad.kind is Cause.INDENTED or self._bad_count > self._options.allowed_bad_lines:
+            raise refusal(self._with_line(file, bad), self._options, has_rows)
 
     def _with_line(self, file: File, bad: BadLine) -> BadLine:
         return bad._replace(

@@ -11,8 +11,9 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from raysafe.advice import as_python, cure, option
-from raysafe.decode.records import INDENTED, BadLine
+from raysafe.decode.records import BadLine
 from raysafe.errors import DataError
+from raysafe.framing.causes import Cause
 from raysafe.io.files import File
 from raysafe.io.retries import retried
 from raysafe.io.store import Store
@@ -24,10 +25,13 @@ _HELD_BYTES = 8 << 20
 _FILE_NAME = re.compile(r"bad-[0-9a-f]{16}-\d{15}\.jsonl")
 
 
-def refusal(bad: BadLine, options: Options) -> DataError:
-    """The error for a line that cannot be skipped, or for the first of too many."""
+def refusal(bad: BadLine, options: Options, has_rows: bool) -> DataError:
+    """The error for a line that cannot be skipped, or for the first of too many.
+
+    Without `has_rows`, skipping is not advised, since it would leave nothing.
+    """
     where = f"{place(bad.file, bad.line, bad.offset)}: {bad.cause}."
-    if bad.cause == INDENTED:
+    if bad.kind is Cause.INDENTED or (options.on_bad_lines == "error" and not has_rows):
         return DataError(where)
     if options.on_bad_lines == "error":
         return DataError(f"{where} Repair the line, or pass {cure(on_bad_lines='skip')}.")
@@ -71,4 +75,4 @@ def _record(bad: BadLine, data: bytes) -> bytes:
     except UnicodeDecodeError:
         content["base64"] = base64.b64encode(data[: bad.size]).decode()
     bad = bad._replace(cause=as_python(bad.cause))
-    return json.dumps({"version": FORMAT_VERSION, **bad._asdict(), **content}).encode() + b"\n"
+    return json.dumps({"version": FORMAT_VERSION, **bad.to_dict(), **content}).encode() + b"\n"

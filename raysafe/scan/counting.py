@@ -9,7 +9,7 @@ import numpy as np
 
 from raysafe.decode.records import Records
 from raysafe.io.files import Restart
-from raysafe.scan.findings import Counts
+from raysafe.scan.findings import ENDS_INSIDE, STARTS_INSIDE, Counts
 
 
 @dataclass
@@ -58,5 +58,7 @@ def counts_of(
         if origins:
             start, line = origins.offsets[first], origins.line_at(origins.offsets[first])
         frames = (origins and origins.frames) or ()
-        numbers = *tally.between(first, stop), end - begin, items
-        yield Counts(int(stored[first]), start, line or 0, frames, *numbers)
+        flags, *numbers = *tally.between(first, stop), end - begin, items
+        flags |= STARTS_INSIDE if first in records.split.inner else 0
+        flags |= ENDS_INSIDE if stop - 1 in records.split.inner else 0
+        yield Counts(int(stored[first]), start, line or 0, frames, flags, *numbers)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import reduce
 from itertools import groupby
 from operator import or_
@@ -11,7 +11,8 @@ from typing import NamedTuple
 import msgspec
 
 from raysafe.decode.attempt import RECORDS_PER_ODD_ONE
-from raysafe.decode.records import INDENTED, BadLine
+from raysafe.decode.records import BadLine
+from raysafe.framing.causes import Cause
 from raysafe.framing.text import Form
 from raysafe.framing.windows import Frames
 from raysafe.io.files import Restart
@@ -23,8 +24,15 @@ LISTED_BAD_LINES = 1000
 MOST_ODD_IN_A_FILE = 1_000_000
 _LISTED_KEYS = 100
 
-# What a range may hold: a line that is bad or repaired; NaN often; a line inside a larger row.
-DIRTY, NONFINITE, INNER = 1, 2, 4
+# What a range may hold: a line that is bad or repaired; NaN often. And whether its first, or its
+# last line is a value inside a larger row.
+DIRTY, NONFINITE, STARTS_INSIDE, ENDS_INSIDE = 1, 2, 4, 8
+
+
+def joined_flags(flags: Sequence[int]) -> int:
+    """Of ranges that follow each other."""
+    of_any = reduce(or_, flags) & (DIRTY | NONFINITE)
+    return of_any | flags[0] & STARTS_INSIDE | flags[-1] & ENDS_INSIDE
 
 
 class Grid(NamedTuple):
@@ -59,7 +67,7 @@ def joined(ranges: Iterable[Counts], cell: int) -> list[Counts]:
         first, *rest = group
         if rest:
             flags, *numbers = zip(*(counts[4:] for counts in (first, *rest)), strict=True)
-            first = Counts(*first[:4], reduce(or_, flags), *map(sum, numbers))
+            first = Counts(*first[:4], joined_flags(flags), *map(sum, numbers))
         result.append(first)
     return result
 
@@ -95,7 +103,6 @@ class Findings(msgspec.Struct, array_like=True):
     end: int = 0  # Of the text.
     layout: Layout = msgspec.field(default_factory=Layout)
     version: str | None = None
-    is_one_line_array: bool = False
     damage: str | None = None
 
     follows_objects: bool = False  # Of a whole input: an earlier run has found objects.
@@ -113,6 +120,11 @@ class Findings(msgspec.Struct, array_like=True):
     def bad_total(self) -> int:
         return self.bad_count + (self.others if self.has_objects else 0)
 
+    def must_stop(self, allowed: float) -> bool:
+        """Before the first row a scan goes on for a while, to see if skipping would leave any."""
+        may_stop = self.objects or self.others or self.bad_count >= LISTED_BAD_LINES
+        return self.fatal_line() is not None or bool(self.bad_total > allowed and may_stop)
+
     def first_bad_lines(self) -> list[BadLine]:
         found = self.bad_lines + (self.other_lines if self.has_objects else [])
         files = {path: rank for rank, path in enumerate(dict.fromkeys(b.file for b in found))}
@@ -120,7 +132,7 @@ class Findings(msgspec.Struct, array_like=True):
 
     def fatal_line(self) -> BadLine | None:
         """A scan stops at such a line, so it can only be the last."""
-        return next((bad for bad in self.bad_lines[-1:] if bad.cause == INDENTED), None)
+        return next((bad for bad in self.bad_lines[-1:] if bad.kind is Cause.INDENTED), None)
 
     def absorb(self, later: Findings, base: Place, max_keys: int) -> None:
         """Add the shapes, counts and bad lines of `later`, whose lines count on from `base`."""
@@ -182,5 +194,5 @@ class Findings(msgspec.Struct, array_like=True):
 
 
 def list_bad_line(listed: list[BadLine], bad: BadLine) -> None:
-    if len(listed) < LISTED_BAD_LINES or bad.cause == INDENTED:
+    if len(listed) < LISTED_BAD_LINES or bad.kind is Cause.INDENTED:
         listed.append(bad)

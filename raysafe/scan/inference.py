@@ -10,6 +10,7 @@ from raysafe.advice import cure, cures_in
 from raysafe.blocks.fields import FieldPath
 from raysafe.decode.row_spec import ITEM
 from raysafe.errors import DataError
+from raysafe.framing.causes import Cause
 from raysafe.framing.structure import digging_advice
 from raysafe.framing.text import Text, Texts
 from raysafe.io.files import File
@@ -19,7 +20,7 @@ from raysafe.scan.scanner import ScanSpec
 from raysafe.schema import mixed
 from raysafe.schema.mixed import KeptKinds
 from raysafe.schema.resolve import resolve
-from raysafe.schema.shape import ARRAY, Place, Shape
+from raysafe.schema.shape import ARRAY, CROWDED, Place, Shape
 
 logger = logging.getLogger("raysafe")
 
@@ -52,7 +53,7 @@ def require_rows(found: Findings) -> None:
     if found.bad_count and not found.rows:
         first = found.bad_lines[0]
         advice = ""
-        if found.bad_count == 1 and "cut short" in first.cause:
+        if found.bad_count == 1 and first.kind is Cause.CUT_SHORT:
             advice = (
                 f" If the file is a cut array or indented JSON, {cure(on_bad_files='salvage')} "
                 "keeps its complete records."
@@ -71,7 +72,19 @@ def infer(
 
 def advise_on_digging(found: Findings, spec: ScanSpec, files: Sequence[File]) -> None:
     """Where each file is one row, that row may be an envelope around the real ones."""
-    if spec.options.digs or found.objects != len(files) or not _has_arrays(found.object_shape):
+    if spec.options.digs or found.objects != len(files):
+        return
+    if orient := _orient_of_pandas(found.object_shape):
+        logger.warning(
+            '%s is read as one row. It looks like a table that pandas wrote with orient="%s". '
+            'Write it again by pandas.read_json(path, orient="%s").to_json(out, '
+            'orient="records", lines=True).',
+            printable(files[0].name),
+            orient,
+            orient,
+        )
+        return
+    if not _has_arrays(found.object_shape):
         return
     texts, file = Texts(spec.store, spec.options), files[0]
     try:
@@ -82,6 +95,17 @@ def advise_on_digging(found: Findings, spec: ScanSpec, files: Sequence[File]) ->
     advice = digging_advice(head)
     if any(each.option == "record_path" for each in cures_in(advice)):
         logger.warning("%s is read as one row. %s.", printable(file.name), advice)
+
+
+def _orient_of_pandas(row: Shape) -> str | None:
+    """By default, pandas writes {"a": {"0": 1, "1": 2}}: each column, keyed by the row's index."""
+    if {"columns", "data"} <= row.keys.keys() <= {"columns", "index", "data", "name"}:
+        return "split" if all(shape.kinds == ARRAY for shape in row.keys.values()) else None
+
+    def is_keyed_by_index(column: Shape) -> bool:
+        return bool(column.kinds & CROWDED or (column.keys and all(map(str.isdigit, column.keys))))
+
+    return "columns" if row.keys and all(map(is_keyed_by_index, row.keys.values())) else None
 
 
 def _has_arrays(shape: Shape) -> bool:

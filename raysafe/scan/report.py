@@ -49,11 +49,10 @@ class Report:
     def to_dict(self) -> dict[str, Any]:
         """The report as plain values, for `json.dumps`."""
         spelt = self.in_python()
-        lists: dict[str, Any] = {
-            "first_bad_lines": spelt.first_bad_lines,
-            "bad_files": spelt.bad_files,
+        return asdict(self) | {
+            "first_bad_lines": [bad.to_dict() for bad in spelt.first_bad_lines],
+            "bad_files": [bad._asdict() for bad in spelt.bad_files],
         }
-        return asdict(self) | {key: [bad._asdict() for bad in each] for key, each in lists.items()}
 
     def __str__(self) -> str:
         return "\n".join(f"{name + ':':13}{value}" for name, value in self._entries())

@@ -29,11 +29,13 @@ def sample(spec: ScanSpec, files: Sequence[File]) -> Findings:
     for (index, each), more in zip(ranges, results, strict=False):
         found.absorb(more, (index, 0), options.max_struct_keys)
         total.end_file(more, each.file)
-    total.end()
+    if not found.fatal_line():
+        total.end()
     if found.fatal_line() or found.bad_total > options.allowed_bad_lines:
         bad = found.fatal_line() or found.first_bad_lines()[0]
         file = next(files[i] for i, _ in ranges if files[i].name == bad.file)
-        raise refusal(bad._replace(line=find_line(spec.store, file, options, bad.offset)), options)
+        bad = bad._replace(line=find_line(spec.store, file, options, bad.offset))
+        raise refusal(bad, options, has_rows=found.rows > 0)
     return found
 
 

@@ -9,9 +9,10 @@ import numpy as np
 
 from raysafe.advice import argument, cure
 from raysafe.decode.attempt import Attempt, discard, is_strict
-from raysafe.decode.records import INNER_VALUE, NOT_AN_OBJECT, Records
+from raysafe.decode.records import Records
 from raysafe.decode.syntax import NotARow
 from raysafe.errors import Damage, DataError
+from raysafe.framing.causes import NOT_AN_OBJECT
 from raysafe.framing.ranges import MAX_RANGE_BYTES, OpenRange, Range, open_ranges, packing_damage
 from raysafe.framing.text import Form
 from raysafe.framing.windows import Window
@@ -42,9 +43,11 @@ class ScanSpec:
 def scan_ranges(spec: ScanSpec, ranges: Sequence[Range]) -> list[Findings]:
     """Findings for each range, with lines counted from its start. Stops once the read must fail."""
     results = []
-    for opened in open_ranges(spec.store, ranges, spec.options):
+    for opened in open_ranges(
+        spec.store, ranges, spec.options, only_glances=spec.budget < math.inf
+    ):
         results.append(_around_damage(spec, opened))
-        if _must_stop(results[-1], spec.options):
+        if results[-1].must_stop(spec.options.allowed_bad_lines):
             break
     return results
 
@@ -85,10 +88,6 @@ def _beneath(spec: ScanSpec, opened: OpenRange, damage: Damage) -> Damage | None
     return found if found and found.verified is not None else None
 
 
-def _must_stop(found: Findings, options: Options) -> bool:
-    return found.bad_total > options.allowed_bad_lines or found.fatal_line() is not None
-
-
 class _Scanner:
     def __init__(self, spec: ScanSpec, opened: OpenRange) -> None:
         self._spec, self._options, self._opened = spec, spec.options, opened
@@ -96,6 +95,7 @@ class _Scanner:
         self._found = Findings(layout=Layout(odd=[]))
         self._checker, self._checks_objects = Checker(), True
         self._changes = self._bytes_without_change = 0  # Since the checker was compiled.
+        self._last_offset = -1  # Of the latest record that was cut out of a page or document.
 
     def run(self) -> Findings:
         found, opened, text_bytes = self._found, self._opened, 0
@@ -104,7 +104,7 @@ class _Scanner:
             found.layout.form = opened.form or Form()
             self._scan(window)
             text_bytes += window.size
-            if _must_stop(found, self._options):
+            if self._must_stop():
                 if self._may_be_damage():
                     discard(windows)
                 break
@@ -112,11 +112,16 @@ class _Scanner:
                 break
         found.end, found.version = opened.end, opened.file.version
         found.lines = opened.pages.line - 1 if opened.pages else found.lines
-        found.is_one_line_array = bool(opened.document and opened.document.is_one_line_array)
         if opened.text and len(found.ranges) > 1:
             found.layout.restarts = opened.text.restarts
             found.layout.checksums = opened.text.checksums.tobytes()
         return found
+
+    def _must_stop(self) -> bool:
+        """A document that may be left out as damaged is scanned on: its bad rows go with it."""
+        if self._options.on_bad_files != "error" and not self._found.layout.form.is_lines:
+            return False
+        return self._found.must_stop(self._options.allowed_bad_lines)
 
     def _may_be_damage(self) -> bool:
         """Corrupt data unpacks to bad lines long before its checksum says so."""
@@ -128,7 +133,7 @@ class _Scanner:
         found = self._found
         records = Records(window, self._opened.name, found.lines + 1, self._options.max_row_bytes)
         attempt, tally, done, count = Attempt(records), Tally(), 0, len(records)
-        while done < count and not _must_stop(found, self._options):
+        while done < count and not self._must_stop():
             if self._checker.skips:
                 attempt.guard()
             refused = attempt.run(self._checker.decode, discard)
@@ -139,8 +144,7 @@ class _Scanner:
                 self._count(records, tally, index, 0, 1)
                 found.note_odd(None)
             if refused is not None and not self._is_plain(records, tally, refused, attempt):
-                offsets = window.origins.offsets if window.origins else None
-                found.note_odd([offsets[refused] if offsets else records.place(refused)[0]])
+                self._note_odd(records, refused)
             done = stop + 1
         if count:
             tally.flags = findings.NONFINITE * attempt.is_disguised
@@ -149,6 +153,13 @@ class _Scanner:
             )
             self._add_ranges(records, tally)
         found.lines += records.split.line_count
+
+    def _note_odd(self, records: Records, index: int) -> None:
+        origins = records.window.origins
+        if origins is None:
+            self._found.note_odd([records.place(index)[0]])
+        else:  # The records of a page all have the offset of its line.
+            self._found.note_odd([origins.offsets[index]] if origins.is_document else None)
 
     def _count(
         self, records: Records, tally: Tally, index: int, objects: int, others: int, flags: int = 0
@@ -165,10 +176,10 @@ class _Scanner:
         found = self._found
         try:
             values, _, repairs = records.parse(index)
-        except NotARow as cause:
+        except NotARow as error:
             found.bad_count += 1
-            tally.add(index, 0, 0, findings.DIRTY | findings.INNER * (str(cause) == INNER_VALUE))
-            list_bad_line(found.bad_lines, records.bad(index, str(cause)))
+            tally.add(index, 0, 0, findings.DIRTY)
+            list_bad_line(found.bad_lines, records.bad(index, error.refusal))
             return False
         found.repairs += repairs
         objects = len(values) * all(type(value) is dict for value in values)
@@ -217,7 +228,11 @@ class _Scanner:
             stored = np.full(len(stored), found.ranges[-1].stored if found.ranges else 0)
         elif not form.is_seekable:
             stored = stored_offsets(stored, text.restarts if text else ())
+        if origins:  # A page may fill several windows, and stays in the range where it began.
+            goes_on = np.equal(origins.offsets, self._last_offset)
+            stored = np.where(goes_on, found.ranges[-1].stored if found.ranges else 0, stored)
+            self._last_offset = origins.offsets[-1]
         new = list(counts_of(records, tally, stored, cell, self._spec.counts_items))
-        if not found.ranges and not (form.is_lines and form.is_seekable):
+        if not found.ranges and not form.is_shared:
             new[0] = new[0]._replace(stored=0, start=0, line=1, frames=())
         found.ranges[-1:] = joined([*found.ranges[-1:], *new], cell)

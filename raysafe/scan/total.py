@@ -2,6 +2,7 @@
 
 from raysafe.advice import argument, cure
 from raysafe.errors import DataError
+from raysafe.framing.forms import Framing
 from raysafe.io.files import File
 from raysafe.messages import counted, printable
 from raysafe.options import MAX_COLUMNS, Options
@@ -32,10 +33,9 @@ class Total:
         """The findings of a range that follows `lines` lines of the file with this index."""
         total, options = self.found, self._options
         total.absorb(found, (index, lines), options.max_struct_keys)
-        if total.fatal_line() or total.bad_total > options.allowed_bad_lines:
+        if total.must_stop(options.allowed_bad_lines):
             self.end_file(found, file)
             self.end()
-            raise refusal(total.fatal_line() or total.first_bad_lines()[0], options)
         if len(total.object_shape.keys) > MAX_COLUMNS:
             raise too_many_columns(printable(file.name))
 
@@ -43,7 +43,7 @@ class Total:
         if found.damage:
             self.bad_files.append(BadFile(file.name, found.damage, found.rows))
             self.damaged_paths.add(file.path)
-        if found.is_one_line_array:
+        if found.layout.form.framing is Framing.ONE_LINE_ARRAY and not found.damage:
             self._one_line_array = self._one_line_array or file
         elif found.layout.form.is_lines and not found.objects and found.other_shape.kinds == ARRAY:
             self._array_lines = self._array_lines or file
@@ -52,6 +52,10 @@ class Total:
         """Raise for what only the whole input shows."""
         if self.bad_files and self._options.on_bad_files == "error":
             raise damage_error([bad.cause for bad in self.bad_files])
+        total, options = self.found, self._options
+        if total.fatal_line() or total.bad_total > options.allowed_bad_lines:
+            bad = total.fatal_line() or total.first_bad_lines()[0]
+            raise refusal(bad, options, has_rows=total.rows > 0 or total.follows_objects)
         if self._one_line_array and self._array_lines and not self._options.digs:
             raise DataError(
                 f"{printable(self._one_line_array.name)} is one line with an array, which may be "

@@ -48,7 +48,7 @@ def test_record_path(tmp_path_factory, key):
     assert run("schema", path, *through_a_shell(flags, folder)).stdout == "n: int64\n"
     with pytest.raises(DataError) as caught:
         read(path, max_row_bytes=99, lines=True)
-    advice = re.search("array, pass (.*)[.] Repair", str(caught.value))[1]
+    advice = re.search("array, pass (.*)[.]( |$)", str(caught.value))[1]
     assert read(path, **as_arguments(advice)) == rows
 
 
