@@ -24,20 +24,32 @@ def line_windows(
         data = stream.read(size if stop is None else min(size, stop - offset))
         if not data:
             return
-        rest = b"" if data.endswith(b"\n") else stream.readline(hold)
+        rest = b"" if data.endswith(b"\n") else stream.readline(min(hold, size + NEAR_BYTES))
         if len(rest) > size and (cut := data.rfind(b"\n") + 1):
             whole = Window(data, offset, len(data), None, before, byte_after(rest, 0))
             first, second = cut_at(whole, cut)
             yield first
             data, offset, before = second.data, second.offset, second.before
-        dropped = _skip_line(stream)[0] if len(rest) == hold and not rest.endswith(b"\n") else 0
-        data += rest
-        del rest
-        after = b""
+        data, dropped, after = data + rest, 0, b""
+        if not data.endswith(b"\n"):
+            data = _with_more_of_line(data, stream, hold - len(rest))
+        if not data.endswith(b"\n"):
+            dropped = _skip_line(stream)[0]
         if _may_end_inside_a_value(data, before):
             after, stream = _next_byte(stream)
         yield Window(data, offset, len(data) + dropped, None, before, after)
         offset, before = offset + len(data) + dropped, byte_before(data, len(data)) or before
+
+
+def _with_more_of_line(data: bytes, stream: io.BufferedReader, most: int) -> bytes:
+    """A buffer that grows in place holds a long line once. Joining its parts takes three times."""
+    line = io.BytesIO()
+    line.write(data)
+    while most > 0 and (part := stream.readline(min(most, CHUNK_BYTES))):
+        most -= line.write(part)
+        if part.endswith(b"\n"):
+            break
+    return line.getvalue()
 
 
 def _next_byte(stream: io.BufferedReader) -> tuple[bytes, io.BufferedReader]:

@@ -34,7 +34,7 @@ class Pages:
 
     def windows(self, windows: Iterable[Window], size: int) -> Iterator[Window]:
         for window in windows:
-            lines = io.BytesIO(window.data).readlines()
+            lines = list(io.BytesIO(window.data))  # `readlines` would copy a long line.
             starts = list(accumulate(map(len, lines), initial=window.offset))
             excerpt = Excerpt(window.offset, self.line, window.data)
             held: list[Found] = []
