@@ -17,7 +17,7 @@ from tests.support.reading import blocks_of, jsonl, put
 
 FAULTS = """
 import resource, sys
-from raysafe.io import ranges
+from raysafe.framing import ranges
 from raysafe.corpus import Corpus, Request
 from raysafe.io.paths import resolve
 from raysafe.options import Options
