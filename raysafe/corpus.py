@@ -19,9 +19,7 @@ from raysafe.decode.widths import widths_of
 from raysafe.errors import DataError
 from raysafe.framing.ranges import MAX_RANGE_BYTES
 from raysafe.framing.text import Texts
-from raysafe.io.files import File
-from raysafe.io.listing import Finder
-from raysafe.io.paths import Location, resolve_beside
+from raysafe.listing import Finder
 from raysafe.messages import listed, place, printable
 from raysafe.options import Options
 from raysafe.read import plan as column
@@ -46,6 +44,8 @@ from raysafe.scan.tasks import Mapper, for_size, task_bytes
 from raysafe.schema.merge import Facts, facts_of_shapes
 from raysafe.schema.mixed import RESCUED, Census
 from raysafe.schema.overrides import checked_overrides
+from raysafe.stores.files import File
+from raysafe.stores.paths import Location, resolve_beside
 
 logger = logging.getLogger("raysafe")
 

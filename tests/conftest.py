@@ -73,7 +73,7 @@ def _stores(tmp_path_factory):
 @pytest.fixture
 def remote(request, _stores, monkeypatch):
     """S3, unless the test is parametrized with other stores."""
-    monkeypatch.setattr("raysafe.io.retries.FIRST_PAUSE_SECONDS", 0.001)
+    monkeypatch.setattr("raysafe.stores.retries.FIRST_PAUSE_SECONDS", 0.001)
     store = _stores(getattr(request, "param", "s3"))
     store.requests()
     yield store
@@ -90,7 +90,7 @@ def site(request, tmp_path, _stores, monkeypatch):
     kind = getattr(request, "param", "local")
     if kind == "local":
         return Site(tmp_path / "site", fs.LocalFileSystem(), fs.LocalFileSystem())
-    monkeypatch.setattr("raysafe.io.retries.FIRST_PAUSE_SECONDS", 0.001)
+    monkeypatch.setattr("raysafe.stores.retries.FIRST_PAUSE_SECONDS", 0.001)
     store = _stores(kind)
     store.requests()
     return Site(store.path("site"), store.filesystem, store.writer).another()

@@ -61,7 +61,7 @@ def convert(
         from raysafe.blocks.fields import path_text
         from raysafe.convert.run import convert as run
         from raysafe.convert.target import Target
-        from raysafe.io.paths import resolve
+        from raysafe.stores.paths import resolve
 
         location = resolve([out])
         names = tuple(dict.fromkeys(partition_by))

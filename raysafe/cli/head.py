@@ -14,10 +14,10 @@ from raysafe.cli import flags
 from raysafe.cli.output import printing
 from raysafe.cli.session import session
 from raysafe.errors import OptionError
-from raysafe.io.paths import resolve
 from raysafe.messages import listed
 from raysafe.read.head import first_records, only_wanted
 from raysafe.schema.selection import wanted_keys
+from raysafe.stores.paths import resolve
 
 # What valid JSON may hold unescaped in a string, and a terminal would act on.
 _CONTROLS = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")

@@ -42,8 +42,8 @@ class Session:
 
             start_fork_server()  # Its imports run beside ours: a fifth of the time for 128 MB.
         from raysafe.corpus import Request
-        from raysafe.io.paths import resolve
         from raysafe.read.columns import hive_partition
+        from raysafe.stores.paths import resolve
 
         location = resolve(paths)
         mapper: Mapper = self._map_here

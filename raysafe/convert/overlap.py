@@ -6,8 +6,8 @@ from raysafe.advice import argument
 from raysafe.convert.target import Target
 from raysafe.corpus import Request
 from raysafe.errors import OptionError
-from raysafe.io.files import File
 from raysafe.messages import printable
+from raysafe.stores.files import File
 from raysafe.write.folder import is_part_file
 
 

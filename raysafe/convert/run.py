@@ -14,10 +14,10 @@ from raysafe.convert.target import RECORD, Target
 from raysafe.convert.tasks import Done, run_tasks
 from raysafe.corpus import Corpus, Request
 from raysafe.decode.row_spec import ITEM
-from raysafe.io.files import File
 from raysafe.scan.report import Report
 from raysafe.scan.tasks import for_size
 from raysafe.schema.merge import Part
+from raysafe.stores.files import File
 from raysafe.write.destination import Destination
 from raysafe.write.files import DataFile
 from raysafe.write.folder import Folder

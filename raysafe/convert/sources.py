@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 
 from raysafe.corpus import Corpus, FileCounts, Request
 from raysafe.framing.ranges import holds_nul
-from raysafe.io.files import File
-from raysafe.io.identity import file_id, id_of
-from raysafe.io.store import Store
 from raysafe.messages import counted, listed
 from raysafe.options import Options
+from raysafe.stores.files import File
+from raysafe.stores.identity import file_id, id_of
+from raysafe.stores.store import Store
 from raysafe.write.manifest import Source
 
 logger = logging.getLogger("raysafe")

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from raysafe.io.paths import Location
+from raysafe.stores.paths import Location
 from raysafe.write.format import Format
 from raysafe.write.jsonl import JsonLines
 from raysafe.write.parquet import Parquet

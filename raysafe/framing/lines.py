@@ -6,7 +6,7 @@ from functools import partial
 from itertools import chain
 
 from raysafe.framing.windows import NEAR_BYTES, OPENINGS, Window, byte_after, byte_before, cut_at
-from raysafe.io.streams import CHUNK_BYTES, stream_of
+from raysafe.unpack.streams import CHUNK_BYTES, stream_of
 
 
 def pass_to_line(stream: io.BufferedReader, at: int, start: int, stop: int) -> tuple[int, bytes]:

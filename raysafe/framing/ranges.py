@@ -15,13 +15,13 @@ from raysafe.framing.lines import line_windows, pass_to_line
 from raysafe.framing.pages import Pages
 from raysafe.framing.text import Entry, Form, Text, Texts
 from raysafe.framing.windows import NEAR_BYTES, Frames, Window, cut_at, keep_freed_memory
-from raysafe.io.codecs import codec_by_name
-from raysafe.io.files import File
-from raysafe.io.restarts import STEP_BYTES
-from raysafe.io.source import REQUEST_BYTES
-from raysafe.io.store import Store
-from raysafe.io.streams import CHUNK_BYTES, chunks_of, skip
 from raysafe.options import Options
+from raysafe.stores.files import File
+from raysafe.stores.source import REQUEST_BYTES
+from raysafe.stores.store import Store
+from raysafe.unpack.codecs import codec_by_name
+from raysafe.unpack.restarts import STEP_BYTES
+from raysafe.unpack.streams import CHUNK_BYTES, chunks_of, skip
 
 MAX_RANGE_BYTES = 64 << 20
 _ALWAYS_HELD_BYTES = 64 << 20  # Of a too long line, so that it can be kept as a bad line.

@@ -12,13 +12,15 @@ from typing import NamedTuple
 from raysafe.errors import Damage
 from raysafe.framing import forms
 from raysafe.framing.forms import Framing
-from raysafe.io import codecs
-from raysafe.io.archives import Archives
-from raysafe.io.files import File, Restart, changed
-from raysafe.io.restarts import STEP_BYTES
-from raysafe.io.source import Source, open_source
-from raysafe.io.store import Store
-from raysafe.io.streams import (
+from raysafe.messages import printable
+from raysafe.options import Options
+from raysafe.stores.files import File, Restart, changed
+from raysafe.stores.source import Source, open_source
+from raysafe.stores.store import Store
+from raysafe.unpack import codecs
+from raysafe.unpack.archives import Archives
+from raysafe.unpack.restarts import STEP_BYTES
+from raysafe.unpack.streams import (
     BUFFER_BYTES,
     CHUNK_BYTES,
     buffered,
@@ -27,8 +29,6 @@ from raysafe.io.streams import (
     skip,
     stream_of,
 )
-from raysafe.messages import printable
-from raysafe.options import Options
 
 HEAD_BYTES = 1 << 20  # Of a packed file, this much is held in order to tell its form.
 GLANCE_BYTES = 16 << 20  # A file whose form takes more to tell is scanned by one task.

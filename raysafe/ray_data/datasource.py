@@ -20,7 +20,6 @@ from ray.data.datasource import Partitioning, PathPartitionFilter
 
 from raysafe.corpus import Corpus, Request
 from raysafe.errors import ArgumentError
-from raysafe.io.paths import PathLike
 from raysafe.messages import printable
 from raysafe.options import (
     JSON_EXTENSIONS,
@@ -38,6 +37,7 @@ from raysafe.ray_data.mapper import driver_node, ray_map
 from raysafe.read.plan import FILE
 from raysafe.read.schemas import with_a_column
 from raysafe.scan.report import Report
+from raysafe.stores.paths import PathLike
 
 logger = logging.getLogger("raysafe")
 

@@ -9,12 +9,12 @@ from ray.data import DataContext
 from ray.data.datasource import Partitioning, PathPartitionParser
 
 from raysafe.errors import MissingFileError, OptionError
-from raysafe.io.codecs import SUFFIXES
-from raysafe.io.files import File
-from raysafe.io.paths import Location, PathLike, resolve
 from raysafe.messages import counted, listed, printable
 from raysafe.options import one_of
 from raysafe.read.columns import HIVE_NULL, Partition
+from raysafe.stores.files import File
+from raysafe.stores.paths import Location, PathLike, resolve
+from raysafe.unpack.codecs import SUFFIXES
 
 
 def locate(paths: PathLike | Iterable[PathLike], filesystem: Any) -> Location:

@@ -8,7 +8,6 @@ import pyarrow.json as pj
 import ray.data
 
 from raysafe.errors import OptionError
-from raysafe.io.paths import PathLike
 from raysafe.messages import printable
 from raysafe.ray_data.datasource import (
     SafeJSONDatasource,
@@ -16,6 +15,7 @@ from raysafe.ray_data.datasource import (
     rays_argument_names,
     to_dataset,
 )
+from raysafe.stores.paths import PathLike
 
 
 def read_json(

@@ -11,13 +11,13 @@ from ray.exceptions import RayError
 
 from raysafe.blocks.fields import spellings
 from raysafe.errors import DataError, FileError, OptionError
-from raysafe.io.codecs import WRITABLE
-from raysafe.io.paths import PathLike
 from raysafe.options import ON_MIXED_TYPES, FieldName, OnMixedTypes, field_names, names_of, one_of
 from raysafe.ray_data import lineage
 from raysafe.ray_data.inputs import locate
 from raysafe.ray_data.mapper import ray_map
 from raysafe.ray_data.sink import StagingSink
+from raysafe.stores.paths import PathLike
+from raysafe.unpack.codecs import WRITABLE
 from raysafe.write import parquet
 from raysafe.write.folder import Folder
 from raysafe.write.format import Format

@@ -19,8 +19,6 @@ from raysafe.decode.row_spec import ITEM
 from raysafe.decode.syntax import NotARow
 from raysafe.errors import Damage
 from raysafe.framing.ranges import OpenRange, Range, find_line, open_ranges
-from raysafe.io.files import File
-from raysafe.io.store import Store
 from raysafe.messages import place
 from raysafe.options import Options
 from raysafe.read import plan as column
@@ -31,6 +29,8 @@ from raysafe.scan.scanner import WINDOW_BYTES
 from raysafe.scan.survey import progress_bar
 from raysafe.scan.tasks import Mapper, for_size, task_bytes
 from raysafe.schema.mixed import KIND_OF_VALUE, Census, Kind, Seen
+from raysafe.stores.files import File
+from raysafe.stores.store import Store
 
 _ANY_GRID = Grid(0, 0)
 

@@ -13,9 +13,9 @@ from raysafe.blocks.layout import make_table
 from raysafe.blocks.to_json import to_json
 from raysafe.blocks.types import large_type
 from raysafe.errors import FileError, OptionError, SchemaError
-from raysafe.io.files import File
 from raysafe.messages import printable
 from raysafe.options import Options
+from raysafe.stores.files import File
 
 LINE = "_line"
 HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"

@@ -10,12 +10,12 @@ from raysafe.errors import Damage
 from raysafe.framing.causes import Cause
 from raysafe.framing.ranges import OpenRange, Range
 from raysafe.framing.text import Texts
-from raysafe.io.listing import find_files
-from raysafe.io.paths import Location
+from raysafe.listing import find_files
 from raysafe.options import Options
 from raysafe.scan.bad_lines import refusal
 from raysafe.scan.report import BadFile, Report, warn_about
 from raysafe.scan.total import damage_error
+from raysafe.stores.paths import Location
 
 _WINDOW_BYTES = 64 << 10
 

@@ -14,11 +14,11 @@ from raysafe.blocks.split import spans
 from raysafe.framing.ranges import MAX_RANGE_BYTES, Range, may_be_cut
 from raysafe.framing.text import Entry, Form
 from raysafe.framing.windows import Frames
-from raysafe.io.files import File
-from raysafe.io.restarts import STEP_BYTES
 from raysafe.options import Options
 from raysafe.scan.findings import DIRTY, ENDS_INSIDE, STARTS_INSIDE, Findings, Layout, joined_flags
 from raysafe.scan.tasks import FILE_COST_BYTES
+from raysafe.stores.files import File
+from raysafe.unpack.restarts import STEP_BYTES
 
 # Each range is one row of these columns. RECORD counts the file's records before it.
 FILE, STORED, START, STOP, LINE, RECORD, FRAMES, FLAGS, OBJECTS, OTHERS, TEXT_BYTES, ITEMS = range(

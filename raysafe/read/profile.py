@@ -10,11 +10,11 @@ from raysafe.decode.records import Records
 from raysafe.decode.row_spec import ITEM
 from raysafe.decode.syntax import NotARow
 from raysafe.framing.ranges import open_ranges
-from raysafe.io.store import Store
 from raysafe.options import Options
 from raysafe.read.plan import Planned
 from raysafe.read.tables import WINDOW_BYTES
 from raysafe.schema.shape import Shape
+from raysafe.stores.store import Store
 
 KINDS = {
     type(None): "null",

@@ -25,8 +25,6 @@ from raysafe.errors import Damage, SchemaError
 from raysafe.framing.causes import Cause
 from raysafe.framing.ranges import MAX_RANGE_BYTES, OpenRange, find_line
 from raysafe.framing.windows import Window, count_byte
-from raysafe.io.files import File, changed
-from raysafe.io.store import Store
 from raysafe.messages import counted, place, printable
 from raysafe.options import Options
 from raysafe.read.columns import LINE
@@ -35,6 +33,8 @@ from raysafe.read.threads import threaded_map
 from raysafe.scan import findings
 from raysafe.scan.bad_lines import Keeper, refusal
 from raysafe.scan.total import damage_error
+from raysafe.stores.files import File, changed
+from raysafe.stores.store import Store
 
 logger = logging.getLogger("raysafe")
 

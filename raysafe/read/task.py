@@ -13,12 +13,12 @@ from raysafe.blocks.copy import copy_block
 from raysafe.blocks.layout import offsets_of
 from raysafe.errors import SchemaError
 from raysafe.framing.ranges import OpenRange, open_ranges
-from raysafe.io.files import File
 from raysafe.read.columns import Partition, path_clash, rows_per_table, with_added_columns
 from raysafe.read.packing import as_blocks
 from raysafe.read.plan import Plan, Planned
 from raysafe.read.tables import WINDOW_BYTES, RangeReader, ReadSpec, joined_windows
 from raysafe.scan.findings import DIRTY, NONFINITE
+from raysafe.stores.files import File
 
 _SMALL_BYTES = 256 << 10
 

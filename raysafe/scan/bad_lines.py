@@ -14,11 +14,11 @@ from raysafe.advice import as_python, cure, option
 from raysafe.decode.records import BadLine
 from raysafe.errors import DataError
 from raysafe.framing.causes import Cause
-from raysafe.io.files import File
-from raysafe.io.retries import retried
-from raysafe.io.store import Store
 from raysafe.messages import counted, place
 from raysafe.options import Options
+from raysafe.stores.files import File
+from raysafe.stores.retries import retried
+from raysafe.stores.store import Store
 
 FORMAT_VERSION = 1
 _HELD_BYTES = 8 << 20

@@ -14,10 +14,10 @@ from pathlib import Path
 import msgspec
 import platformdirs
 
-from raysafe.io import local
-from raysafe.io.files import File
-from raysafe.io.store import Store
 from raysafe.scan.findings import Findings, Grid
+from raysafe.stores import local
+from raysafe.stores.files import File
+from raysafe.stores.store import Store
 
 logger = logging.getLogger("raysafe")
 

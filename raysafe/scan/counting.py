@@ -8,8 +8,8 @@ from itertools import pairwise
 import numpy as np
 
 from raysafe.decode.records import Records
-from raysafe.io.files import Restart
 from raysafe.scan.findings import ENDS_INSIDE, STARTS_INSIDE, Counts
+from raysafe.stores.files import Restart
 
 
 @dataclass

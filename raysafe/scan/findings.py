@@ -15,10 +15,10 @@ from raysafe.decode.records import BadLine
 from raysafe.framing.causes import Cause
 from raysafe.framing.text import Form
 from raysafe.framing.windows import Frames
-from raysafe.io.files import Restart
 from raysafe.options import MAX_FIELDS
 from raysafe.schema.resolve import too_many_fields
 from raysafe.schema.shape import Place, Shape
+from raysafe.stores.files import Restart
 
 LISTED_BAD_LINES = 1000
 MOST_ODD_IN_A_FILE = 1_000_000

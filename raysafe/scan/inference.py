@@ -13,7 +13,6 @@ from raysafe.errors import DataError
 from raysafe.framing.causes import Cause
 from raysafe.framing.structure import digging_advice
 from raysafe.framing.text import Text, Texts
-from raysafe.io.files import File
 from raysafe.messages import counted, printable
 from raysafe.scan.findings import Findings
 from raysafe.scan.scanner import ScanSpec
@@ -21,6 +20,7 @@ from raysafe.schema import mixed
 from raysafe.schema.mixed import KeptKinds
 from raysafe.schema.resolve import resolve
 from raysafe.schema.shape import ARRAY, CROWDED, Place, Shape
+from raysafe.stores.files import File
 
 logger = logging.getLogger("raysafe")
 

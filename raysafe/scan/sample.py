@@ -7,11 +7,11 @@ import numpy as np
 
 from raysafe.errors import DataError
 from raysafe.framing.ranges import Range, find_line, may_be_cut
-from raysafe.io.files import File
 from raysafe.scan.bad_lines import refusal
 from raysafe.scan.findings import Findings, Grid
 from raysafe.scan.scanner import ScanSpec, scan_ranges
 from raysafe.scan.total import Total
+from raysafe.stores.files import File
 
 SAMPLE_BYTES = 16 << 20
 _MOST_RANGES = 128

@@ -16,7 +16,6 @@ from raysafe.framing.causes import NOT_AN_OBJECT
 from raysafe.framing.ranges import MAX_RANGE_BYTES, OpenRange, Range, open_ranges, packing_damage
 from raysafe.framing.text import Form
 from raysafe.framing.windows import Window
-from raysafe.io.store import Store
 from raysafe.messages import place
 from raysafe.options import MAX_COLUMNS, Options
 from raysafe.scan import findings
@@ -24,6 +23,7 @@ from raysafe.scan.checker import Checker, checker_for
 from raysafe.scan.counting import Tally, counts_of, stored_offsets
 from raysafe.scan.findings import Findings, Grid, Layout, joined, list_bad_line
 from raysafe.schema.selection import picked, wanted_keys
+from raysafe.stores.store import Store
 
 WINDOW_BYTES = 1 << 20
 _COMPILE_COST = 30  # Compiling one field takes about as long as observing this many bytes.

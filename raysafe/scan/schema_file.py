@@ -8,12 +8,12 @@ from typing import Any
 import pyarrow as pa
 
 from raysafe.errors import FileError, OptionError
-from raysafe.io.files import File
-from raysafe.io.output import put
-from raysafe.io.paths import PathLike, resolve
 from raysafe.messages import printable
 from raysafe.schema.declared import normalize
 from raysafe.schema.saved import is_saved_schema, schema_from_bytes, schema_to_dict
+from raysafe.stores.files import File
+from raysafe.stores.output import put
+from raysafe.stores.paths import PathLike, resolve
 
 _MAX_SCHEMA_BYTES = 256 << 20
 

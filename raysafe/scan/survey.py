@@ -8,13 +8,13 @@ from functools import partial
 from itertools import tee
 
 from raysafe.framing.ranges import MAX_RANGE_BYTES, Range, cut
-from raysafe.io.files import File, changed
-from raysafe.io.restarts import STEP_BYTES
 from raysafe.scan.cache import ScanCache, unpack
 from raysafe.scan.findings import Findings, Grid
 from raysafe.scan.scanner import ScanSpec, scan_ranges
 from raysafe.scan.tasks import Mapper, run_tasks, task_bytes
 from raysafe.scan.total import Total
+from raysafe.stores.files import File, changed
+from raysafe.unpack.restarts import STEP_BYTES
 
 _FEWEST_RANGES = 512  # So that a small input can still be cut into many tasks.
 _MIN_RANGE_BYTES = 32

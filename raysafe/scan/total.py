@@ -3,7 +3,6 @@
 from raysafe.advice import argument, cure
 from raysafe.errors import DataError
 from raysafe.framing.forms import Framing
-from raysafe.io.files import File
 from raysafe.messages import counted, printable
 from raysafe.options import MAX_COLUMNS, Options
 from raysafe.scan.bad_lines import refusal
@@ -11,6 +10,7 @@ from raysafe.scan.findings import Findings
 from raysafe.scan.report import BadFile
 from raysafe.scan.scanner import too_many_columns
 from raysafe.schema.shape import ARRAY
+from raysafe.stores.files import File
 
 _LISTED_FILES = 1000
 _WAYS_OUT = (

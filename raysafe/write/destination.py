@@ -5,7 +5,7 @@ from typing import Protocol
 
 import pyarrow as pa
 
-from raysafe.io.store import Store
+from raysafe.stores.store import Store
 from raysafe.write.files import DataFile
 
 

@@ -12,11 +12,11 @@ from types import TracebackType
 from pyarrow import fs
 
 from raysafe.errors import FileError
-from raysafe.io.files import File
-from raysafe.io.output import put
-from raysafe.io.store import Store, name_below
 from raysafe.messages import printable
 from raysafe.scan.bad_lines import is_kept_lines_file
+from raysafe.stores.files import File
+from raysafe.stores.output import put
+from raysafe.stores.store import Store, name_below
 from raysafe.write.destination import Change, Contents
 from raysafe.write.files import DataFile
 from raysafe.write.format import Format

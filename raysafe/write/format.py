@@ -5,7 +5,7 @@ from typing import IO, Protocol
 
 import pyarrow as pa
 
-from raysafe.io.store import Store
+from raysafe.stores.store import Store
 
 
 class Writer(Protocol):

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import msgspec
 
 from raysafe.errors import FileError
-from raysafe.io.files import File
-from raysafe.io.output import put
-from raysafe.io.store import Store
 from raysafe.messages import printable
+from raysafe.stores.files import File
+from raysafe.stores.output import put
+from raysafe.stores.store import Store
 
 SUCCESS = "_SUCCESS"
 _NAME, _VERSION = "journal", 1

@@ -13,12 +13,12 @@ from raysafe.blocks.split import split_block
 from raysafe.blocks.to_json import json_lines, one_line
 from raysafe.blocks.types import is_extension, is_text
 from raysafe.errors import OptionError, SchemaError
-from raysafe.io.codecs import SUFFIXES, compressing, strip_codec_suffix
-from raysafe.io.files import File, vanished
-from raysafe.io.source import open_source
-from raysafe.io.store import Store
 from raysafe.messages import listed, printable
 from raysafe.options import JSON_EXTENSIONS, FieldName
+from raysafe.stores.files import File, vanished
+from raysafe.stores.source import open_source
+from raysafe.stores.store import Store
+from raysafe.unpack.codecs import SUFFIXES, compressing, strip_codec_suffix
 
 _ENCODED_BYTES = 4 << 20  # Python's objects take many times the room of Arrow's buffers.
 

@@ -9,10 +9,10 @@ import threading
 from filelock import FileLock, Timeout
 
 from raysafe.errors import FileError
-from raysafe.io.files import File
-from raysafe.io.local import LocalStore
-from raysafe.io.output import put, write_errors
-from raysafe.io.store import Store
+from raysafe.stores.files import File
+from raysafe.stores.local import LocalStore
+from raysafe.stores.output import put, write_errors
+from raysafe.stores.store import Store
 
 _NAME = "lease"
 RENEWAL_SECONDS, EXPIRY_SECONDS = 15, 90

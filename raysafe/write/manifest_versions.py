@@ -9,11 +9,11 @@ from typing import Any
 import msgspec
 
 from raysafe.errors import FileError
-from raysafe.io.files import File
-from raysafe.io.identity import id_of
-from raysafe.io.local import host_tag
 from raysafe.messages import printable
 from raysafe.options import Options
+from raysafe.stores.files import File
+from raysafe.stores.identity import id_of
+from raysafe.stores.local import host_tag
 from raysafe.write.files import DataFile
 from raysafe.write.folder import is_part_file
 from raysafe.write.manifest import FORMAT, VERSION, Manifest

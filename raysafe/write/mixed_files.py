@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from functools import partial
 
 from raysafe.blocks.fields import FieldPath
-from raysafe.io.store import Store
 from raysafe.scan.tasks import Mapper, for_size
 from raysafe.schema.mixed import Census, KeptKinds, Kind, Seen, mixed_columns_error, usual_kind
 from raysafe.schema.mixed_parts import count_values
+from raysafe.stores.store import Store
 from raysafe.write import parquet
 from raysafe.write.files import DataFile
 

@@ -12,11 +12,11 @@ import pyarrow as pa
 
 from raysafe.blocks.fields import FieldPath, arrays_at, map_fields
 from raysafe.blocks.json_text import json_text_paths
-from raysafe.io.store import Store
 from raysafe.scan.tasks import Mapper, for_size
 from raysafe.schema.merge import Part, facts_of_shapes
 from raysafe.schema.resolve import resolve
 from raysafe.schema.shape import Shape
+from raysafe.stores.store import Store
 from raysafe.write import parquet
 from raysafe.write.files import DataFile
 

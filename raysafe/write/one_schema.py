@@ -8,10 +8,10 @@ from functools import partial
 import pyarrow as pa
 
 from raysafe.decode.row_spec import ITEM
-from raysafe.io.store import Store
 from raysafe.read.schemas import with_a_column
 from raysafe.scan.tasks import Mapper, for_size
 from raysafe.schema.merge import Facts, Merger, Part, facts_of_tables
+from raysafe.stores.store import Store
 from raysafe.write import parquet
 from raysafe.write.files import DataFile
 

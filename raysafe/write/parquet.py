@@ -20,11 +20,11 @@ from raysafe.blocks.reconcile import reconciled
 from raysafe.blocks.split import split_block
 from raysafe.decode.row_spec import ITEM
 from raysafe.errors import FileError
-from raysafe.io.store import Store
 from raysafe.messages import printable
 from raysafe.options import FieldName
 from raysafe.read.schemas import with_a_column
 from raysafe.schema.merge import Merger, Part
+from raysafe.stores.store import Store
 from raysafe.write.files import DataFile
 
 CODECS = ("zstd", "snappy", "gzip", "brotli", "lz4", "none", None)

@@ -11,13 +11,13 @@ import pyarrow as pa
 from raysafe.blocks.fields import FieldPath
 from raysafe.blocks.json_text import json_text_paths
 from raysafe.errors import DataError, FileError, OptionError
-from raysafe.io.files import File
 from raysafe.messages import listed
 from raysafe.options import MAX_STRUCT_KEYS
 from raysafe.scan.tasks import Mapper, for_size
 from raysafe.schema.merge import Part, changed_fields
 from raysafe.schema.mixed import KeptKinds, Kind
 from raysafe.schema.mixed_parts import kinds_by_part, mixed_paths, rescued_parts
+from raysafe.stores.files import File
 from raysafe.write import mixed_files, narrowing, one_schema, reader_traps, rewriting
 from raysafe.write.destination import Change, Destination
 from raysafe.write.files import DataFile

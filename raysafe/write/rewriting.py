@@ -4,11 +4,11 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 from raysafe.errors import FileError
-from raysafe.io.files import File
-from raysafe.io.store import Store
 from raysafe.messages import printable
 from raysafe.schema.mixed import KeptKinds
 from raysafe.schema.mixed_parts import rescued_tables
+from raysafe.stores.files import File
+from raysafe.stores.store import Store
 from raysafe.write.files import DataFile, checksum_of
 from raysafe.write.runs import Rows, RunQueue, count_rows
 from raysafe.write.staging import Stager

@@ -13,7 +13,7 @@ import pyarrow as pa
 from raysafe.blocks.copy import combine_chunks
 from raysafe.blocks.layout import make_table
 from raysafe.blocks.take import take_rows
-from raysafe.io.output import write_errors
+from raysafe.stores.output import write_errors
 from raysafe.write.partitions import Partition, Partitioner
 from raysafe.write.runs import Rows, Run, extend_runs, runs_at
 

@@ -10,8 +10,8 @@ from typing import IO
 
 import pyarrow as pa
 
-from raysafe.io.output import writing
-from raysafe.io.store import STREAM_BYTES, Store
+from raysafe.stores.output import writing
+from raysafe.stores.store import STREAM_BYTES, Store
 from raysafe.write.files import DataFile, checksum_of
 from raysafe.write.format import Format
 from raysafe.write.partitions import Partition, Partitioner

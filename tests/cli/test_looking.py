@@ -11,9 +11,9 @@ import sys
 import pyarrow.parquet as pq
 import pytest
 
-from tests.io.test_archives import archive
 from tests.support.commands import run
 from tests.support.reading import jsonl, put
+from tests.unpack.test_archives import archive
 
 ROWS = [{"id": index, "m": {"url": "u", "html": "h"}} for index in range(60_000)]
 COMMAND = [sys.executable, "-m", "raysafe", "head"]

@@ -18,17 +18,17 @@ from raysafe.convert import run as conversion
 from raysafe.convert import tasks
 from raysafe.framing.text import Texts
 from raysafe.write.folder import MANIFEST
-from tests.io.test_archives import archive
 from tests.support.commands import run, snapshot
 from tests.support.outputs import STORES, failing_at
 from tests.support.reading import assert_rows, jsonl, put, read
+from tests.unpack.test_archives import archive
 
 # Runs the command in a child for each step, which is killed just before that change to the folder.
 KILLER = """
 import os, shutil, signal, sys
 import pandas, pyarrow.compute
 from raysafe.cli.commands import app
-from raysafe.io.store import Store
+from raysafe.stores.store import Store
 from raysafe.convert import run, tasks
 tasks.TASK_BYTES, run.COMMIT_SECONDS, run.MOST_SHARE_IN_COMMITS = 400, 0, float("inf")
 def dying(real):
@@ -76,7 +76,7 @@ def test_new_changed_and_deleted_sources(tmp_path, flags):
     assert len(list(lake.rglob("*.parquet"))) <= 2
     with (
         mock.patch.object(Texts, "source", side_effect=AssertionError),
-        mock.patch("raysafe.io.archives.members", side_effect=AssertionError),
+        mock.patch("raysafe.unpack.archives.members", side_effect=AssertionError),
     ):
         assert "0 new, 0 changed, 31 unchanged" in append(tmp_path, *flags).stdout
     assert snapshot(lake) == before
@@ -255,7 +255,7 @@ def test_a_second_run_is_refused_until_the_first_is_dead(tmp_path, request, on_s
     out = request.getfixturevalue("remote").uri("locked") if on_s3 else str(tmp_path / "lake")
     code = """
 import sys
-from raysafe.io.paths import resolve
+from raysafe.stores.paths import resolve
 from raysafe.write.folder import Folder
 from raysafe.write.parquet import Parquet
 store, (path,), _ = resolve(sys.argv[1])

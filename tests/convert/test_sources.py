@@ -15,12 +15,12 @@ from raysafe import FileError
 from raysafe.convert.run import convert
 from raysafe.convert.target import Target
 from raysafe.corpus import Request
-from raysafe.io.paths import resolve
 from raysafe.options import Options
-from tests.io.test_archives import archive
+from raysafe.stores.paths import resolve
 from tests.support.commands import run
 from tests.support.outputs import STORES
 from tests.support.reading import jsonl, kept_lines, put
+from tests.unpack.test_archives import archive
 
 
 def ids(*numbers):

@@ -18,8 +18,8 @@ from ray.data.expressions import col
 
 import raysafe
 from raysafe import OptionError, SafeJSONDatasource
-from tests.io.test_archives import archive
 from tests.support.reading import jsonl, put, read
+from tests.unpack.test_archives import archive
 
 ROWS = [{"id": n, "text": np.random.default_rng(n).bytes(300).hex()} for n in range(3000)]
 FORMS = {

@@ -19,7 +19,7 @@ FAULTS = """
 import resource, sys
 from raysafe.framing import ranges
 from raysafe.corpus import Corpus, Request
-from raysafe.io.paths import resolve
+from raysafe.stores.paths import resolve
 from raysafe.options import Options
 if sys.argv[2] == "off":
     ranges.keep_freed_memory = bool

@@ -6,9 +6,9 @@ import pytest
 
 from raysafe import DataError, SafeJSONDatasource
 from raysafe.framing.ranges import cut
-from raysafe.io.files import File
 from raysafe.options import Options
 from raysafe.scan import survey, tasks
+from raysafe.stores.files import File
 from tests.support.reading import jsonl, kept_lines, put, rows_of
 
 ROWS = [{"id": index} for index in range(2000)]

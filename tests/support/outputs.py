@@ -14,9 +14,9 @@ import raysafe
 from raysafe.convert.run import convert
 from raysafe.convert.target import Target
 from raysafe.corpus import Request
-from raysafe.io.paths import resolve
-from raysafe.io.store import Store
 from raysafe.options import Options, checked
+from raysafe.stores.paths import resolve
+from raysafe.stores.store import Store
 from raysafe.write.folder import Folder
 from raysafe.write.parquet import Parquet
 from raysafe.write.pipeline import Mode, Write

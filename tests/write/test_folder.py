@@ -9,10 +9,10 @@ import pyarrow as pa
 import pytest
 
 from raysafe import FileError, OptionError
-from raysafe.io.output import put as put_file
-from raysafe.io.output import writing
-from raysafe.io.paths import resolve
-from raysafe.io.store import Store
+from raysafe.stores.output import put as put_file
+from raysafe.stores.output import writing
+from raysafe.stores.paths import resolve
+from raysafe.stores.store import Store
 from raysafe.write import lease
 from raysafe.write.folder import MANIFEST, Folder
 from raysafe.write.jsonl import JsonLines

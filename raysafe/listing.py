@@ -11,13 +11,13 @@ from pyarrow import fs
 
 from raysafe.advice import argument, cure
 from raysafe.errors import Damage, FileError, MissingFileError
-from raysafe.io import archives
-from raysafe.io.codecs import codec_by_name, strip_codec_suffix
-from raysafe.io.files import File
-from raysafe.io.source import requests
-from raysafe.io.store import Store, name_below
 from raysafe.messages import counted, listed, printable, redact
 from raysafe.options import JSON_EXTENSIONS, Options
+from raysafe.stores.files import File
+from raysafe.stores.source import requests
+from raysafe.stores.store import Store, name_below
+from raysafe.unpack import archives
+from raysafe.unpack.codecs import codec_by_name, strip_codec_suffix
 
 logger = logging.getLogger("raysafe")
 

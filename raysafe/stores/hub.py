@@ -5,8 +5,8 @@ import pickle
 from pyarrow import fs
 
 from raysafe.errors import MissingFileError
-from raysafe.io.files import File
-from raysafe.io.fsspec_store import FsspecStore
+from raysafe.stores.files import File
+from raysafe.stores.fsspec_store import FsspecStore
 
 
 class HubStore(FsspecStore):

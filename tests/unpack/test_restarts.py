@@ -18,13 +18,13 @@ from hypothesis import strategies as st
 from isal import igzip
 
 from raysafe import DataError, FileError, SafeJSONDatasource
-from raysafe.io import restarts
-from raysafe.io.codecs import zstd
-from raysafe.io.files import File
-from raysafe.io.local import LocalStore
 from raysafe.scan.survey import grid_for
-from tests.io.test_archives import archive
+from raysafe.stores.files import File
+from raysafe.stores.local import LocalStore
+from raysafe.unpack import restarts
+from raysafe.unpack.codecs import zstd
 from tests.support.reading import blocks_of, jsonl, put, read
+from tests.unpack.test_archives import archive
 
 ROWS = [
     {"id": i, "t": "},{" + random.Random(i).randbytes(1 + i % 200).hex()} for i in range(50_000)
@@ -129,7 +129,7 @@ def test_a_byte_that_only_looks_like_a_block_is_no_restart_point(tmp_path):
     """A stored block that ends in NUL and the next header read as a header that starts there."""
     rows = [{"i": n} for n in range(3000)]
     tar = archive("tar", {f"{row['i']:05}.jsonl": jsonl([row]) for row in rows})
-    with mock.patch("raysafe.io.archives._FEWEST_BYTES_APART", restarts.STEP_BYTES):
+    with mock.patch("raysafe.unpack.archives._FEWEST_BYTES_APART", restarts.STEP_BYTES):
         assert read(put(tmp_path, gzip.compress(tar, 0), "a.tar.gz"), 5) == rows
 
 
@@ -142,7 +142,7 @@ def test_a_header_may_straddle_a_step(tmp_path, monkeypatch, flags):
     first = gzip.compress(jsonl(ROWS[:1]))
     path = put(tmp_path, first + header + gzip.compress(jsonl(ROWS[1:3]))[10:])
     for step in range(len(first), len(first) + len(header) + 1):
-        monkeypatch.setattr("raysafe.io.codecs.STEP_BYTES", step)
+        monkeypatch.setattr("raysafe.unpack.codecs.STEP_BYTES", step)
         assert read(path, scan_cache=False) == ROWS[:3]
 
 

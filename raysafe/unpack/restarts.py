@@ -13,8 +13,8 @@ import numpy as np
 from isal import igzip_lib
 from zlib_ng import zlib_ng
 
-from raysafe.io.files import Restart
-from raysafe.io.streams import CHUNK_BYTES
+from raysafe.stores.files import Restart
+from raysafe.unpack.streams import CHUNK_BYTES
 
 STEP_BYTES = 256 << 10  # Stored bytes are fed, searched and checksummed in steps of this size.
 _HISTORY_BYTES = 32 << 10

@@ -10,9 +10,9 @@ import pytest
 
 import raysafe
 from raysafe import FileError, SafeJSONDatasource
-from tests.io.test_archives import archive
 from tests.support.reading import dataset_table, jsonl, read, rows_of
 from tests.support.stores import SECRET
+from tests.unpack.test_archives import archive
 
 ROWS = [{"id": i, "text": random.Random(i).randbytes(2000).hex()} for i in range(10_000)]
 KEYS = 1100

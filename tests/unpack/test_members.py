@@ -13,8 +13,8 @@ import inflate64
 import pytest
 
 from raysafe import DataError, SafeJSONDatasource
-from tests.io.test_archives import archive
 from tests.support.reading import jsonl, put, read, rows_of
+from tests.unpack.test_archives import archive
 
 ROWS = [{"id": n} for n in range(2000)]
 

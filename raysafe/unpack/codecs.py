@@ -17,10 +17,10 @@ from isal import igzip_lib
 
 from raysafe.advice import argument
 from raysafe.errors import Damage, RaySafeError
-from raysafe.io.files import Restart
-from raysafe.io.restarts import STEP_BYTES, GzipMember, Unpacker
-from raysafe.io.streams import BUFFER_BYTES, chunks_of, stream_of
 from raysafe.messages import printable
+from raysafe.stores.files import Restart
+from raysafe.unpack.restarts import STEP_BYTES, GzipMember, Unpacker
+from raysafe.unpack.streams import BUFFER_BYTES, chunks_of, stream_of
 
 if sys.version_info >= (3, 14):
     from compression import zstd

@@ -3,8 +3,8 @@
 import hashlib
 from urllib.parse import unquote
 
-from raysafe.io.files import File
-from raysafe.io.store import Store
+from raysafe.stores.files import File
+from raysafe.stores.store import Store
 
 # The parameters of a URL that grant access, and so change from one link to the next.
 _SIGNING_PREFIXES = ("x-amz-", "x-goog-", "x-oss-")

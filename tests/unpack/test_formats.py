@@ -14,7 +14,7 @@ import snappy
 
 from raysafe import DataError, SafeJSONDatasource
 from raysafe.framing import structure
-from raysafe.io.codecs import zstd
+from raysafe.unpack.codecs import zstd
 from tests.support.reading import assert_rows, jsonl, put, read
 
 ROWS = [{"id": i, "text": f"é 数 {i} ]}},\n\u2028", "m": {"l": [{"k": i}]}} for i in range(200)]

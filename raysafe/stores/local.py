@@ -14,9 +14,9 @@ from dataclasses import dataclass
 from pyarrow import fs
 
 from raysafe.errors import MissingFileError
-from raysafe.io.files import File
-from raysafe.io.store import Listing, Store
 from raysafe.messages import counted, listed
+from raysafe.stores.files import File
+from raysafe.stores.store import Listing, Store
 
 logger = logging.getLogger("raysafe")
 

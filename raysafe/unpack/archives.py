@@ -12,14 +12,14 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from raysafe.errors import Damage, FileError, RaySafeError
-from raysafe.io.codecs import Unpacked, codec_of, strip_codec_suffix
-from raysafe.io.files import File, Member, Restart, ZipEntry
-from raysafe.io.restarts import STEP_BYTES
-from raysafe.io.source import open_source
-from raysafe.io.store import Store
-from raysafe.io.streams import CHUNK_BYTES, buffered, skip, stream_of
-from raysafe.io.zip_member import zip_member
 from raysafe.messages import printable
+from raysafe.stores.files import File, Member, Restart, ZipEntry
+from raysafe.stores.source import open_source
+from raysafe.stores.store import Store
+from raysafe.unpack.codecs import Unpacked, codec_of, strip_codec_suffix
+from raysafe.unpack.restarts import STEP_BYTES
+from raysafe.unpack.streams import CHUNK_BYTES, buffered, skip, stream_of
+from raysafe.unpack.zip_member import zip_member
 
 _ENDINGS = (".zip", ".tar", ".tgz", ".tbz2", ".txz", ".tzst")
 _RESTARTS = 64  # At most, in one compressed tar.

@@ -8,7 +8,7 @@ import huggingface_hub
 import pytest
 
 from raysafe import FileError, SafeJSONDatasource
-from raysafe.io import retries
+from raysafe.stores import retries
 from tests.support import stores
 from tests.support.reading import jsonl, read, rows_of
 

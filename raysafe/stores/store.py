@@ -14,9 +14,9 @@ from typing import IO, Any, NamedTuple, TypeVar
 from pyarrow import fs
 
 from raysafe.errors import FileError, MissingFileError
-from raysafe.io.files import File, changed, vanished
-from raysafe.io.retries import retried
 from raysafe.messages import printable
+from raysafe.stores.files import File, changed, vanished
+from raysafe.stores.retries import retried
 
 T = TypeVar("T")
 

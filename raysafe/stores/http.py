@@ -11,9 +11,9 @@ from fsspec.asyn import sync
 from pyarrow import fs
 
 from raysafe.errors import MissingFileError
-from raysafe.io.files import File, changed
-from raysafe.io.fsspec_store import FsspecStore
-from raysafe.io.store import STREAM_BYTES, Handle, Listing
+from raysafe.stores.files import File, changed
+from raysafe.stores.fsspec_store import FsspecStore
+from raysafe.stores.store import STREAM_BYTES, Handle, Listing
 
 _TIMEOUT = aiohttp.ClientTimeout(total=None, sock_connect=30, sock_read=120)
 _OK, _PARTIAL, _PAST_THE_END = 200, 206, 416

@@ -13,7 +13,7 @@ from fsspec.implementations.memory import MemoryFileSystem
 from pyarrow import fs
 
 from raysafe import FileError, SafeJSONDatasource, load_schema, save_schema
-from raysafe.io.paths import resolve
+from raysafe.stores.paths import resolve
 from tests.support.reading import jsonl, kept_lines, read, rows_of
 
 ROWS = [{"id": i, "text": random.Random(i).randbytes(500).hex()} for i in range(3000)]

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from typing import IO
 
 from raysafe.errors import RaySafeError
-from raysafe.io.local import LocalStore
-from raysafe.io.retries import file_error
-from raysafe.io.store import Store
+from raysafe.stores.local import LocalStore
+from raysafe.stores.retries import file_error
+from raysafe.stores.store import Store
 
 
 def put(store: Store, path: str, data: bytes) -> None:

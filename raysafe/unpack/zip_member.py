@@ -6,8 +6,8 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 
-from raysafe.io.files import ZipEntry
-from raysafe.io.streams import chunks_of, limited
+from raysafe.stores.files import ZipEntry
+from raysafe.unpack.streams import chunks_of, limited
 
 _HEADER = struct.Struct("<4s22xHH")  # The signature, and the lengths of the name and the extras.
 _ENCRYPTED, _DEFLATE64 = 0x1, 9

@@ -12,11 +12,11 @@ import pyarrow as pa
 from pyarrow import fs
 
 from raysafe.errors import FileError, OptionError
-from raysafe.io.fsspec_store import FsspecStore
-from raysafe.io.hub import HubStore
-from raysafe.io.local import LocalStore
-from raysafe.io.store import Store
 from raysafe.messages import printable, redact
+from raysafe.stores.fsspec_store import FsspecStore
+from raysafe.stores.hub import HubStore
+from raysafe.stores.local import LocalStore
+from raysafe.stores.store import Store
 
 PathLike = str | os.PathLike[str]
 
@@ -75,7 +75,7 @@ def _store_for(filesystem: Any, retried_errors: tuple[str, ...]) -> Store:
     if type(client) is fsspec.get_filesystem_class("file"):
         return LocalStore(fs.LocalFileSystem(), retried_errors)
     if "http" in client.protocol and hasattr(client, "set_session"):
-        from raysafe.io.http import HttpStore
+        from raysafe.stores.http import HttpStore
 
         return HttpStore(filesystem, retried_errors)
     if client.protocol == "hf":

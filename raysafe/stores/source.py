@@ -8,9 +8,9 @@ from functools import cache
 from typing import Any
 
 from raysafe.errors import MissingFileError
-from raysafe.io.files import File, misreported, vanished
-from raysafe.io.local import LocalStore
-from raysafe.io.store import Handle, Store
+from raysafe.stores.files import File, misreported, vanished
+from raysafe.stores.local import LocalStore
+from raysafe.stores.store import Handle, Store
 
 REQUEST_BYTES = 8 << 20
 _FIRST_REQUEST_PAST_STOP = 128 << 10

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pytest
 
 from raysafe import DataError, FileError, SafeJSONDatasource
-from raysafe.io import codecs, restarts
+from raysafe.unpack import codecs, restarts
 from tests.support.reading import jsonl, put, read, rows_of
 
 ROWS = [{"id": index} for index in range(50)]
@@ -139,6 +139,6 @@ def test_an_archive_under_another_name_is_not_read_as_lines(tmp_path):
 def test_a_compressed_tar_of_small_documents_is_unpacked_once_for_each_pass(tmp_path):
     members = {f"{row['id']}.json": json.dumps(row, indent=1).encode() for row in ROWS}
     path = put(tmp_path, archive("tar.xz", members), "a.tar.xz")
-    with mock.patch("raysafe.io.archives.Unpacked", side_effect=codecs.Unpacked) as unpacked:
+    with mock.patch("raysafe.unpack.archives.Unpacked", side_effect=codecs.Unpacked) as unpacked:
         assert read(path, 4) == ROWS
     assert unpacked.call_count == 3  # To list, to scan and to read.

@@ -8,9 +8,9 @@ from typing import Any
 from pyarrow import fs
 
 from raysafe.errors import FileError
-from raysafe.io.files import File
-from raysafe.io.store import Handle, Listing, Store, with_implied_folders
 from raysafe.messages import printable
+from raysafe.stores.files import File
+from raysafe.stores.store import Handle, Listing, Store, with_implied_folders
 
 _TIME_KEYS = ("mtime", "LastModified", "last_modified", "updated", "created")
 _VERSION_KEYS = ("generation", "ETag", "etag", "blob_id")  # The last is Hugging Face's.

@@ -1,1 +1,0 @@
-"""From paths to files to their text: stores, listing, archives and codecs."""

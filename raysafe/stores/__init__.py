@@ -1,0 +1,1 @@
+"""From paths to files to their stored bytes: the local disk, object stores and the web."""

@@ -1,0 +1,1 @@
+"""From stored bytes to text: codecs, restart points, archives and encodings."""
