@@ -155,7 +155,7 @@ class Corpus:
     def sizes(self, plan: Plan, schema: pa.Schema | None = None) -> np.ndarray:
         """Each range's Arrow size: an upper bound if it was scanned under `max_block_bytes`."""
         ranges, options = plan.ranges, self.request.options
-        text = ranges[:, column.TEXT_BYTES] * (1 + bool(options.include_record))
+        text = ranges[:, column.TEXT_BYTES] * (2 if options.include_record else 1)
         if plan.rows is None:
             return text
         widths = widths_of(schema or self.schema)

@@ -221,7 +221,9 @@ class Finder:
         """
         parts = pattern.split("/")
         first = next(index for index, part in enumerate(parts) if glob.has_magic(part))
-        folder, tail = "/".join(parts[:first]) or "/" * (first > 0), "/".join(parts[first:])
+        folder, tail = "/".join(parts[:first]), "/".join(parts[first:])
+        if first > 0 and not folder:  # As in "/*.json".
+            folder = "/"
         named, below = _glob(tail), _glob(f"{tail}/**")
         wants_hidden, outright = bool(_HIDDEN.search(tail)), bool(parts[-1].strip("*"))
         is_flat = "/" not in tail and "**" not in tail

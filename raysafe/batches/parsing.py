@@ -39,7 +39,9 @@ def visitor(field: pa.Field, path: FieldPath) -> Visit | None:
             return [each(item, change) for item in value]
         return value
 
-    return in_items if each else in_struct if inner else None
+    if each:
+        return in_items
+    return in_struct if inner else None
 
 
 class Originals:

@@ -43,10 +43,11 @@ class Rows:
             return
         self.rows, self._parsed = to_rows(table), _visitors(self._fields)
         self._encoded = _visitors(self._fields | dict(exchange.pins.fields))
-        for at, row in enumerate(self.rows) if self._encoded or self._parsed else ():
-            self._originals[at] = originals = Originals()
-            for name, visit in self._parsed.items():
-                row[name] = visit(row[name], originals.parse)
+        if self._encoded or self._parsed:
+            for at, row in enumerate(self.rows):
+                self._originals[at] = originals = Originals()
+                for name, visit in self._parsed.items():
+                    row[name] = visit(row[name], originals.parse)
 
     def tables(self, results: Iterable[Any]) -> Iterator[pa.Table]:
         if self._exchange.kind == "filter":
@@ -55,7 +56,8 @@ class Rows:
             return
         held: list[Mapping[str, Any]] = []
         for result, originals in zip(results, self._originals, strict=True):
-            for row in [result] if self._exchange.kind == "map" else _several(result):
+            rows = [result] if self._exchange.kind == "map" else _several(result)
+            for row in rows:
                 held.append(self._encode(row, originals))
                 if len(held) == _HELD_ROWS:
                     yield from self._blocks(held)
@@ -67,9 +69,10 @@ class Rows:
         if not isinstance(row, Mapping):
             raise SchemaError(f"The function gave {type(row).__name__} as a row, not a dict.")
         row = dict(row)
-        for name, visit in self._encoded.items() if originals else ():
-            if name in row:
-                row[name] = visit(row[name], originals.encode)  # type: ignore[union-attr]
+        if originals:
+            for name, visit in self._encoded.items():
+                if name in row:
+                    row[name] = visit(row[name], originals.encode)
         return row
 
     def _blocks(self, rows: list[Mapping[str, Any]]) -> Iterator[pa.Table]:

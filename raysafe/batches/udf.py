@@ -54,7 +54,8 @@ def _call(fn: Function, exchange: Exchange | RowExchange, table: pa.Table) -> It
         return
     batch, take_back = exchange.hand_over(table)
     result = fn(batch)
-    for output in result if isinstance(result, Iterator) else [result]:
+    outputs = result if isinstance(result, Iterator) else [result]
+    for output in outputs:
         yield from take_back(output)
 
 

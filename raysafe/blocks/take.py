@@ -33,7 +33,9 @@ def take_rows(table: pa.Table | pa.RecordBatch, indices: ArrayLike) -> pa.Table:
     columns = []
     for column in table.columns:
         chunks = [chunk for chunk in column.chunks if len(chunk)]
-        columns.append(_take(chunks + [pa.nulls(1, column.type)] * has_nulls, rows))
+        if has_nulls:
+            chunks.append(pa.nulls(1, column.type))
+        columns.append(_take(chunks, rows))
     return layout.make_table(table.schema, columns, len(rows))
 
 

@@ -36,7 +36,7 @@ def check(
     if unlisted := (report.bad_lines or 0) - len(text):
         text.append(f"... and {unlisted:,} more. --bad-lines-path keeps them all.")
     text += [flags.with_flags(str(bad)) for bad in report.bad_files]
-    damaged = f", {counted(len(report.bad_files), 'damaged file')}" * bool(report.bad_files)
+    damaged = f", {counted(len(report.bad_files), 'damaged file')}" if report.bad_files else ""
     text.append(
         f"{counted(report.rows or 0, 'row')}, {counted(report.bytes, 'byte')} in "
         f"{counted(report.files, 'file')}, longest row {counted(report.longest_row or 0, 'byte')}, "

@@ -75,7 +75,7 @@ def takes(*names: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
                 how = {"metavar": ""}
             elif flag.kind == list[str]:
                 how = {"multiple": True}
-            text = flag.help + " Repeatable." * ("multiple" in how)
+            text = f"{flag.help} Repeatable." if "multiple" in how else flag.help
             command = click.option(flag.name, name, help=text, **how)(command)
         return command
 

@@ -86,15 +86,20 @@ def _spread(sizes: Counter[int]) -> dict[str, int]:
 def _table(fields: list[dict[str, Any]]) -> list[str]:
     names = [printable(entry["path"], 60) for entry in fields]
     width = max(map(len, ["field", *names]))
-    lines = [f"{'field':{width}}  {'type':8} {'values':>13}  absent or null"] * bool(fields)
+    lines = []
+    if fields:
+        lines.append(f"{'field':{width}}  {'type':8} {'values':>13}  absent or null")
     for name, entry in zip(names, fields, strict=True):
         lines.append(
             f"{name:{width}}  {entry['type']:8} {entry['values']:13,}  "
             f"{entry['absent_or_null']:14.1%}"
         )
         kinds = {kind: count for kind, count in entry["kinds"].items() if kind != "null"}
-        for kind, count in kinds.items() if len(kinds) > 1 else ():
-            lines.append(f"    {count:,} {kind}, first at {place(*entry['first'][kind].values())}")
+        if len(kinds) > 1:
+            for kind, count in kinds.items():
+                lines.append(
+                    f"    {count:,} {kind}, first at {place(*entry['first'][kind].values())}"
+                )
         if entry["rescue"]:
             lines.append(f"    to keep the usual type: {entry['rescue']}")
     return lines

@@ -73,7 +73,9 @@ def object_of(fields: Sequence[tuple[str, Hint, Any]], is_closed: bool) -> Hint:
         for at in depths
     ]
     if not is_struct(keys):
-        own = [dict[Literal[keys], msgspec.Raw] | None] * is_closed  # type: ignore[valid-type]
+        own = []
+        if is_closed:
+            own.append(dict[Literal[keys], msgspec.Raw] | None)  # type: ignore[valid-type]
         return Hint(_typed_dict({key: hint.type for key, hint, _ in fields}), (*own, *checks))
     struct = msgspec.defstruct(
         "Row",

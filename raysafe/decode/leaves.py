@@ -134,7 +134,7 @@ class Number(Node):
         self._high = 2**24 if types.is_float32(kind) else FLOAT_EXACT
         self._low = -self._high
         if not self._is_float:
-            self._low = -(2 ** (kind.bit_width - 1)) * types.is_signed_integer(kind)
+            self._low = -(2 ** (kind.bit_width - 1)) if types.is_signed_integer(kind) else 0
             self._high = self._low + 2**kind.bit_width - 1
         hint = hints.integer_between(self._low, self._high)
         if self._is_float:

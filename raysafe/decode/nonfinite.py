@@ -47,6 +47,7 @@ def restore_floats(floats: np.ndarray) -> None:
 
 
 def restored_text(text: bytes) -> bytes:
-    for word, disguise in _DISGUISES[::-1] if _DIGITS[1:] in text else ():
-        text = text.replace(b"\t" + disguise, word).replace(disguise, word)
+    if _DIGITS[1:] in text:
+        for word, disguise in _DISGUISES[::-1]:
+            text = text.replace(b"\t" + disguise, word).replace(disguise, word)
     return text

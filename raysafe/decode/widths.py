@@ -80,9 +80,10 @@ def refuse_inflating_rows(records: Records, spec: RowSpec, widths: Widths) -> No
     for index, text in enumerate(records.split.texts):
         counts: Counter[FieldPath] = Counter()
         try:
-            for value in records.parse(index).values if _item_bytes(text, widths) > most else ():
-                row = {ITEM: value} if spec.wraps_rows else value
-                _count_items([row], pa.struct(list(spec.schema)), (), counts)
+            if _item_bytes(text, widths) > most:
+                for value in records.parse(index).values:
+                    row = {ITEM: value} if spec.wraps_rows else value
+                    _count_items([row], pa.struct(list(spec.schema)), (), counts)
         except NotARow:
             continue
         sizes = {path: n * items[path] for path, n in counts.items() if items[path] > _SLOT_BYTES}

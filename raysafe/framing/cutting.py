@@ -79,8 +79,8 @@ class Cutter:
         records = [text[a - base : b - base - mark] for a, b in pairwise(bounds)]
         # Left to itself `strip` is quicker, but it also takes what JSON does not allow.
         is_plain = b"\v" not in text and b"\f" not in text and (mark or b"\xef\xbb" not in text)
-        filler = None if is_plain else SPACE if mark else FILLER
-        records = list(map(bytes.strip, records, repeat(filler)))
+        filler = SPACE if mark else FILLER
+        records = list(map(bytes.strip, records, repeat(None if is_plain else filler)))
         if not all(records):
             records = [record or b"," for record in records]  # Invalid, and not passed as blank.
         if self._key_column is not None:

@@ -136,7 +136,7 @@ class OpenRange:
             self._at = first = max(each.start - NEAR_BYTES, 0)
             last = each.stop
         else:
-            self._at = first = each.start * each.form.is_seekable
+            self._at = first = each.start if each.form.is_seekable else 0
             last = each.stop if each.form.is_seekable else each.file.size
         self._source = texts.source(each.file, first, last)
 

@@ -62,8 +62,9 @@ class Structure:
             escaped = _next_bits(slashes, self._is_escaped)
             if (_next_bits(slashes & escaped, False) & quotes).any() or data.endswith(b"\\"):
                 # A backslash may itself be escaped.
-                data = (b"\\" * self._is_escaped + data).replace(b"\\\\", b"  ")
-                plain = np.frombuffer(data, np.uint8)[int(self._is_escaped) :]
+                pending = b"\\" if self._is_escaped else b""
+                data = (pending + data).replace(b"\\\\", b"  ")
+                plain = np.frombuffer(data, np.uint8)[len(pending) :]
                 escaped = _next_bits(_bits(plain == _BACKSLASH), self._is_escaped)
             quotes &= ~escaped
             self._is_escaped = data.endswith(b"\\")

@@ -67,9 +67,10 @@ def ray_map(
         while pending:
             yield _result(pending.popleft())
     finally:
-        for unwanted in pending if ray.is_initialized() else ():
-            with contextlib.suppress(Exception):
-                ray.cancel(unwanted)
+        if ray.is_initialized():
+            for unwanted in pending:
+                with contextlib.suppress(Exception):
+                    ray.cancel(unwanted)
 
 
 def _result(reference: Any) -> Any:

@@ -38,7 +38,8 @@ def _tasks(ranges: Iterator[Planned]) -> Iterator[list[Planned]]:
         if len(task) == _FILES_PER_TASK or size >= MAX_RANGE_BYTES // 2:
             yield task
             task = []
-    yield from [task] * bool(task)
+    if task:
+        yield task
 
 
 def _reread(spec: ReadSpec, ranges: Sequence[Planned]) -> None:

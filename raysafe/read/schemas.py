@@ -66,7 +66,7 @@ class Schemas:
                 raise columns.path_clash(name)
             schema = columns.with_path_field(schema, name, found.origin == "declared")
         unread = found.unread_keys if options.columns else ()
-        added = [json_text_field(RESCUED)] * rescues
+        added = [json_text_field(RESCUED)] if rescues else []
         added += columns.record_fields(options, [*schema.names, *unread])
         schema = pa.schema([*schema, *added], schema.metadata)
         self._partial: frozenset[FieldPath] = frozenset()
@@ -117,7 +117,7 @@ class Schemas:
 
     def judging_spec(self) -> RowSpec:
         """Tells bad lines from rows, and builds as little as it can."""
-        fields = [json_text_field(ITEM)] * self._found.wraps_rows
+        fields = [json_text_field(ITEM)] if self._found.wraps_rows else []
         spec = RowSpec(pack(pa.schema(fields)), "declared", partial=frozenset({()}))
         return replace(spec, wraps_rows=self._found.wraps_rows)
 

@@ -162,7 +162,7 @@ def _without_path(table: pa.Table, name: str) -> pa.Table:
 
 
 def _joined(ranges: list[Planned]) -> Planned:
-    flags = NONFINITE * any(each.flags & NONFINITE for each in ranges)
+    flags = NONFINITE if any(each.flags & NONFINITE for each in ranges) else 0
     return Planned(ranges[0].range, sum(each.rows or 0 for each in ranges), flags)
 
 

@@ -83,7 +83,9 @@ class Report:
 def _reasons(report: Report) -> list[str]:
     fields = report.json_text_fields
     shown = [f"{printable(path)}: {why}" for path, why in list(fields.items())[:_SHOWN]]
-    return shown + [f"and {len(fields) - _SHOWN:,} more"] * (len(fields) > _SHOWN)
+    if len(fields) > _SHOWN:
+        shown.append(f"and {len(fields) - _SHOWN:,} more")
+    return shown
 
 
 def warn_about(report: Report) -> None:

@@ -140,14 +140,15 @@ class _Scanner:
             stop = count if refused is None else refused
             if self._checks_objects:
                 found.objects += stop - done
-            for index in () if self._checks_objects else range(done, stop):
-                self._count(records, tally, index, 0, 1)
-                found.note_odd(None)
+            if not self._checks_objects:
+                for index in range(done, stop):
+                    self._count(records, tally, index, 0, 1)
+                    found.note_odd(None)
             if refused is not None and not self._is_plain(records, tally, refused, attempt):
                 self._note_odd(records, refused)
             done = stop + 1
         if count:
-            tally.flags = findings.NONFINITE * attempt.is_disguised
+            tally.flags = findings.NONFINITE if attempt.is_disguised else 0
             found.longest_row = max(
                 found.longest_row, records.size(int(records.split.lengths.argmax()))
             )
@@ -182,10 +183,9 @@ class _Scanner:
             list_bad_line(found.bad_lines, records.bad(index, error.refusal))
             return False
         found.repairs += repairs
-        objects = len(values) * all(type(value) is dict for value in values)
-        self._count(
-            records, tally, index, objects, len(values) - objects, findings.DIRTY * (repairs > 0)
-        )
+        objects = len(values) if all(type(value) is dict for value in values) else 0
+        flags = findings.DIRTY if repairs else 0
+        self._count(records, tally, index, objects, len(values) - objects, flags)
         offset, line = records.place(index)
         changes = sum(self._observe(value, line or 0) for value in values)
         found.note_fields(changes)
@@ -206,7 +206,8 @@ class _Scanner:
     def _compile_if_it_pays(self, changes: int, size: int) -> None:
         """A shape that still grows with each record is not worth a checker."""
         self._changes += changes
-        self._bytes_without_change += size * (not changes and self._changes > 0)
+        if self._changes and not changes:
+            self._bytes_without_change += size
         is_cheap = self._checker.fields + self._changes < _FEW_FIELDS
         cost = _COMPILE_COST * (self._checker.fields + self._changes)
         if not self._changes or not (is_cheap or self._bytes_without_change >= cost):

@@ -89,7 +89,7 @@ class Survey:
         if all(each.records == 1 for each in found.ranges) and len(found.ranges) < 2:
             return Grid(0, 0)
         can_restart = form.codec is not None and file.size > STEP_BYTES
-        return Grid(grid.text * form.is_seekable, grid.packed * can_restart)
+        return Grid(grid.text if form.is_seekable else 0, grid.packed if can_restart else 0)
 
     def _scan(self, files: Sequence[File], shows_progress: bool) -> _Scanned:
         size = sum(file.size for file in files)

@@ -68,6 +68,6 @@ class Total:
 def damage_error(causes: list[str]) -> DataError:
     if len(causes) == 1:
         return DataError(f"{causes[0]}. {_WAYS_OUT}")
-    more = [f"and {len(causes) - _LISTED_FILES:,} more"] * (len(causes) > _LISTED_FILES)
+    more = [f"and {len(causes) - _LISTED_FILES:,} more"] if len(causes) > _LISTED_FILES else []
     title = f"{counted(len(causes), 'file')} are damaged:"
     return DataError("\n  ".join([title, *causes[:_LISTED_FILES], *more]) + f"\n{_WAYS_OUT}")

@@ -65,11 +65,12 @@ class Merger:
         merged = self._type(path, filled, typed)
         field = json_text_field(name) if merged is None else pa.field(name, merged)
         may_be_empty_objects = any(types.is_struct(each.field.type) for each in filled)
-        for each in filled if len({_label(each.field) for each in filled}) > 1 else ():
-            if path not in each.facts and (
-                _label(each.field) != _label(field) or may_be_empty_objects
-            ):
-                self.unsure.add(str(path[0]))
+        if len({_label(each.field) for each in filled}) > 1:
+            for each in filled:
+                if path not in each.facts and (
+                    _label(each.field) != _label(field) or may_be_empty_objects
+                ):
+                    self.unsure.add(str(path[0]))
         return field
 
     def _type(self, path: FieldPath, filled: list[_Seen], typed: list[_Seen]) -> pa.DataType | None:
@@ -103,13 +104,11 @@ class Merger:
 def _label(field: pa.Field) -> str:
     if is_json_text(field):
         return "JSON text"
-    return (
-        "list"
-        if is_any_list(field.type)
-        else "struct"
-        if types.is_struct(field.type)
-        else str(field.type)
-    )
+    if is_any_list(field.type):
+        return "list"
+    if types.is_struct(field.type):
+        return "struct"
+    return str(field.type)
 
 
 def _container(kinds: list[pa.DataType], item: pa.Field) -> pa.DataType | None:
@@ -122,7 +121,8 @@ def _container(kinds: list[pa.DataType], item: pa.Field) -> pa.DataType | None:
 def _number_kinds(seen: _Seen, path: FieldPath) -> int:
     if types.is_floating(seen.field.type):
         return kind.FLOAT
-    return seen.facts.get(path, integer_kinds(2**63 * types.is_uint64(seen.field.type)))
+    example = 2**63 if types.is_uint64(seen.field.type) else 0
+    return seen.facts.get(path, integer_kinds(example))
 
 
 def _number(kinds: list[pa.DataType], held: list[int]) -> pa.DataType | None:
@@ -171,7 +171,7 @@ def facts_of_tables(tables: Iterable[pa.Table]) -> Facts:
     facts: dict[FieldPath, int] = {}
 
     def add(path: FieldPath, field: pa.Field, array: pa.Array) -> None:
-        held = _SOMETHING * (array.null_count < len(array))
+        held = _SOMETHING if array.null_count < len(array) else 0
         if held and types.is_integer(field.type):
             low, high = pc.min_max(array).as_py().values()
             held = integer_kinds(low) | integer_kinds(high)
@@ -186,9 +186,10 @@ def facts_of_tables(tables: Iterable[pa.Table]) -> Facts:
         if types.is_struct(field.type):
             for child, values in zip(field.type, array.flatten(), strict=True):
                 add((*path, child.name), child, values)
-        for _, child in children(field.type) if not types.is_struct(field.type) else ():
-            items = list_parts(array)[1]
-            add((*path, None), child, items.field(1) if types.is_map(field.type) else items)
+        if not types.is_struct(field.type):
+            for _, child in children(field.type):
+                items = list_parts(array)[1]
+                add((*path, None), child, items.field(1) if types.is_map(field.type) else items)
 
     for table in tables:
         for field, column in zip(table.schema, table.columns, strict=True):

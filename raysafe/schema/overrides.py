@@ -76,12 +76,13 @@ def _new_path(name: FieldName, known: dict[FieldPath, pa.Field], warns: bool) ->
     if parent is None or key is None or (parent and not types.is_struct(known[parent].type)):
         return None
     siblings = [path[-1] for path in known if path[:-1] == parent and path[-1] is not None]
-    for near in get_close_matches(key, siblings, 1, 0.75) if warns else ():
-        logger.warning(
-            "%s adds the field '%s', which the sample lacks. Did you mean '%s'?",
-            option("schema_overrides"),
-            *(printable(path_text((*parent, each))) for each in (key, near)),
-        )
+    if warns:
+        for near in get_close_matches(key, siblings, 1, 0.75):
+            logger.warning(
+                "%s adds the field '%s', which the sample lacks. Did you mean '%s'?",
+                option("schema_overrides"),
+                *(printable(path_text((*parent, each))) for each in (key, near)),
+            )
     return (*parent, key)
 
 

@@ -59,7 +59,9 @@ def select(
     chosen = [(str(n),) if n in columns else find_path(n, known, "columns") for n in names]
     if unknown := [str(name) for name, path in zip(names, chosen, strict=True) if path is None]:
         there = listed([*columns, *(path_text(p) for p in known if len(p) > 1), *unread], 50)
-        inside = " A field inside JSON text cannot be chosen." * any("." in n for n in unknown)
+        inside = ""
+        if any("." in name for name in unknown):
+            inside = " A field inside JSON text cannot be chosen."
         raise OptionError(
             f"Unknown columns: {listed(unknown)}. The columns include {there}.{inside}"
         )

@@ -60,7 +60,7 @@ def _in_zip(stream: io.BufferedReader, archive: File) -> Iterator[tuple[str, int
 
 
 def _in_tar(stream: io.BufferedReader, archive: File) -> Iterator[tuple[str, int, Member]]:
-    restarts: list[Restart] = [Restart()] * archive.is_stream
+    restarts: list[Restart] = [Restart()] if archive.is_stream else []
     if codec := codec_of(stream.peek(64), archive.name):
         apart = -(-archive.size // _RESTARTS // STEP_BYTES) * STEP_BYTES
         spacing = None if archive.is_stream else max(apart, _FEWEST_BYTES_APART)

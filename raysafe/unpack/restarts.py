@@ -98,14 +98,17 @@ class Unpacker:
         """Feed `data`, and pause at each likely block to test it. Returns what follows a member."""
         is_long = self._codec == "gzip" and self._stored - self._member_start > _LONG_MEMBER_BYTES
         fed = 0
-        for at in _likely_blocks(data) if is_long and self._wants_restart() else ():
-            yield from self._feed(data[fed:at])
-            fed = at
-            if self._member is None:
-                return self._unused + data[fed:]
-            if self._member.is_between_blocks():
-                self.restarts.append(Restart(self._stored, self.text, zlib.compress(self._history)))
-                break
+        if is_long and self._wants_restart():
+            for at in _likely_blocks(data):
+                yield from self._feed(data[fed:at])
+                fed = at
+                if self._member is None:
+                    return self._unused + data[fed:]
+                if self._member.is_between_blocks():
+                    self.restarts.append(
+                        Restart(self._stored, self.text, zlib.compress(self._history))
+                    )
+                    break
         yield from self._feed(data[fed:])
         return self._unused if self._member is None else b""
 

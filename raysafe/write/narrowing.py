@@ -60,14 +60,15 @@ def _observe(store: Store, paths: Collection[FieldPath], max_keys: int, file: Da
     shapes = {path: Shape() for path in paths}
     present = set(json_text_paths(file.schema or ())) & shapes.keys()
     columns = list({str(path[0]) for path in present})
-    for table in parquet.read_tables(store, file.path, columns) if columns else ():
-        for path in present:
-            for text in _texts(table, path):
-                shapes[path].observe(json.loads(text), _NOWHERE, max_keys, depth=len(path))
-                if shapes[path].is_text:
-                    break
-        if all(shapes[path].is_text for path in present):
-            break
+    if columns:
+        for table in parquet.read_tables(store, file.path, columns):
+            for path in present:
+                for text in _texts(table, path):
+                    shapes[path].observe(json.loads(text), _NOWHERE, max_keys, depth=len(path))
+                    if shapes[path].is_text:
+                        break
+            if all(shapes[path].is_text for path in present):
+                break
     return shapes
 
 
