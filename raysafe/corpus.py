@@ -28,7 +28,7 @@ from raysafe.read.columns import Partition, hive_partition, partitions_of, requi
 from raysafe.read.keeping import keep_bad_lines
 from raysafe.read.mixed_types import StoredKinds, kinds_to_keep, mixed_fields
 from raysafe.read.plan import Plan, scanned_plan, unscanned_plan
-from raysafe.read.profile import Profile, Tally, outline_of, profile_ranges
+from raysafe.read.profile import FieldProfile, Profile, outline_of, profile_ranges
 from raysafe.read.schemas import Schemas, observed_columns
 from raysafe.read.tables import ReadSpec
 from raysafe.read.task import Task
@@ -225,7 +225,7 @@ class Corpus:
         """Counts for each field of a scanned input."""
         request, plan, outline = self.request, self.plan, outline_of(self.inference.shapes)
         text_bytes = plan.ranges[:, column.TEXT_BYTES]
-        size, total = int(text_bytes.sum()), Profile(Tally(outline))
+        size, total = int(text_bytes.sum()), Profile(FieldProfile(outline))
         cuts = plan.cuts(-(-size // task_bytes(size)), text_bytes, None) if size else []
         store, options = request.location.store, request.options.for_tasks()
         work = partial(profile_ranges, store, options, outline, self.inference.wraps_rows)

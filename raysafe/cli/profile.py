@@ -15,7 +15,7 @@ from raysafe.cli.output import show
 from raysafe.cli.session import session
 from raysafe.cli.tree import type_name
 from raysafe.messages import counted, place, printable
-from raysafe.read.profile import KINDS, Tally
+from raysafe.read.profile import KINDS, FieldProfile
 
 _TYPES = {bool: "bool", int: "int64", float: "float64", str: "string"}
 _SPREAD = {"min": 0, "median": 0.5, "p90": 0.9, "p99": 0.99, "max": 1}
@@ -49,7 +49,7 @@ def profile(
     show(as_json, corpus.report.to_dict() | {"row_bytes": sizes, "fields": fields}, "\n".join(text))
 
 
-def _entry(path: FieldPath, field: pa.Field, tally: Tally, places: int) -> dict[str, Any]:
+def _entry(path: FieldPath, field: pa.Field, tally: FieldProfile, places: int) -> dict[str, Any]:
     counts = dict(sorted(tally.counts.items(), key=lambda entry: -entry[1]))
     values = {kind: count for kind, count in counts.items() if kind is not type(None)}
     flag = None

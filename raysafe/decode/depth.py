@@ -9,7 +9,7 @@ from raysafe.options import MAX_NESTING
 
 
 def is_too_deep(line: bytes) -> bool:
-    if len(line) <= structure.STEP_BYTES and line.count(b"[") + line.count(b"{") <= MAX_NESTING:
+    if len(line) <= structure.SEARCH_BYTES and line.count(b"[") + line.count(b"{") <= MAX_NESTING:
         return False
     return _passes_limit(line)
 
@@ -27,6 +27,6 @@ def too_deep_lines(data: bytes, lines: Sequence[bytes], starts: np.ndarray) -> l
 
 
 def _passes_limit(line: bytes) -> bool:
-    scanned, step = structure.Structure(), structure.STEP_BYTES
+    scanned, step = structure.Structure(), structure.SEARCH_BYTES
     levels = (scanned.marks(line[at : at + step]).levels for at in range(0, len(line), step))
     return any(each.max(initial=0) > MAX_NESTING for each in levels)

@@ -20,7 +20,10 @@ class EndOfText(Exception):
 
 
 class Cursor:
-    """Offsets count from the start of the file's text. What `take` has passed is forgotten."""
+    """A position among the brackets and commas of a stream.
+
+    Offsets count from the start of the file's text. What `take` has passed is forgotten.
+    """
 
     def __init__(
         self, stream: IO[bytes], name: str, offset: int, line: int, depth: int, hold: int
@@ -29,7 +32,7 @@ class Cursor:
         self._structure = structure.Structure(depth)
         self._text = bytearray()
         self.start, self.line = offset, line  # Of the text that is held.
-        self._marks: structure.Marks | None = None
+        self._marks: structure.Punctuation | None = None
         self._marks_start = self._next = offset
         self._by_level: dict[int, tuple[list[int], bytes]] = {}
         self.tape: bytearray | None = None  # Gets what is passed over, until it grows too long.
@@ -120,14 +123,14 @@ class Cursor:
                 f"{self.where(self.start)}: the row is longer than {option('max_row_bytes')}. "
                 f"{advice or 'Raise it, or cut the row'}."
             )
-        data = self._stream.read(structure.STEP_BYTES)
+        data = self._stream.read(structure.SEARCH_BYTES)
         if not data:
             raise EndOfText
         marks, self._marks_start, self._by_level = self._structure.marks(data), self.end, {}
         if marks.broken_string is not None:  # Nothing after it can be trusted.
             count = marks.offsets.searchsorted(marks.broken_string)
             offsets, chars, levels, broken = marks
-            marks = structure.Marks(offsets[:count], chars[:count], levels[:count], broken)
+            marks = structure.Punctuation(offsets[:count], chars[:count], levels[:count], broken)
         self._marks = marks
         self._text += data
 

@@ -10,7 +10,7 @@ from raysafe.advice import argument
 from raysafe.errors import Damage, DataError
 from raysafe.framing.causes import Refusal
 from raysafe.framing.cursor import Cursor
-from raysafe.framing.structure import STEP_BYTES
+from raysafe.framing.structure import SEARCH_BYTES
 from raysafe.framing.windows import SPACE, Excerpt, Frames, Origins, Window
 from raysafe.messages import printable
 
@@ -61,12 +61,14 @@ def flat(text: bytes) -> bytes:
 
 
 class Cutter:
+    """Takes records out of a cursor's text, each on one line."""
+
     def __init__(self, cursor: Cursor, key_column: str | None) -> None:
         self._cursor, self._key_column = cursor, key_column
 
     def in_parts(self, bounds: list[int], mark: int, frames: Frames) -> Iterator[Found]:
         """A long record goes alone, so that its window holds nothing else."""
-        if len(bounds) > 2 and bounds[1] - bounds[0] > STEP_BYTES:
+        if len(bounds) > 2 and bounds[1] - bounds[0] > SEARCH_BYTES:
             yield self.cut(bounds[:2], mark, frames)
             del bounds[0]
         if len(bounds) > 1:

@@ -10,7 +10,7 @@ import numpy as np
 from raysafe.advice import cure, field_name
 from raysafe.blocks.fields import FieldPath
 
-STEP_BYTES = 256 << 10  # Keeps the temporary arrays in the CPU's cache, however long the text is.
+SEARCH_BYTES = 256 << 10  # Keeps the temporary arrays in the CPU's cache, however long the text is.
 ARRAY, OBJECT, COMMA = b"[{,"
 _FOLD = 0x20  # With this bit set, "[" and "]" become "{" and "}".
 _CLOSE, _QUOTE, _BACKSLASH = b'}"\\'
@@ -22,7 +22,7 @@ _OUTLINED_BYTES = 1 << 20
 _MANY_KEYS = 100
 
 
-class Marks(NamedTuple):
+class Punctuation(NamedTuple):
     """Brackets and commas. Those of a top-level container have level 1."""
 
     offsets: np.ndarray
@@ -38,7 +38,7 @@ class Structure:
         self.depth, self.in_string = depth, False
         self._is_escaped = False  # The next byte follows a backslash.
 
-    def marks(self, data: bytes) -> Marks:
+    def marks(self, data: bytes) -> Punctuation:
         view = np.frombuffer(data, np.uint8)
         inside = self._string_bits(data, view)
         folded = view | _FOLD
@@ -52,7 +52,7 @@ class Structure:
         if b"\n" in data or b"\r" in data:
             breaks = _bits((view == ord("\n")) | (view == ord("\r"))) & inside
             broken = int(_positions(breaks)[0]) if breaks.any() else None
-        return Marks(at, chars, depths + (deeper < 0), broken)
+        return Punctuation(at, chars, depths + (deeper < 0), broken)
 
     def _string_bits(self, data: bytes, view: np.ndarray) -> np.ndarray:
         """One bit for each byte, set inside strings. On bits, this is 3x quicker than on bytes."""

@@ -38,13 +38,13 @@ def outline_of(columns: Mapping[str, Shape]) -> Outline:
     return {name: inside(shape) for name, shape in columns.items()}
 
 
-class Tally:
-    """Of one field."""
+class FieldProfile:
+    """What one field holds: how many values of each kind, and where the first of them is."""
 
     def __init__(self, outline: Outline) -> None:
         self.counts: dict[type, int] = {}
         self.firsts: dict[type, Where] = {}
-        self.inner = {key: Tally(inside) for key, inside in outline.items()}
+        self.inner = {key: FieldProfile(inside) for key, inside in outline.items()}
 
     def add(self, value: Any, where: Where) -> None:
         kind = type(value)
@@ -62,13 +62,13 @@ class Tally:
             for item in value:
                 tally.add(item, where)
 
-    def merge(self, later: "Tally") -> None:
+    def merge(self, later: "FieldProfile") -> None:
         self.counts = dict(Counter(self.counts) + Counter(later.counts))
         self.firsts = later.firsts | self.firsts
         for key, tally in self.inner.items():
             tally.merge(later.inner[key])
 
-    def walk(self, path: FieldPath = ()) -> Iterable[tuple[FieldPath, "Tally", int]]:
+    def walk(self, path: FieldPath = ()) -> Iterable[tuple[FieldPath, "FieldProfile", int]]:
         """Each field inside, with the number of places at which it could stand."""
         for key, tally in self.inner.items():
             places = sum(tally.counts.values()) if key is None else self.counts.get(dict, 0)
@@ -78,7 +78,9 @@ class Tally:
 
 @dataclass
 class Profile:
-    root: Tally
+    """What the rows of an input hold, field by field, and how long they are."""
+
+    root: FieldProfile
     sizes: Counter[int] = field(default_factory=Counter)  # How many rows have each length.
 
     def merge(self, later: "Profile") -> None:
@@ -90,7 +92,7 @@ def profile_ranges(
     store: Store, options: Options, outline: Outline, wraps_rows: bool, ranges: Sequence[Planned]
 ) -> Profile:
     """Of scanned ranges. Bad lines are left out."""
-    profile = Profile(Tally(outline))
+    profile = Profile(FieldProfile(outline))
     for planned, opened in zip(
         ranges, open_ranges(store, (p.range for p in ranges), options), strict=True
     ):

@@ -46,7 +46,7 @@ def nested(levels, filler):
 @pytest.mark.parametrize("step", [1, 2, 3, 7, 1000])
 def test_depth_is_the_same_wherever_a_line_is_cut(monkeypatch, step):
     monkeypatch.setattr(depth, "MAX_NESTING", LIMIT)
-    monkeypatch.setattr(structure, "STEP_BYTES", step)
+    monkeypatch.setattr(structure, "SEARCH_BYTES", step)
     lines = random_lines(step)
     expected = [index for index, line in enumerate(lines) if deepest(line) > LIMIT]
     assert 30 < len(expected) < 270

@@ -19,7 +19,7 @@ CASES = 3 * int(os.environ.get("RAYSAFE_TEST_EXAMPLES", "100"))
 SIZES = [
     "framing.text.HEAD_BYTES",
     "framing.text.GLANCE_BYTES",
-    "framing.structure.STEP_BYTES",
+    "framing.structure.SEARCH_BYTES",
     "scan.scanner.WINDOW_BYTES",
     "scan.tasks._MIN_TASK_BYTES",
     "read.task.WINDOW_BYTES",

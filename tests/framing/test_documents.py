@@ -52,7 +52,7 @@ def test_any_cut_gives_every_row_once(tmp_path_factory, rows, layout, indent, st
     path = put(
         tmp_path_factory.mktemp("rows"), jsonl(wrap(rows), indent=indent, ensure_ascii=False)
     )
-    with mock.patch.object(structure, "STEP_BYTES", step):
+    with mock.patch.object(structure, "SEARCH_BYTES", step):
         source = SafeJSONDatasource(path, include_line_numbers=True, **options)
         assert_rows(rows_of(source, tasks), [row | {"_line": at} for at, row in enumerate(rows, 1)])
         assert_rows(read(path, infer="sample", **options), rows)

@@ -103,7 +103,7 @@ def test_an_array_is_streamed_across_any_read_size(tmp_path, monkeypatch):
     items = [rng.choice([10**20, -1.5e-7, True, None, 'é"\\', float("nan")]) for _ in range(300)]
     path = put(tmp_path, json.dumps(items).encode())
     for size in (1, 7, 50):
-        monkeypatch.setattr(structure, "STEP_BYTES", size)
+        monkeypatch.setattr(structure, "SEARCH_BYTES", size)
         assert_rows(
             read(path, scan_cache=False, on_mixed_types="json"), [{"item": item} for item in items]
         )
