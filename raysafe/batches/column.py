@@ -27,6 +27,8 @@ from raysafe.errors import DataError, SchemaError
 
 
 class Column:
+    """One column on its way into a user's function and back, with what restores its type."""
+
     def __init__(self, field: pa.Field, data: pa.ChunkedArray, is_parsed: bool = False) -> None:
         """`is_parsed`: its JSON text is handed over as values, and comes back encoded."""
         self.field, self._data, self.is_parsed = field, data, is_parsed

@@ -23,6 +23,8 @@ TakeBack = Callable[[Any], Iterator[pa.Table]]
 
 @dataclass(frozen=True)
 class Exchange:
+    """How tables become a function's batches, and its results become blocks."""
+
     batch_format: str
     pins: Pins
     max_block_bytes: int

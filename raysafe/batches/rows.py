@@ -22,6 +22,8 @@ _HELD_ROWS = 1 << 14  # Of a `flat_map`, whose output has no bound.
 
 @dataclass(frozen=True)
 class RowExchange:
+    """How tables become a function's rows, and its results become blocks."""
+
     kind: str  # "map", "flat_map" or "filter".
     pins: Pins
     max_block_bytes: int
@@ -32,7 +34,10 @@ class RowExchange:
 
 
 class Rows:
-    """`rows` go to the function, and `tables` takes its result for each."""
+    """A part of a table on its way through a row function.
+
+    `rows` go to the function, and `tables` takes its result for each.
+    """
 
     def __init__(self, exchange: RowExchange, table: pa.Table) -> None:
         self._exchange, self._table = exchange, table

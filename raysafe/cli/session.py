@@ -95,6 +95,8 @@ def _looks_large(paths: Sequence[str]) -> bool:
 
 
 class _WithFlags(logging.Formatter):
+    """A log format that spells options as the command's flags."""
+
     def format(self, record: logging.LogRecord) -> str:
         return with_flags(getattr(record, "template", record.getMessage()))
 

@@ -35,6 +35,8 @@ class Done(NamedTuple):
 
 
 class _Work(NamedTuple):
+    """A read task of `convert`, with the rows that each source gives if those are traced."""
+
     task: Task
     runs: list[Run] | None
 

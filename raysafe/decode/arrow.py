@@ -25,6 +25,8 @@ _MINUS_ZERO = re.compile(rb"-0(?![.eE0-9])")
 
 
 class ArrowDecoder:
+    """Decodes a whole window at once with pyarrow's parser, and checks what that gets wrong."""
+
     def __init__(self, spec: RowSpec) -> None:
         self._spec, self._schema, wire = spec, spec.schema, root_of(spec).wire_type
         self.is_usable = wire is not None and len(self._schema) > 0 and not spec.wraps_rows
@@ -32,6 +34,10 @@ class ArrowDecoder:
             explicit_schema=pa.schema(list(wire or ())),
             unexpected_field_behavior="ignore" if spec.passes_over_keys else "error",
         )
+
+    @property
+    def frees_the_gil(self) -> bool:
+        return self.is_usable
 
     def decode(self, records: Records, vouched: Vouched) -> Taken | None:
         window, spec = records.window, self._spec

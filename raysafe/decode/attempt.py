@@ -52,7 +52,10 @@ def is_utf8(data: bytes) -> bool:
 
 
 class Attempt:
-    """`texts` is what the decoder sees. Records that it must not judge are empty there."""
+    """One pass of a quick decoder over a window, which stops at each record that it refuses.
+
+    `texts` is what the decoder sees. Records that it must not judge are empty there.
+    """
 
     def __init__(self, records: Records) -> None:
         self._records, self.texts = records, list(records.split.texts)

@@ -22,6 +22,8 @@ QUICK_DECODERS = (ArrowDecoder, TypedDecoder)  # In the order in which they are 
 
 @dataclass
 class Decoded:
+    """A window's rows, and the way from each of them back to its record."""
+
     table: pa.Table
     records: Records
     judged: Judged  # The share of the reference decoder, which finds all bad lines.
@@ -49,13 +51,16 @@ class Decoded:
 
 
 class Chooser:
-    """`counts_records`: each row must be traced to its record."""
+    """Gives each window to the first decoder that takes it, and joins in what that declines.
+
+    `counts_records`: each row must be traced to its record.
+    """
 
     def __init__(self, spec: RowSpec, counts_records: bool) -> None:
         self._spec, self._counts_records = spec, counts_records
         self._quick: list[QuickDecoder] = [decoder(spec) for decoder in QUICK_DECODERS]
         self._reference = ReferenceDecoder(spec)
-        self.frees_the_gil = any(getattr(decoder, "is_usable", False) for decoder in self._quick)
+        self.frees_the_gil = any(decoder.frees_the_gil for decoder in self._quick)
 
     def decode(self, records: Records, vouched: Vouched) -> Decoded:
         for decoder in self._quick:

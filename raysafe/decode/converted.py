@@ -222,6 +222,8 @@ class Decimal(Node):
 
 
 class Binary(Node):
+    """A field of bytes, from JSON strings."""
+
     hint = Hint(str | None)
     wire_type = pa.large_string()
 
@@ -232,6 +234,8 @@ class Binary(Node):
 
 
 class Dictionary(Node):
+    """A field of strings that are stored once each, up to as many as its index can count."""
+
     hint = Hint(str | None)
 
     def __init__(self, kind: pa.DataType) -> None:

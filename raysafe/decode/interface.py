@@ -24,5 +24,11 @@ class Taken(NamedTuple):
 
 
 class QuickDecoder(Protocol):
+    """A quicker way to the reference decoder's rows, which may decline what it is unsure of."""
+
+    @property
+    def frees_the_gil(self) -> bool:
+        """Whether threads would make it quicker, for its schema."""
+
     def decode(self, records: Records, vouched: Vouched) -> Taken | None:
         """The very rows that the reference decoder would give. None declines the whole window."""

@@ -93,6 +93,8 @@ def as_text(value: Any) -> str:
 
 
 class JsonText(Node):
+    """A field that takes any value, and keeps its JSON text."""
+
     hint = Hint(msgspec.Raw)
     empty = msgspec.Raw(b"")
     needs_text = True
@@ -126,6 +128,8 @@ class Plain(Node):
 
 
 class Number(Node):
+    """An integer or float field, which refuses a value that it cannot hold."""
+
     def __init__(self, kind: pa.DataType, is_declared: bool, takes_quoted: bool) -> None:
         super().__init__(kind)
         self._is_declared, self._takes_quoted = is_declared, takes_quoted

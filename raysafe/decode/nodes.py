@@ -73,6 +73,8 @@ def _offsets(containers: Sequence[Any]) -> np.ndarray:
 
 
 class Struct(Node):
+    """A field of objects with known keys."""
+
     def __init__(self, kind: pa.DataType, inner: list[Node], is_closed: bool) -> None:
         super().__init__(kind)
         self.children, self._is_closed, self._keys = inner, is_closed, kind.names
@@ -120,6 +122,8 @@ class Struct(Node):
 
 
 class List(Node):
+    """A field of arrays, of any length or of a fixed one."""
+
     def __init__(self, kind: pa.DataType, item: Node) -> None:
         super().__init__(kind)
         self._item, self.needs_text = item, item.needs_text
@@ -143,6 +147,8 @@ class List(Node):
 
 
 class Map(Node):
+    """A field of objects whose keys are data."""
+
     def __init__(self, kind: pa.DataType, item: Node) -> None:
         super().__init__(kind)
         self._item, self.needs_text = item, item.needs_text

@@ -44,6 +44,8 @@ class BadLine(NamedTuple):
 
 
 class Split(NamedTuple):
+    """A window cut into its records, and where each of them lies."""
+
     texts: list[bytes]  # With their line ends.
     starts: np.ndarray  # In the window.
     lengths: np.ndarray
@@ -54,7 +56,10 @@ class Split(NamedTuple):
 
 
 class Records:
-    """The window is split only when something asks for its records."""
+    """The records of a window, with their places in the file.
+
+    The window is split only when something asks for its records.
+    """
 
     def __init__(self, window: Window, name: str, first_line: int | None, max_bytes: int) -> None:
         self.window, self.name, self.max_bytes = window, name, max_bytes

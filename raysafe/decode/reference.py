@@ -16,6 +16,8 @@ from raysafe.framing.causes import NOT_AN_OBJECT, Cause, Refusal
 
 
 class RowMisfit(Exception):
+    """A valid record with a value that does not fit the schema."""
+
     def __init__(self, at: BadLine, misfit: Misfit) -> None:
         self.at, self.misfit = at, misfit
 
@@ -33,6 +35,8 @@ class Judged:
 
 
 class ReferenceDecoder:
+    """Decodes with Python's `json`. It defines each record's rows, and which records are bad."""
+
     def __init__(self, spec: RowSpec) -> None:
         self._spec, self._root = spec, root_of(spec)
         is_item_alone = spec.schema.names == [ITEM] and not spec.partial

@@ -22,6 +22,10 @@ def _compiled(spec: RowSpec) -> Decode:
 
 
 class TypedDecoder:
+    """Decodes record by record with msgspec, compiled for the schema."""
+
+    frees_the_gil = False
+
     def __init__(self, spec: RowSpec) -> None:
         self._spec, self._root = spec, root_of(spec)
 

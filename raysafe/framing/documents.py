@@ -21,7 +21,10 @@ COMMA_AFTER_ROW = "a comma follows the row. Remove it, or put [ and ] around all
 
 
 class Document:
-    """`is_partial`: the text may stop anywhere, and then the complete records count."""
+    """Walks through a text that is not lines, and gives its records.
+
+    `is_partial`: the text may stop anywhere, and then the complete records count.
+    """
 
     def __init__(self, cursor: Cursor, options: Options, is_partial: bool) -> None:
         self._cursor, self._options, self._is_partial = cursor, options, is_partial

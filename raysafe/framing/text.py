@@ -196,7 +196,10 @@ def _without_separators(data: bytes) -> bytes:
 
 
 class Text:
-    """`stream` gives UTF-8. With `spacing`, restart points and checksums are noted on the way."""
+    """A file's bytes, unpacked and decoded.
+
+    `stream` gives UTF-8. With `spacing`, restart points and checksums are noted on the way.
+    """
 
     def __init__(
         self,

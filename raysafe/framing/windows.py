@@ -65,7 +65,10 @@ class Origins(NamedTuple):
 
 
 class Window(NamedTuple):
-    """At most twice the size asked for, or else one record alone."""
+    """Whole records in memory, one on each line.
+
+    At most twice the size asked for, or else one record alone.
+    """
 
     data: bytes
     offset: int

@@ -19,6 +19,8 @@ _REMEMBERED_READS = 32
 
 
 class Read(NamedTuple):
+    """What an earlier read in this process found out about its files."""
+
     first_file: str
     file_count: int
     schema: pa.Schema

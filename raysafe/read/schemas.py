@@ -28,6 +28,8 @@ def observed_columns(options: Options) -> tuple[FieldName, ...] | None:
 
 
 class Schemas:
+    """The schemas of a read: that of the data, and that of the blocks with their added columns."""
+
     def __init__(
         self,
         found: Inference,

@@ -44,6 +44,8 @@ _NULLS_BUDGET = 32 << 20
 
 @dataclass(frozen=True)
 class ReadSpec:
+    """What all tasks of one read share."""
+
     store: Store
     options: Options
     rows: RowSpec
@@ -58,6 +60,8 @@ class ReadSpec:
 
 
 class _Placed(NamedTuple):
+    """A window, and its place in its file."""
+
     window: Window
     line: int | None
     record: int  # The file's records before the window.

@@ -31,7 +31,10 @@ _decode = msgspec.msgpack.Decoder(Findings).decode
 
 
 class ScanCache:
-    """`scope` is everything besides a file that its findings depend on. None turns it off."""
+    """The findings of earlier scans, by file.
+
+    `scope` is everything besides a file that its findings depend on. None turns it off.
+    """
 
     def __init__(self, store: Store, scope: object | None) -> None:
         folder = os.environ.get("RAYSAFE_CACHE_DIR") or platformdirs.user_cache_dir("raysafe")

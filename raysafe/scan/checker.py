@@ -20,6 +20,8 @@ _UNSEEN: _Outline = (-2, None, True)
 
 
 class Checker(NamedTuple):
+    """A quick decoder that accepts only the records that would not change a shape."""
+
     decode: Decode = refuse
     skips: bool = False  # It passes over some values without looking inside.
     fields: int = 0

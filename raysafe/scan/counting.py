@@ -14,7 +14,7 @@ from raysafe.stores.files import Restart
 
 @dataclass
 class Tally:
-    """A record counts as one object unless it is listed here."""
+    """The rows in each record of a window. One that is not listed here counts as one object."""
 
     indices: list[int] = field(default_factory=list)
     entries: list[tuple[int, int, int]] = field(default_factory=list)  # Objects, others, flags.

@@ -85,6 +85,8 @@ class Layout(msgspec.Struct, array_like=True):
 
 
 class Findings(msgspec.Struct, array_like=True):
+    """What a scan learnt about some ranges: their shapes, counts and bad lines."""
+
     object_shape: Shape = msgspec.field(default_factory=Shape)
     other_shape: Shape = msgspec.field(default_factory=Shape)
     objects: int = 0

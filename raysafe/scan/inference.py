@@ -29,6 +29,8 @@ _ADVISED_BYTES = 1 << 20
 
 @dataclass(frozen=True)
 class Inference:
+    """The schema of an input, and where it came from."""
+
     schema: pa.Schema
     origin: str  # "scanned", "sampled" or "declared".
     wraps_rows: bool = False

@@ -32,6 +32,8 @@ _FEW_FIELDS = 100
 
 @dataclass(frozen=True)
 class ScanSpec:
+    """What all tasks of one scan share."""
+
     store: Store
     options: Options  # Its `columns` are those to observe.
     grid: Grid
@@ -46,7 +48,7 @@ def scan_ranges(spec: ScanSpec, ranges: Sequence[Range]) -> list[Findings]:
     for opened in open_ranges(
         spec.store, ranges, spec.options, only_glances=spec.budget < math.inf
     ):
-        results.append(_around_damage(spec, opened))
+        results.append(_scan_up_to_damage(spec, opened))
         if results[-1].must_stop(spec.options.allowed_bad_lines):
             break
     return results
@@ -61,7 +63,7 @@ def too_many_columns(where: str) -> DataError:
     )
 
 
-def _around_damage(spec: ScanSpec, opened: OpenRange) -> Findings:
+def _scan_up_to_damage(spec: ScanSpec, opened: OpenRange) -> Findings:
     """What is salvaged is scanned anew, so that nothing past the damage leaves a trace."""
     salvages, cause = spec.options.on_bad_files == "salvage", None
     while True:
@@ -70,7 +72,7 @@ def _around_damage(spec: ScanSpec, opened: OpenRange) -> Findings:
             break
         except Damage as damage:
             cause, intact = damage.template, damage.intact
-            if salvages and (beneath := _beneath(spec, opened, damage)):
+            if salvages and (beneath := _find_packing_damage(spec, opened, damage)):
                 cause, intact = beneath.template, min(intact, beneath.verified or 0)
             if not salvages or not 0 < intact < (opened.range.intact or math.inf):
                 found = Findings()
@@ -80,7 +82,7 @@ def _around_damage(spec: ScanSpec, opened: OpenRange) -> Findings:
     return found
 
 
-def _beneath(spec: ScanSpec, opened: OpenRange, damage: Damage) -> Damage | None:
+def _find_packing_damage(spec: ScanSpec, opened: OpenRange, damage: Damage) -> Damage | None:
     """Invalid JSON may be the first sign of corrupt packing, and yet not its first effect."""
     if damage.verified is not None or (opened.form and opened.form.is_seekable):
         return None
@@ -89,6 +91,8 @@ def _beneath(spec: ScanSpec, opened: OpenRange, damage: Damage) -> Damage | None
 
 
 class _Scanner:
+    """Gathers the findings of one range, window by window."""
+
     def __init__(self, spec: ScanSpec, opened: OpenRange) -> None:
         self._spec, self._options, self._opened = spec, spec.options, opened
         self._wanted = None if spec.options.columns is None else wanted_keys(spec.options.columns)
@@ -144,8 +148,10 @@ class _Scanner:
                 for index in range(done, stop):
                     self._count(records, tally, index, 0, 1)
                     found.note_odd(None)
-            if refused is not None and not self._is_plain(records, tally, refused, attempt):
-                self._note_odd(records, refused)
+            if refused is not None:
+                is_plain = self._observe_refused(records, tally, refused, attempt)
+                if not is_plain:
+                    self._note_odd(records, refused)
             done = stop + 1
         if count:
             tally.flags = findings.NONFINITE if attempt.is_disguised else 0
@@ -172,7 +178,9 @@ class _Scanner:
         if others and len(found.other_lines) < findings.LISTED_BAD_LINES:
             found.other_lines.append(records.bad(index, NOT_AN_OBJECT))
 
-    def _is_plain(self, records: Records, tally: Tally, index: int, attempt: Attempt) -> bool:
+    def _observe_refused(
+        self, records: Records, tally: Tally, index: int, attempt: Attempt
+    ) -> bool:
         """Observe a record that the checker refused. Returns whether it is one strict object."""
         found = self._found
         try:

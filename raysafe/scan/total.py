@@ -21,6 +21,8 @@ _WAYS_OUT = (
 
 
 class Total:
+    """The findings of all ranges so far. It raises once they show that the read must fail."""
+
     def __init__(self, options: Options, follows_objects: bool) -> None:
         self._options = options
         self.found = Findings(follows_objects=follows_objects)

@@ -21,11 +21,15 @@ _SOMETHING = kind.STRING
 
 
 class Part(NamedTuple):
+    """The schema of one table or file to merge, and what is known about its values."""
+
     schema: pa.Schema
     facts: Facts
 
 
 class _Seen(NamedTuple):
+    """A field as one part has it."""
+
     field: pa.Field
     facts: Facts
 
@@ -42,7 +46,10 @@ def normalized(schema: pa.Schema) -> pa.Schema:
 
 
 class Merger:
-    """`unsure` gets the columns in which a missing fact could change the result."""
+    """Merges the fields of several schemas by the type rules.
+
+    `unsure` gets the columns in which a missing fact could change the result.
+    """
 
     def __init__(self, parts: Sequence[Part], max_keys: int = MAX_STRUCT_KEYS) -> None:
         self._max_keys = max_keys

@@ -37,6 +37,8 @@ class Member(NamedTuple):
 
 
 class File(NamedTuple):
+    """One input as it was listed. A member of an archive is a file too."""
+
     path: str
     size: int
     mtime_ns: int | None

@@ -18,6 +18,8 @@ _OBJECT_STORES = {"s3": "s3", "gs": "gcs", "gcs": "gcs", "abfs": "abfs", "az": "
 
 
 class FsspecStore(Store):
+    """A store behind an fsspec filesystem."""
+
     @property
     def client(self) -> Any:
         return self.filesystem.handler.fs

@@ -10,7 +10,10 @@ from raysafe.stores.fsspec_store import FsspecStore
 
 
 class HubStore(FsspecStore):
-    """The client keeps its listing while files are read, and takes it along into tasks."""
+    """Files on the Hugging Face Hub.
+
+    The client keeps its listing while files are read, and takes it along into tasks.
+    """
 
     names_worth_a_listing = 2  # To find one file, the client lists its folder anyway.
 

@@ -31,6 +31,8 @@ _HOST = host_tag(socket.gethostname())
 
 @dataclass(frozen=True)
 class LocalStore(Store):
+    """The disks of this machine."""
+
     root: str = ""  # Of a `SubTreeFileSystem`.
 
     is_local = True

@@ -28,6 +28,8 @@ _LOCAL_SCHEMES = ("file", "local")
 
 
 class Location(NamedTuple):
+    """A store, and plain paths on it."""
+
     store: Store
     paths: list[str]
     driver_only: bool  # The paths were given as local://.

@@ -74,6 +74,8 @@ class Source(io.RawIOBase):
 
 
 class _LocalSource(Source):
+    """The stored bytes of a file on a local disk."""
+
     def __init__(self, store: LocalStore, file: File, start: int) -> None:
         super().__init__(store, file, start)
         self._path = store.root + file.path

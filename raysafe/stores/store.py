@@ -48,7 +48,10 @@ class Handle(NamedTuple):
 
 @dataclass(frozen=True)
 class Store:
-    """Methods that start with `try_` make one attempt, and belong inside `call`."""
+    """A place that holds files, with retries around each call.
+
+    Methods that start with `try_` make one attempt, and belong inside `call`.
+    """
 
     filesystem: fs.FileSystem
     retried_errors: tuple[str, ...] = ()

@@ -56,7 +56,10 @@ class GzipMember:
 
 
 class Unpacker:
-    """`restarts` gets the first restart point in each `spacing` bytes of the file."""
+    """Unpacks a series of members or frames, and notes where that can restart.
+
+    `restarts` gets the first restart point in each `spacing` bytes of the file.
+    """
 
     def __init__(
         self, new: Callable[[], Any], codec: str, start: Restart, spacing: int | None

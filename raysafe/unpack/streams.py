@@ -32,6 +32,8 @@ def skip(stream: Any, size: int) -> None:
 
 
 class _Chunks(io.RawIOBase):
+    """A stream that reads from an iterator of bytes."""
+
     def __init__(self, chunks: Iterator[bytes]) -> None:
         self._chunks = filter(None, chunks)
         self._ready = memoryview(b"")
@@ -54,6 +56,8 @@ class _Chunks(io.RawIOBase):
 
 
 class _Limited(io.RawIOBase):
+    """A stream of the next `size` bytes of another."""
+
     def __init__(self, stream: Any, size: int) -> None:
         self._stream, self._left = stream, size
 

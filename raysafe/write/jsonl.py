@@ -90,6 +90,8 @@ def lines_table(data: bytes, count: int) -> pa.Table:
 
 
 class _LineWriter:
+    """Writes the texts of a column as lines, packed or not."""
+
     def __init__(self, file: IO[bytes], codec: str | None) -> None:
         self._stream = compressing(file, codec) if codec else file
 
