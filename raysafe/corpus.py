@@ -1,4 +1,4 @@
-"""Files with their schema, report and plan: the one door to the reader, which needs no Ray."""
+"""The reader as its callers see it: files with their schema, report and plan. It needs no Ray."""
 
 import contextlib
 import logging

@@ -1,5 +1,5 @@
 # One conversion on a cluster of its own. Build and push the image of the Dockerfile beside this
-# file, then:
+# file, and create the Secret with the keys of the bucket, as docs/clusters.md shows. Then:
 #   kubectl apply -f cluster_configs/kuberay/rayjob.yaml
 # Validated offline only. docs/clusters.md has the sizing guide.
 apiVersion: ray.io/v1
@@ -19,6 +19,7 @@ spec:
           containers:
             - name: ray-head
               image: YOUR_REGISTRY/raysafe:0.1.0
+              envFrom: [{secretRef: {name: raysafe-bucket}}]
               resources:
                 requests: {cpu: "2", memory: 8Gi}
                 limits: {cpu: "2", memory: 8Gi}
@@ -33,6 +34,7 @@ spec:
             containers:
               - name: ray-worker
                 image: YOUR_REGISTRY/raysafe:0.1.0
+                envFrom: [{secretRef: {name: raysafe-bucket}}]
                 resources:
                   requests: {cpu: "8", memory: 16Gi}
                   limits: {cpu: "8", memory: 16Gi}
