@@ -183,15 +183,27 @@ def _first_byte(text: bytes) -> bytes:
     return _FIRST_BYTE.match(text)[1]  # type: ignore[index]
 
 
+def _is_whole_object(text: bytes) -> bool:
+    if _first_byte(text) != b"{":
+        return False
+    try:
+        parse_line(text, False, only_one=False)
+    except NotARow:
+        return False
+    return True
+
+
 def _around_nul_runs(line: bytes) -> list[bytes]:
     """The objects beside runs of NUL bytes as records of their own, and what lies between them.
 
     `{"a":1}NNN{"b NNN{"c":3}` gives `{"a":1}`, `NNN{"b NNN` and `{"c":3}`, with N for NUL.
     """
+    if b"\0" not in line:
+        return [line]
     parts: list[bytes] = []
     between: list[bytes] = []
     for piece in _NUL_RUN.split(line):
-        if _first_byte(piece) == b"{" and piece.rstrip(SPACE).endswith(b"}"):
+        if _is_whole_object(piece):
             parts += [b"".join(between), piece]
             between = []
         else:

@@ -85,3 +85,8 @@ def test_files_without_a_suffix_have_a_way_in(tmp_path):
     assert read(tmp_path, file_extensions=None) == [{"n": 1}]
     assert "--extension '*'" in run("check", tmp_path, code=2).output
     run("check", tmp_path, "--extension", "*")
+
+
+def test_a_row_that_nul_bytes_cut_short_is_one_bad_line(tmp_path):
+    file = put(tmp_path, b'{"n":1}\n{"n":2,"v":{}\0\0\n{"n":3}\n')
+    assert SafeJSONDatasource(file, on_bad_lines="skip").report.bad_lines == 1
