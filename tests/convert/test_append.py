@@ -210,8 +210,7 @@ def test_on_every_store_the_next_run_finishes_a_killed_one_at_once(site):
     site.append(partition_by=["kind"])
     before = site.snapshot()
     site.put("logs/2.jsonl", day(2, 1, new=1))
-    strides = {"LocalFileSystem": 1, "S3FileSystem": 1, "AzureFileSystem": 8}  # Azure is slowest.
-    stride = strides.get(type(site.filesystem).__name__, 3)
+    stride = 1 if type(site.filesystem).__name__ in ("LocalFileSystem", "S3FileSystem") else 3
     for step in range(0, 199, stride):
         for name, data in before.items():
             site.put(f"lake-{step}/{name}", data)

@@ -103,6 +103,10 @@ class Proxy(Faulty):
             headers = {k: v for k, v in self.headers.items() if k.lower() != "transfer-encoding"}
             real.request(self.command, self.path, self.body or None, headers)
             reply = real.getresponse()
+            if self.query.get("comp") == "lease" and reply.status >= 400:
+                # pyarrow releases the lease of each blob that it has deleted, and now and then
+                # waits a minute for the body of the error.
+                return reply.status, {"x-ms-error-code": reply.getheader("x-ms-error-code")}, b""
             return reply.status, dict(reply.getheaders()), reply.read()
 
 
