@@ -25,21 +25,21 @@ from raysafe.options import Options
 from raysafe.read import plan as column
 from raysafe.read.census import CensusSpec, census_of_plan, census_of_sample
 from raysafe.read.columns import Partition, hive_partition, partitions_of, require_utf8
-from raysafe.read.keeping import keep_bad_lines
 from raysafe.read.mixed_types import StoredKinds, kinds_to_keep, mixed_fields
 from raysafe.read.plan import Plan, scanned_plan, unscanned_plan
 from raysafe.read.profile import FieldProfile, Profile, outline_of, profile_ranges
+from raysafe.read.save_bad_lines import save_bad_lines
 from raysafe.read.schemas import Schemas, observed_columns
 from raysafe.read.tables import ReadSpec
 from raysafe.read.task import Task
 from raysafe.scan import inference
 from raysafe.scan.bad_lines import Keeper
+from raysafe.scan.full_scan import FullScan, grid_for, power_of_two, progress_bar
 from raysafe.scan.inference import Inference
+from raysafe.scan.range_scan import ScanSpec
 from raysafe.scan.report import Report, warn_about
 from raysafe.scan.sample import glance, sample, sampled_ranges
-from raysafe.scan.scanner import ScanSpec
 from raysafe.scan.schema_file import declared_schema
-from raysafe.scan.survey import Survey, grid_for, power_of_two, progress_bar
 from raysafe.scan.tasks import Mapper, for_size, task_bytes
 from raysafe.schema.merge import Facts, facts_of_shapes
 from raysafe.schema.mixed import RESCUED, Census
@@ -148,7 +148,7 @@ class Corpus:
         mixed = mixed_fields(found, columns, self._schemas.overridden, stored)
         may_override = not self.request.is_continued
         if kept := kinds_to_keep(options.on_mixed_types, mixed, stored, self._census, may_override):
-            self.inference = found.keeping(kept, options.max_struct_keys)
+            self.inference = found.with_kept_kinds(kept, options.max_struct_keys)
             self._make_schema()
         self._report_json_text()
 
@@ -259,8 +259,8 @@ class Corpus:
     def _survey(self, files: Sequence[File], declared: pa.Schema | None) -> tuple[Inference, Plan]:
         options, request = self.request.options, self.request
         spec = self._scan if options.scans else self._counting(self._scan)
-        survey = Survey(spec, request.mapper, request.shows_progress)
-        plan, found = scanned_plan(files, survey.run(files)), survey.total.found
+        full_scan = FullScan(spec, request.mapper, request.shows_progress)
+        plan, found = scanned_plan(files, full_scan.run(files)), full_scan.total.found
         self.report = replace(
             self.report,
             rows=found.rows,
@@ -268,16 +268,16 @@ class Corpus:
             bad_lines=found.bad_total,
             first_bad_lines=tuple(found.first_bad_lines()),
             repairs=found.repairs,
-            cached_files=survey.cached_files,
-            bad_files=tuple(survey.total.bad_files),
+            cached_files=full_scan.cached_files,
+            bad_files=tuple(full_scan.total.bad_files),
         )
-        self._damaged = survey.total.damaged_paths
+        self._damaged = full_scan.total.damaged_paths
         if inference.wraps_rows(found):
             plan = replace(plan, rows_column=column.OTHERS)
         if request.needs_rows and not request.is_continued:
             inference.require_rows(found)
         if options.scans:
-            inference.advise_on_digging(found, spec, files)
+            inference.advise_on_inner_rows(found, spec, files)
             keys = options.max_struct_keys
             return inference.infer(
                 found, "scanned", keys, lambda at: place(files[at[0]].name, at[1])
@@ -298,7 +298,7 @@ class Corpus:
         found, keys = sample(self._scan, files), self.request.options.max_struct_keys
         if not self.request.is_continued:
             inference.require_rows(found)
-        inference.advise_on_digging(found, self._scan, files)
+        inference.advise_on_inner_rows(found, self._scan, files)
         return inference.infer(found, "sampled", keys, lambda at: printable(files[at[0]].name))
 
     @staticmethod
@@ -320,7 +320,7 @@ class Corpus:
         if self._keeper and self.report.bad_lines:
             spec = self.read_spec(pa.schema([]), MAX_RANGE_BYTES)
             spec = replace(spec, rows=self._schemas.judging_spec(), keeper=self._keeper)
-            keep_bad_lines(self.plan, spec, self.request.mapper)
+            save_bad_lines(self.plan, spec, self.request.mapper)
         self._refine_plan()
         self.plan = self.plan.where(np.asarray(self.plan.rows) > 0)
         if self.request.options.include_row_id:
@@ -346,7 +346,7 @@ class Corpus:
             cell = power_of_two(min(int(fitting), spec.grid.text) // 2)
             spec = replace(spec, grid=spec.grid._replace(text=cell))
             finer = scanned_plan(
-                plan.files, Survey(spec, self.request.mapper, False).run(plan.files)
+                plan.files, FullScan(spec, self.request.mapper, False).run(plan.files)
             )
             if len(finer.ranges) == len(plan.ranges) and cell < limit // 1024:
                 return  # Several rows on one line cannot be cut.

@@ -176,7 +176,7 @@ class Options:
         return codecs.lookup(self.encoding).name in ("utf-8", "utf-8-sig")
 
     @property
-    def digs(self) -> bool:
+    def has_inner_rows(self) -> bool:
         """Whether the rows lie inside the top-level values."""
         return self.record_path is not None or self.key_column is not None
 

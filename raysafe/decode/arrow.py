@@ -10,13 +10,13 @@ from pyarrow import types
 
 from raysafe.blocks.layout import make_table, struct_parts
 from raysafe.decode import nonfinite
-from raysafe.decode.attempt import RECORDS_PER_ODD_ONE, Attempt, discard, skim
-from raysafe.decode.converted import is_in_reach
+from raysafe.decode.declared_fields import is_in_reach
 from raysafe.decode.interface import Taken, Vouched
-from raysafe.decode.leaves import floats_of
-from raysafe.decode.nodes import root_of
+from raysafe.decode.nested_fields import root_of
+from raysafe.decode.quick_pass import RECORDS_PER_ODD_ONE, QuickPass, discard, skim
 from raysafe.decode.records import Records
 from raysafe.decode.row_spec import RowSpec
+from raysafe.decode.scalar_fields import floats_of
 from raysafe.framing.windows import CLOSINGS
 from raysafe.schema.shape import FLOAT_EXACT
 
@@ -66,14 +66,14 @@ class ArrowDecoder:
         return self._around_odd_records(records)
 
     def _around_odd_records(self, records: Records) -> Taken | None:
-        attempt, odd = Attempt(records), list[int]()
-        while (index := attempt.run(skim, discard)) is not None:
+        quick_pass, odd = QuickPass(records), list[int]()
+        while (index := quick_pass.run(skim, discard)) is not None:
             odd.append(index)
             if len(odd) > 2 + len(records) // RECORDS_PER_ODD_ONE:
                 return None
-        data = _without(attempt.texts, odd)
+        data = _without(quick_pass.texts, odd)
         is_new = len(data) != len(records.window.data)
-        table = self._parse(data, False, attempt.is_disguised) if is_new else None
+        table = self._parse(data, False, quick_pass.is_disguised) if is_new else None
         return None if table is None else Taken(table, odd)
 
     def _parse(self, data: bytes, fits: bool, is_disguised: bool) -> pa.Table | None:

@@ -13,7 +13,7 @@ from raysafe.decode.syntax import NotARow, Parsed, parse_line
 from raysafe.framing.causes import INDENTED, INNER_VALUE, NUL_RUN, Cause, Refusal
 from raysafe.framing.cursor import invalid_document
 from raysafe.framing.documents import COMMA_AFTER_ROW
-from raysafe.framing.structure import digging_advice
+from raysafe.framing.structure import inner_rows_advice
 from raysafe.framing.windows import CLOSINGS, OPENINGS, SPACE, Window, byte_after, byte_before
 from raysafe.messages import place
 
@@ -112,7 +112,7 @@ class Records:
             return
         for index, text in enumerate(texts):
             if (size := self._size(text)) > self.max_bytes:
-                advice = digging_advice(text) or "Raise that limit to read it"
+                advice = inner_rows_advice(text) or "Raise that limit to read it"
                 limit = f"the {self.max_bytes:,} of {option('max_row_bytes')}"
                 problem = f"the row has {size:,} bytes, more than {limit}. {advice}"
                 split.barred[index] = Refusal(Cause.PAST_A_LIMIT, problem)

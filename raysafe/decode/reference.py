@@ -7,10 +7,10 @@ from typing import Any
 import pyarrow as pa
 
 from raysafe.blocks.to_json import to_json
-from raysafe.decode.leaves import Fitting, Misfit
-from raysafe.decode.nodes import root_of
+from raysafe.decode.nested_fields import root_of
 from raysafe.decode.records import BadLine, Records
 from raysafe.decode.row_spec import ITEM, RowSpec
+from raysafe.decode.scalar_fields import Fitting, Misfit
 from raysafe.decode.syntax import NotARow, inner_texts
 from raysafe.framing.causes import NOT_AN_OBJECT, Cause, Refusal
 

@@ -3,21 +3,21 @@
 from functools import lru_cache
 from typing import Any
 
-from raysafe.decode import hints
-from raysafe.decode.attempt import Attempt, Decode
+from raysafe.decode import msgspec_types
 from raysafe.decode.interface import Taken, Vouched
-from raysafe.decode.leaves import Unfit
-from raysafe.decode.nodes import root_of
+from raysafe.decode.nested_fields import root_of
+from raysafe.decode.quick_pass import Decode, QuickPass
 from raysafe.decode.records import Records
 from raysafe.decode.row_spec import RowSpec
+from raysafe.decode.scalar_fields import Unfit
 
 
 @lru_cache(maxsize=8)
 def _compiled(spec: RowSpec) -> Decode:
     root = root_of(spec)
     if not spec.wraps_rows:
-        return hints.decoder(root.row_hint)
-    decode = hints.decoder(root.children[0].hint)
+        return msgspec_types.decoder(root.row_hint)
+    decode = msgspec_types.decoder(root.children[0].hint)
     return lambda text: root.row([decode(text)])
 
 
@@ -30,12 +30,14 @@ class TypedDecoder:
         self._spec, self._root = spec, root_of(spec)
 
     def decode(self, records: Records, vouched: Vouched) -> Taken | None:
-        attempt, decode = Attempt(records), _compiled(self._spec)
+        quick_pass, decode = QuickPass(records), _compiled(self._spec)
         if (self._spec.passes_over_keys or self._root.needs_text) and not vouched.is_clean:
-            attempt.guard()
+            quick_pass.guard()
         rows: list[Any] = []
-        declined = list(iter(lambda: attempt.run(decode, rows.extend), None))
+        declined = list(iter(lambda: quick_pass.run(decode, rows.extend), None))
         try:
-            return Taken(self._root.table(self._spec.schema, rows, attempt.is_disguised), declined)
+            return Taken(
+                self._root.table(self._spec.schema, rows, quick_pass.is_disguised), declined
+            )
         except Unfit:
             return None

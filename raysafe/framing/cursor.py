@@ -118,7 +118,7 @@ class Cursor:
 
     def _read(self) -> None:
         if len(self._text) > self._hold:
-            advice = structure.digging_advice(self.peek(self.start, self.start + (1 << 20)))
+            advice = structure.inner_rows_advice(self.peek(self.start, self.start + (1 << 20)))
             raise DataError(
                 f"{self.where(self.start)}: the row is longer than {option('max_row_bytes')}. "
                 f"{advice or 'Raise it, or cut the row'}."

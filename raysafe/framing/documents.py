@@ -64,7 +64,7 @@ class Document:
             if char == ARRAY:
                 cursor.pass_over(at + 1)
                 yield from self._container(((ARRAY, 0),))
-            elif self._options.digs:
+            elif self._options.has_inner_rows:
                 cursor.pass_over(at)
                 yield from self._top_value(())
             else:

@@ -106,11 +106,11 @@ def framing_of(text: OpenText, options: Options, cut_is_a_bad_line: bool) -> Ver
 def _of_one_line(line: _Line, text: OpenText, options: Options, cut_is_a_bad_line: bool) -> Framing:
     if line.first not in (b"{", b"[") or line.has_nul or _LOG_LINE.match(line.start.lstrip()):
         return Framing.LINES
-    if line.first == b"{" and not options.digs:
+    if line.first == b"{" and not options.has_inner_rows:
         return Framing.DOCUMENT if _has_several_values(text) else Framing.LINES
     if cut_is_a_bad_line and next(_depths(text()), None) != 0:
         return Framing.LINES
-    return Framing.DOCUMENT if options.digs else Framing.ONE_LINE_ARRAY
+    return Framing.DOCUMENT if options.has_inner_rows else Framing.ONE_LINE_ARRAY
 
 
 def _looks_indented(lines: list[_Line]) -> bool:
@@ -137,7 +137,9 @@ def _first_value_spans_lines(lines: list[_Line], text: OpenText, options: Option
             return False
     if len(lines) == _VOTING_LINES or next(depths, None) == 0:
         return True
-    return lines[0].first == b"[" or options.digs  # Cut short, and so perhaps with whole records.
+    return (
+        lines[0].first == b"[" or options.has_inner_rows
+    )  # Cut short, and so perhaps with whole records.
 
 
 def _has_several_values(text: OpenText) -> bool:

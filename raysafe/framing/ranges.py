@@ -191,7 +191,7 @@ class OpenRange:
             windows = self._noting_end(
                 line_windows(stream, start, stop, size, hold, before), is_partial
             )
-            if options.digs:
+            if options.has_inner_rows:
                 self.pages = Pages(self.name, options, each.line or 1)
                 windows = self.pages.windows(windows, size)
             yield from windows

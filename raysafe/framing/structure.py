@@ -123,7 +123,7 @@ def arrays_in(text: bytes, of_objects: bool = False) -> list[tuple[FieldPath, fl
     return [(path, size / len(text)) for path, size in sizes.most_common()]
 
 
-def digging_advice(text: bytes) -> str:
+def inner_rows_advice(text: bytes) -> str:
     """For a value that is mostly a container of objects: how to read these as the rows."""
     for path, share in arrays_in(text, of_objects=True)[:1]:
         if share > 0.5:

@@ -16,7 +16,7 @@ from raysafe.blocks.take import take_rows
 from raysafe.blocks.to_json import json_bytes
 from raysafe.schema.mixed import KIND_OF_VALUE, Kind
 from raysafe.write.files import DataFile
-from raysafe.write.marks import Marks
+from raysafe.write.lost_json_text import Marks
 from raysafe.write.staging import Stager
 
 

@@ -22,7 +22,7 @@ from raysafe.write import parquet
 from raysafe.write.folder import Folder
 from raysafe.write.format import Format
 from raysafe.write.jsonl import JsonLines
-from raysafe.write.marks import Marks
+from raysafe.write.lost_json_text import Marks
 from raysafe.write.pipeline import Mode, Write, require_empty
 
 ModeName = Literal["append", "overwrite", "error"]

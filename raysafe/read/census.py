@@ -12,8 +12,8 @@ import msgspec
 import numpy as np
 
 from raysafe.blocks.fields import FieldPath
-from raysafe.decode import hints
-from raysafe.decode.attempt import Attempt, Decode
+from raysafe.decode import msgspec_types
+from raysafe.decode.quick_pass import Decode, QuickPass
 from raysafe.decode.records import Records
 from raysafe.decode.row_spec import ITEM
 from raysafe.decode.syntax import NotARow
@@ -25,8 +25,8 @@ from raysafe.read import plan as column
 from raysafe.read.plan import Plan
 from raysafe.scan.cache import ScanCache
 from raysafe.scan.findings import Grid
-from raysafe.scan.scanner import WINDOW_BYTES
-from raysafe.scan.survey import progress_bar
+from raysafe.scan.full_scan import progress_bar
+from raysafe.scan.range_scan import WINDOW_BYTES
 from raysafe.scan.tasks import Mapper, for_size, task_bytes
 from raysafe.schema.mixed import KIND_OF_VALUE, Census, Kind, Seen
 from raysafe.stores.files import File
@@ -117,7 +117,7 @@ def _count_plan(
 def _count_ranges(spec: CensusSpec, ranges: Sequence[Range]) -> list[tuple[str, list[_Count]]]:
     decode: Decode = msgspec.json.decode
     if not spec.wraps_rows:
-        decode = hints.some_keys([str(path[0]) for path in spec.paths])
+        decode = msgspec_types.some_keys([str(path[0]) for path in spec.paths])
     opened = open_ranges(spec.store, ranges, spec.options, only_glances=spec.budget < math.inf)
     return [(each.file.path, _count_range(spec, decode, each)) for each in opened]
 
@@ -155,9 +155,9 @@ def _rows(records: Records, decode: Decode) -> tuple[list[Any], list[int]]:
     """The values of the good records, and the index of each one's record."""
     rows: list[Any] = []
     owners: list[int] = []
-    attempt, start = Attempt(records), 0
-    attempt.guard()
-    while (refused := attempt.run(decode, rows.extend)) is not None:
+    quick_pass, start = QuickPass(records), 0
+    quick_pass.guard()
+    while (refused := quick_pass.run(decode, rows.extend)) is not None:
         owners += range(start, refused)
         with contextlib.suppress(NotARow):
             values = records.parse(refused).values

@@ -14,7 +14,7 @@ from raysafe.listing import find_files
 from raysafe.options import Options
 from raysafe.scan.bad_lines import refusal
 from raysafe.scan.report import BadFile, Report, warn_about
-from raysafe.scan.total import damage_error
+from raysafe.scan.whole_input import damage_error
 from raysafe.stores.paths import Location
 
 _WINDOW_BYTES = 64 << 10

@@ -32,7 +32,7 @@ from raysafe.read.plan import Planned
 from raysafe.read.threads import threaded_map
 from raysafe.scan import findings
 from raysafe.scan.bad_lines import Keeper, refusal
-from raysafe.scan.total import damage_error
+from raysafe.scan.whole_input import damage_error
 from raysafe.stores.files import File, changed
 from raysafe.stores.store import Store
 
@@ -103,7 +103,7 @@ class RangeReader:
             return self._with_record_columns(decoded, placed), decoded
 
         start = each.start // MAX_RANGE_BYTES * MAX_RANGE_BYTES if each.form else each.start
-        keeping = keeper.keeping(each.file, start) if keeper else contextlib.nullcontext()
+        keeping = keeper.open(each.file, start) if keeper else contextlib.nullcontext()
         try:
             with keeping as keep:
                 for table, decoded in threaded_map(

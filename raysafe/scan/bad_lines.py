@@ -58,7 +58,7 @@ class Keeper(NamedTuple):
         return self.store.real_path(folder) == self.store.real_path(self.folder)
 
     @contextlib.contextmanager
-    def keeping(self, file: File, start: int) -> Iterator[Callable[[BadLine, bytes], object]]:
+    def open(self, file: File, start: int) -> Iterator[Callable[[BadLine, bytes], object]]:
         """Nothing reaches the folder before the range ends, so a killed task leaves no trace."""
         source = hashlib.sha256(file.path.encode(errors="replace")).hexdigest()[:16]
         path = posixpath.join(self.folder, f"bad-{source}-{start:015}.jsonl")

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from raysafe.decode import hints
-from raysafe.decode.attempt import Decode, refuse
-from raysafe.decode.hints import Hint
+from raysafe.decode import msgspec_types
+from raysafe.decode.msgspec_types import Hint
+from raysafe.decode.quick_pass import Decode, refuse
 from raysafe.schema import shape as kind
 from raysafe.schema.selection import Wanted
 from raysafe.schema.shape import FLOAT_EXACT, Shape, conflicts
@@ -53,7 +53,7 @@ def _outline(shape: Shape, wanted: Wanted) -> _Outline:
 def _compile(outline: _Outline) -> Checker:
     closed = [is_closed for _, _, is_closed in _walk(outline)]
     root = _object(outline) if outline[0] == kind.OBJECT else _hint(outline)
-    return Checker(hints.decoder(root), not all(closed), len(closed))
+    return Checker(msgspec_types.decoder(root), not all(closed), len(closed))
 
 
 def _walk(outline: _Outline) -> Iterator[_Outline]:
@@ -66,7 +66,9 @@ def _walk(outline: _Outline) -> Iterator[_Outline]:
 
 
 def _object(outline: _Outline) -> Hint:
-    return hints.object_of([(key, _hint(child), None) for key, child in outline[1]], outline[2])
+    return msgspec_types.object_of(
+        [(key, _hint(child), None) for key, child in outline[1]], outline[2]
+    )
 
 
 def _hint(outline: _Outline) -> Hint:
@@ -76,9 +78,9 @@ def _hint(outline: _Outline) -> Hint:
     if kinds == kind.OBJECT:
         return _object(outline).or_null()
     if kinds == kind.ARRAY:
-        return hints.list_of(_hint(outline[1]))
+        return msgspec_types.list_of(_hint(outline[1]))
     if kinds & kind.UNSIGNED and not conflicts(kinds):
-        return Hint(hints.Unsigned | None)
+        return Hint(msgspec_types.Unsigned | None)
     scalars: Any = None
     if kinds & kind.NUMBER:
         scalars = _numbers(kinds & kind.NUMBER) | scalars
@@ -93,6 +95,6 @@ def _numbers(kinds: int) -> Any:
     if conflicts(kinds):
         return int | float
     if kinds & kind.FLOAT:  # msgspec would round a wide integer into a plain float.
-        return hints.integer_between(-FLOAT_EXACT, FLOAT_EXACT) | float
+        return msgspec_types.integer_between(-FLOAT_EXACT, FLOAT_EXACT) | float
     reach = 2**63 if kinds & kind.WIDE else FLOAT_EXACT
-    return hints.integer_between(-reach if kinds & kind.NEGATIVE else 0, reach)
+    return msgspec_types.integer_between(-reach if kinds & kind.NEGATIVE else 0, reach)

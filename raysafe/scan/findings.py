@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from raysafe.decode.attempt import RECORDS_PER_ODD_ONE
+from raysafe.decode.quick_pass import RECORDS_PER_ODD_ONE
 from raysafe.decode.records import BadLine
 from raysafe.framing.causes import Cause
 from raysafe.framing.text import Form

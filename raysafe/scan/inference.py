@@ -11,11 +11,11 @@ from raysafe.blocks.fields import FieldPath
 from raysafe.decode.row_spec import ITEM
 from raysafe.errors import DataError
 from raysafe.framing.causes import Cause
-from raysafe.framing.structure import digging_advice
+from raysafe.framing.structure import inner_rows_advice
 from raysafe.framing.text import Text, Texts
 from raysafe.messages import counted, printable
 from raysafe.scan.findings import Findings
-from raysafe.scan.scanner import ScanSpec
+from raysafe.scan.range_scan import ScanSpec
 from raysafe.schema import mixed
 from raysafe.schema.mixed import KeptKinds
 from raysafe.schema.resolve import resolve
@@ -39,9 +39,9 @@ class Inference:
     unread_keys: Sequence[str] = ()
     rescued: frozenset[FieldPath] = frozenset()  # Fields of which only one kind is kept.
 
-    def keeping(self, kept: KeptKinds, max_keys: int) -> "Inference":
+    def with_kept_kinds(self, kept: KeptKinds, max_keys: int) -> "Inference":
         """With only these kinds in those fields."""
-        shapes = mixed.keeping(self.shapes, kept)
+        shapes = mixed.with_kept_kinds(self.shapes, kept)
         schema, texts = resolve(shapes, max_keys, str)
         reasons = {path: self.reasons[path] for path in texts}
         return replace(self, schema=schema, reasons=reasons, shapes=shapes, rescued=frozenset(kept))
@@ -72,9 +72,9 @@ def infer(
     return Inference(schema, origin, wraps_rows(found), reasons, shapes, found.unread_keys)
 
 
-def advise_on_digging(found: Findings, spec: ScanSpec, files: Sequence[File]) -> None:
+def advise_on_inner_rows(found: Findings, spec: ScanSpec, files: Sequence[File]) -> None:
     """Where each file is one row, that row may be an envelope around the real ones."""
-    if spec.options.digs or found.objects != len(files):
+    if spec.options.has_inner_rows or found.objects != len(files):
         return
     if orient := _orient_of_pandas(found.object_shape):
         logger.warning(
@@ -94,7 +94,7 @@ def advise_on_digging(found: Findings, spec: ScanSpec, files: Sequence[File]) ->
             head = Text(texts, file, stored, texts.codec(file, stored)).stream.read(_ADVISED_BYTES)
     except DataError:
         return
-    advice = digging_advice(head)
+    advice = inner_rows_advice(head)
     if any(each.option == "record_path" for each in cures_in(advice)):
         logger.warning("%s is read as one row. %s.", printable(file.name), advice)
 

@@ -9,8 +9,8 @@ from raysafe.errors import DataError
 from raysafe.framing.ranges import Range, find_line, may_be_cut
 from raysafe.scan.bad_lines import refusal
 from raysafe.scan.findings import Findings, Grid
-from raysafe.scan.scanner import ScanSpec, scan_ranges
-from raysafe.scan.total import Total
+from raysafe.scan.range_scan import ScanSpec, scan_ranges
+from raysafe.scan.whole_input import WholeInput
 from raysafe.stores.files import File
 
 SAMPLE_BYTES = 16 << 20
@@ -24,7 +24,9 @@ def sample(spec: ScanSpec, files: Sequence[File]) -> Findings:
     options = spec.options
     ranges, share = sampled_ranges(spec, files)
     results = scan_ranges(replace(spec, budget=share, grid=_ONE_CELL), [r for _, r in ranges])
-    total = Total(replace(options, on_bad_lines="skip", max_bad_lines=None), spec.follows_objects)
+    total = WholeInput(
+        replace(options, on_bad_lines="skip", max_bad_lines=None), spec.follows_objects
+    )
     found = total.found
     for (index, each), more in zip(ranges, results, strict=False):
         found.absorb(more, (index, 0), options.max_struct_keys)

@@ -69,7 +69,7 @@ def scalar_fields(columns: Mapping[str, Shape]) -> Iterator[tuple[FieldPath, set
         yield from walk((name,), shape)
 
 
-def keeping(columns: Mapping[str, Shape], kept: KeptKinds) -> dict[str, Shape]:
+def with_kept_kinds(columns: Mapping[str, Shape], kept: KeptKinds) -> dict[str, Shape]:
     """The shapes as they would be if those fields held no other kind."""
 
     def change(path: FieldPath, shape: Shape) -> Shape:

@@ -79,7 +79,7 @@ def test_every_decoder_gives_the_same_buffers(tmp_path_factory):
         for at, line in enumerate(lines if spellings else ()):
             lines[at] = b'%s, "x": %s}' % (line[:-1], spellings[at % len(spellings)])
         path = put(tmp_path_factory.mktemp("rows"), b"\n".join(lines))
-        with mock.patch("raysafe.scan.survey._FEWEST_RANGES", 1):
+        with mock.patch("raysafe.scan.full_scan._FEWEST_RANGES", 1):
             source = SafeJSONDatasource(
                 path, on_mixed_types="json", include_record=True, include_line_numbers=not declares
             )

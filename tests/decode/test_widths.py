@@ -38,7 +38,7 @@ def test_skipped_lines_count_towards_a_windows_nulls(tmp_path, bad):
     spy = mock.patch.object(Chooser, "decode", autospec=True, side_effect=Chooser.decode)
     with (
         mock.patch.object(tables, "_NULLS_BUDGET", BUDGET),
-        mock.patch("raysafe.scan.survey._FEWEST_RANGES", 1),
+        mock.patch("raysafe.scan.full_scan._FEWEST_RANGES", 1),
         spy as parse,
     ):
         assert_rows(read(path, on_bad_lines="skip"), rows)

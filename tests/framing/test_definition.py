@@ -20,7 +20,7 @@ SIZES = [
     "framing.text.HEAD_BYTES",
     "framing.text.GLANCE_BYTES",
     "framing.structure.SEARCH_BYTES",
-    "scan.scanner.WINDOW_BYTES",
+    "scan.range_scan.WINDOW_BYTES",
     "scan.tasks._MIN_TASK_BYTES",
     "read.task.WINDOW_BYTES",
     "read.plan._MIN_RANGE_BYTES",

@@ -25,7 +25,7 @@ def test_salvage_keeps_the_same_rows_under_any_name(tmp_path, name):
 
 
 def test_a_long_page_after_empty_ones_stays_in_one_range(tmp_path, monkeypatch):
-    monkeypatch.setattr("raysafe.scan.scanner.WINDOW_BYTES", 30)
+    monkeypatch.setattr("raysafe.scan.range_scan.WINDOW_BYTES", 30)
     monkeypatch.setattr("raysafe.read.plan._MIN_RANGE_BYTES", 30)
     rows = [{"n": n} for n in range(40)]
     file = put(tmp_path, [{"data": []}] * 5 + [{"data": rows}])

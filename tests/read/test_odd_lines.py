@@ -68,8 +68,8 @@ def test_listed_lines_are_not_searched_for_again(tmp_path, packed):
         source = SafeJSONDatasource(tmp_path, on_bad_lines="skip")
         with (
             mock.patch.object(task, "_SMALL_BYTES", 0),
-            mock.patch.object(arrow, "Attempt", side_effect=AssertionError),
-            mock.patch.object(typed, "Attempt", side_effect=AssertionError),
+            mock.patch.object(arrow, "QuickPass", side_effect=AssertionError),
+            mock.patch.object(typed, "QuickPass", side_effect=AssertionError),
         ):
             assert_rows(rows_of(source, 3), rows * 2)
         assert source.report.cached_files == cached_files

@@ -12,7 +12,7 @@ from benchmarks.corpus import write_corpus
 from raysafe import DataError, SafeJSONDatasource
 from raysafe.decode import records
 from raysafe.decode.chooser import Chooser
-from raysafe.scan import scanner
+from raysafe.scan import range_scan
 from tests.support.reading import blocks_of, jsonl, put
 
 FAULTS = """
@@ -85,7 +85,7 @@ def test_a_flood_of_fields_is_refused_before_all_are_seen(tmp_path):
     )
     with (
         mock.patch.object(records, "parse_line", side_effect=records.parse_line) as slow,
-        mock.patch.object(scanner, "checker_for", side_effect=AssertionError),
+        mock.patch.object(range_scan, "checker_for", side_effect=AssertionError),
         pytest.raises(DataError, match="100,000 nested fields"),
     ):
         SafeJSONDatasource(put(tmp_path, jsonl(rows)))

@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 
 from raysafe import DataError, FileError, SafeJSONDatasource
-from raysafe.scan import cache, survey
+from raysafe.scan import cache, full_scan
 from tests.support.reading import jsonl, put, rows_of
 
 ROWS = [{"id": 1, "v": "a"}, {"id": 2, "v": [1]}]
@@ -16,13 +16,13 @@ ROWS = [{"id": 1, "v": "a"}, {"id": 2, "v": [1]}]
 @pytest.fixture
 def tasks(monkeypatch):
     """For each scan task, the names of its files."""
-    seen, real = [], survey.scan_ranges
+    seen, real = [], full_scan.scan_ranges
 
     def spy(spec, ranges):
         seen.append([os.path.basename(each.file.path) for each in ranges])
         return real(spec, ranges)
 
-    monkeypatch.setattr(survey, "scan_ranges", spy)
+    monkeypatch.setattr(full_scan, "scan_ranges", spy)
     return seen
 
 
@@ -139,14 +139,14 @@ def test_a_cache_that_is_emptied_during_a_read_still_counts(tmp_path, cache_dir,
         put(tmp_path, ROWS, f"{name}.jsonl")
     SafeJSONDatasource(tmp_path)
     put(tmp_path, ROWS, "a.jsonl")
-    real = survey.scan_ranges
+    real = full_scan.scan_ranges
 
     def evicting(spec, ranges):
         with opened(cache_dir) as database:
             database.execute("DELETE FROM scans")
         return real(spec, ranges)
 
-    monkeypatch.setattr(survey, "scan_ranges", evicting)
+    monkeypatch.setattr(full_scan, "scan_ranges", evicting)
     source = SafeJSONDatasource(tmp_path)
     assert (source.report.cached_files, rows_of(source)) == (3, ROWS * 4)
 

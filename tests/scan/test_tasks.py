@@ -7,7 +7,7 @@ import pytest
 from raysafe import DataError, SafeJSONDatasource
 from raysafe.framing.ranges import cut
 from raysafe.options import Options
-from raysafe.scan import survey, tasks
+from raysafe.scan import full_scan, tasks
 from raysafe.stores.files import File
 from tests.support.reading import jsonl, kept_lines, put, rows_of
 
@@ -67,7 +67,7 @@ def test_a_file_of_a_huge_corpus_is_one_range_in_a_task_of_several():
 def test_a_bad_line_is_kept_once_whatever_the_grid(tmp_path, bad):
     path = put(tmp_path, jsonl(ROWS[:900]) + bad + jsonl(ROWS[900:]))
     for ranges in (512, 3, 1):
-        with mock.patch.object(survey, "_FEWEST_RANGES", ranges):
+        with mock.patch.object(full_scan, "_FEWEST_RANGES", ranges):
             source = source_in(4000, path, on_bad_lines="skip", bad_lines_path=tmp_path / "bad")
         assert ranges <= len(source.get_read_tasks(2000)) <= 2 * ranges
         assert rows_of(source) == ROWS

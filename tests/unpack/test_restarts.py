@@ -18,7 +18,7 @@ from hypothesis import strategies as st
 from isal import igzip
 
 from raysafe import DataError, FileError, SafeJSONDatasource
-from raysafe.scan.survey import grid_for
+from raysafe.scan.full_scan import grid_for
 from raysafe.stores.files import File
 from raysafe.stores.local import LocalStore
 from raysafe.unpack import restarts

@@ -51,7 +51,7 @@ def is_utf8(data: bytes) -> bool:
     return True
 
 
-class Attempt:
+class QuickPass:
     """One pass of a quick decoder over a window, which stops at each record that it refuses.
 
     `texts` is what the decoder sees. Records that it must not judge are empty there.

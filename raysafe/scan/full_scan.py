@@ -10,9 +10,9 @@ from itertools import tee
 from raysafe.framing.ranges import MAX_RANGE_BYTES, Range, cut
 from raysafe.scan.cache import ScanCache, unpack
 from raysafe.scan.findings import Findings, Grid
-from raysafe.scan.scanner import ScanSpec, scan_ranges
+from raysafe.scan.range_scan import ScanSpec, scan_ranges
 from raysafe.scan.tasks import Mapper, run_tasks, task_bytes
-from raysafe.scan.total import Total
+from raysafe.scan.whole_input import WholeInput
 from raysafe.stores.files import File, changed
 from raysafe.unpack.restarts import STEP_BYTES
 
@@ -50,12 +50,12 @@ def progress_bar(title: str, size: int, is_wanted: bool) -> Iterator[Callable[[i
         yield bar.update
 
 
-class Survey:
+class FullScan:
     """Scans the files that the cache does not know. `total` is complete once `run` has ended."""
 
     def __init__(self, spec: ScanSpec, mapper: Mapper, shows_progress: bool) -> None:
         self._spec, self._mapper, self._shows_progress = spec, mapper, shows_progress
-        self.total = Total(spec.options, spec.follows_objects)
+        self.total = WholeInput(spec.options, spec.follows_objects)
         self.cached_files = 0
 
     def run(self, files: Sequence[File]) -> Iterator[Findings]:

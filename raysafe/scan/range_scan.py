@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from raysafe.advice import argument, cure
-from raysafe.decode.attempt import Attempt, discard, is_strict
+from raysafe.decode.quick_pass import QuickPass, discard, is_strict
 from raysafe.decode.records import Records
 from raysafe.decode.syntax import NotARow
 from raysafe.errors import Damage, DataError
@@ -68,7 +68,7 @@ def _scan_up_to_damage(spec: ScanSpec, opened: OpenRange) -> Findings:
     salvages, cause = spec.options.on_bad_files == "salvage", None
     while True:
         try:
-            found = _Scanner(spec, opened).run()
+            found = _RangeScan(spec, opened).run()
             break
         except Damage as damage:
             cause, intact = damage.template, damage.intact
@@ -90,7 +90,7 @@ def _find_packing_damage(spec: ScanSpec, opened: OpenRange, damage: Damage) -> D
     return found if found and found.verified is not None else None
 
 
-class _Scanner:
+class _RangeScan:
     """Gathers the findings of one range, window by window."""
 
     def __init__(self, spec: ScanSpec, opened: OpenRange) -> None:
@@ -136,11 +136,11 @@ class _Scanner:
     def _scan(self, window: Window) -> None:
         found = self._found
         records = Records(window, self._opened.name, found.lines + 1, self._options.max_row_bytes)
-        attempt, tally, done, count = Attempt(records), Tally(), 0, len(records)
+        quick_pass, tally, done, count = QuickPass(records), Tally(), 0, len(records)
         while done < count and not self._must_stop():
             if self._checker.skips:
-                attempt.guard()
-            refused = attempt.run(self._checker.decode, discard)
+                quick_pass.guard()
+            refused = quick_pass.run(self._checker.decode, discard)
             stop = count if refused is None else refused
             if self._checks_objects:
                 found.objects += stop - done
@@ -149,12 +149,12 @@ class _Scanner:
                     self._count(records, tally, index, 0, 1)
                     found.note_odd(None)
             if refused is not None:
-                is_plain = self._observe_refused(records, tally, refused, attempt)
+                is_plain = self._observe_refused(records, tally, refused, quick_pass)
                 if not is_plain:
                     self._note_odd(records, refused)
             done = stop + 1
         if count:
-            tally.flags = findings.NONFINITE if attempt.is_disguised else 0
+            tally.flags = findings.NONFINITE if quick_pass.is_disguised else 0
             found.longest_row = max(
                 found.longest_row, records.size(int(records.split.lengths.argmax()))
             )
@@ -179,7 +179,7 @@ class _Scanner:
             found.other_lines.append(records.bad(index, NOT_AN_OBJECT))
 
     def _observe_refused(
-        self, records: Records, tally: Tally, index: int, attempt: Attempt
+        self, records: Records, tally: Tally, index: int, quick_pass: QuickPass
     ) -> bool:
         """Observe a record that the checker refused. Returns whether it is one strict object."""
         found = self._found
@@ -201,7 +201,7 @@ class _Scanner:
             line = None if self._opened.range.start else line
             raise too_many_columns(place(self._opened.name, line, offset))
         self._compile_if_it_pays(changes, len(records.split.texts[index]))
-        return objects == 1 and not repairs and is_strict(attempt.texts[index])
+        return objects == 1 and not repairs and is_strict(quick_pass.texts[index])
 
     def _observe(self, value: Any, line: int) -> int:
         found, max_keys = self._found, self._options.max_struct_keys

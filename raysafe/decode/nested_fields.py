@@ -13,8 +13,9 @@ from pyarrow import types
 from raysafe.blocks.fields import FieldPath, children
 from raysafe.blocks.json_text import is_json_text
 from raysafe.blocks.layout import bitmap_of, make_list, make_struct, make_table, offsets_of
-from raysafe.decode import converted, hints
-from raysafe.decode.leaves import (
+from raysafe.decode import declared_fields, msgspec_types
+from raysafe.decode.row_spec import RowSpec
+from raysafe.decode.scalar_fields import (
     Fitting,
     JsonText,
     Misfit,
@@ -25,7 +26,6 @@ from raysafe.decode.leaves import (
     Unfit,
     of_another_kind,
 )
-from raysafe.decode.row_spec import RowSpec
 from raysafe.decode.syntax import inner_texts
 from raysafe.schema.declared import counts_epoch_seconds
 
@@ -50,13 +50,15 @@ def _node(field: pa.Field, path: FieldPath, spec: RowSpec, is_overridden: bool) 
     if types.is_integer(kind) or types.is_floating(kind):
         return Number(kind, is_declared, is_overridden)
     if counts_epoch_seconds(field):
-        return converted.EpochSeconds(kind)
+        return declared_fields.EpochSeconds(kind)
     if types.is_temporal(kind):
-        return converted.Temporal(kind, takes_quoted=is_overridden and types.is_timestamp(kind))
+        return declared_fields.Temporal(
+            kind, takes_quoted=is_overridden and types.is_timestamp(kind)
+        )
     for is_such, leaf in (
-        (types.is_decimal, converted.Decimal),
-        (types.is_large_binary, converted.Binary),
-        (types.is_dictionary, converted.Dictionary),
+        (types.is_decimal, declared_fields.Decimal),
+        (types.is_large_binary, declared_fields.Binary),
+        (types.is_dictionary, declared_fields.Dictionary),
     ):
         if is_such(kind):
             return leaf(kind)
@@ -81,10 +83,10 @@ class Struct(Node):
         self._index = {key: index for index, key in enumerate(self._keys)}
         self._empties = [child.empty for child in inner]
         fields = [(key, c.hint, c.empty) for key, c in zip(self._keys, inner, strict=True)]
-        self.row_hint = hints.object_of(fields, is_closed)
+        self.row_hint = msgspec_types.object_of(fields, is_closed)
         self.hint = self.row_hint.or_null()
         self.needs_text = any(child.needs_text for child in inner)
-        self._is_struct = hints.is_struct(self._keys)
+        self._is_struct = msgspec_types.is_struct(self._keys)
         self._getters = [
             attrgetter(f"f{at}") if self._is_struct else methodcaller("get", key, empty)
             for at, (key, _, empty) in enumerate(fields)
@@ -128,7 +130,7 @@ class List(Node):
         super().__init__(kind)
         self._item, self.needs_text = item, item.needs_text
         self._size: int | None = kind.list_size if types.is_fixed_size_list(kind) else None
-        self.hint = hints.list_of(item.hint, self._size)
+        self.hint = msgspec_types.list_of(item.hint, self._size)
         if self._size is None and item.wire_type is not None:
             self.wire_type = pa.list_(item.wire_type)
 
@@ -152,7 +154,7 @@ class Map(Node):
     def __init__(self, kind: pa.DataType, item: Node) -> None:
         super().__init__(kind)
         self._item, self.needs_text = item, item.needs_text
-        self.hint = hints.map_of(item.hint)
+        self.hint = msgspec_types.map_of(item.hint)
 
     def _fit(self, value: Any, text: Any, trail: Trail, fitting: Fitting) -> Any:
         if type(value) is not dict:

@@ -15,8 +15,8 @@ from raysafe.advice import option
 from raysafe.blocks.fields import FieldPath
 from raysafe.blocks.layout import bitmap_of, text_array
 from raysafe.blocks.to_json import to_json
-from raysafe.decode import hints, nonfinite
-from raysafe.decode.hints import Hint
+from raysafe.decode import msgspec_types, nonfinite
+from raysafe.decode.msgspec_types import Hint
 from raysafe.decode.syntax import FloatText
 from raysafe.schema.shape import FLOAT_EXACT
 
@@ -140,14 +140,14 @@ class Number(Node):
         if not self._is_float:
             self._low = -(2 ** (kind.bit_width - 1)) if types.is_signed_integer(kind) else 0
             self._high = self._low + 2**kind.bit_width - 1
-        hint = hints.integer_between(self._low, self._high)
+        hint = msgspec_types.integer_between(self._low, self._high)
         if self._is_float:
             is_short = types.is_float32(kind)
-            hint |= hints.float_between(-_FLOAT32_MAX, _FLOAT32_MAX) if is_short else float
+            hint |= msgspec_types.float_between(-_FLOAT32_MAX, _FLOAT32_MAX) if is_short else float
         if takes_quoted:
-            hint |= hints.text_like(QUOTED_NUMBER if self._is_float else _QUOTED_INTEGER)
+            hint |= msgspec_types.text_like(QUOTED_NUMBER if self._is_float else _QUOTED_INTEGER)
         self._is_wrapped = types.is_uint64(kind) and not takes_quoted
-        self.hint = Hint((hints.Unsigned if self._is_wrapped else hint) | None)
+        self.hint = Hint((msgspec_types.Unsigned if self._is_wrapped else hint) | None)
 
     def _fit(self, value: Any, text: Any, trail: Trail, fitting: Fitting) -> Any:
         return self._number(value)

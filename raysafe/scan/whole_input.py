@@ -7,8 +7,8 @@ from raysafe.messages import counted, printable
 from raysafe.options import MAX_COLUMNS, Options
 from raysafe.scan.bad_lines import refusal
 from raysafe.scan.findings import Findings
+from raysafe.scan.range_scan import too_many_columns
 from raysafe.scan.report import BadFile
-from raysafe.scan.scanner import too_many_columns
 from raysafe.schema.shape import ARRAY
 from raysafe.stores.files import File
 
@@ -20,7 +20,7 @@ _WAYS_OUT = (
 )
 
 
-class Total:
+class WholeInput:
     """The findings of all ranges so far. It raises once they show that the read must fail."""
 
     def __init__(self, options: Options, follows_objects: bool) -> None:
@@ -58,7 +58,7 @@ class Total:
         if total.fatal_line() or total.bad_total > options.allowed_bad_lines:
             bad = total.fatal_line() or total.first_bad_lines()[0]
             raise refusal(bad, options, has_rows=total.rows > 0 or total.follows_objects)
-        if self._one_line_array and self._array_lines and not self._options.digs:
+        if self._one_line_array and self._array_lines and not self._options.has_inner_rows:
             raise DataError(
                 f"{printable(self._one_line_array.name)} is one line with an array, which may be "
                 f"one row or hold many, and in {printable(self._array_lines.name)} each line's "

@@ -14,7 +14,7 @@ from raysafe.scan.tasks import Mapper, for_size
 _FILES_PER_TASK = 16
 
 
-def keep_bad_lines(plan: Plan, spec: ReadSpec, mapper: Mapper) -> None:
+def save_bad_lines(plan: Plan, spec: ReadSpec, mapper: Mapper) -> None:
     """One file for each 64 MiB of a seekable source, whatever else is read beside it."""
     is_seekable = np.array([plan.layout(i).form.is_seekable for i in range(len(plan.files))])
     files = plan.ranges[:, FILE]

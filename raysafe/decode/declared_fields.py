@@ -10,9 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
 
-from raysafe.decode import hints
-from raysafe.decode.hints import Hint
-from raysafe.decode.leaves import Fitting, Node, Trail, Unfit, as_text, of_another_kind
+from raysafe.decode import msgspec_types
+from raysafe.decode.msgspec_types import Hint
+from raysafe.decode.scalar_fields import Fitting, Node, Trail, Unfit, as_text, of_another_kind
 
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 _UNIT_NAMES = {"s": "seconds", "ms": "milliseconds", "us": "microseconds", "ns": "nanoseconds"}
@@ -54,7 +54,7 @@ class Temporal(Node):
     def __init__(self, kind: pa.DataType, takes_quoted: bool) -> None:
         super().__init__(kind)
         self._unit, self._takes_quoted = getattr(kind, "unit", None), takes_quoted
-        self.hint = Hint(hints.integer_between(*reach(kind)) | str | None)
+        self.hint = Hint(msgspec_types.integer_between(*reach(kind)) | str | None)
         if types.is_date(kind) or (types.is_timestamp(kind) and self._unit != "ns"):
             self.wire_type = pa.large_string()
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, NamedTuple, TypedDict
 
 import msgspec
 
-from raysafe.decode.attempt import Decode
+from raysafe.decode.quick_pass import Decode
 
 _UNNAMEABLE = re.compile(r'["\\\x00-\x1f]')
 
