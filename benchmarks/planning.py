@@ -20,9 +20,10 @@ from benchmarks.isolate import hand_back
 from benchmarks.memory import PeakMemory
 from benchmarks.readers import start_ray
 from raysafe import SafeJSONDatasource
-from raysafe.framing.ranges import MAX_RANGE_BYTES, Range
+from raysafe.framing.ranges import MAX_RANGE_BYTES, StoredRange
 from raysafe.options import MAX_STRUCT_KEYS
-from raysafe.scan.findings import Counts, Findings, Layout
+from raysafe.scan.findings import Counts, Findings
+from raysafe.schema.shape import Place
 
 FILES, FILE_BYTES = 1_000_000, 100_000_000
 
@@ -39,13 +40,13 @@ class Listing(fs.FSSpecHandler):
 @cache
 def _answer(start: int, stop: int) -> bytes:
     """What a worker sends back for this range of any file."""
-    found = Findings(end=stop, layout=Layout(odd=[]))
+    found = Findings(end=stop)
     for at in range(start, stop, MAX_RANGE_BYTES):
         size = min(MAX_RANGE_BYTES, stop - at)
         rows = size // 1000
         found.ranges.append(Counts(at, at, found.lines + 1, (), 0, rows, rows, 0, size, 0))
         found.objects = found.lines = found.lines + rows
-    found.object_shape.observe({"text": "a"}, (0, 1), MAX_STRUCT_KEYS)
+    found.object_shape.observe({"text": "a"}, Place(0, 1), MAX_STRUCT_KEYS)
     return pickle.dumps(found)
 
 
@@ -54,7 +55,7 @@ class MadeUpScan:
 
     seconds = 0.0  # From the first task to the last.
 
-    def __call__(self, _: object, tasks: Iterable[list[Range]], **__: bool) -> Iterator[Any]:
+    def __call__(self, _: object, tasks: Iterable[list[StoredRange]], **__: bool) -> Iterator[Any]:
         start = time.perf_counter()
         for task in tasks:
             yield [pickle.loads(_answer(each.start, each.stop)) for each in task]

@@ -217,9 +217,9 @@ class Corpus:
     def task(
         self, spec: ReadSpec, plan: Plan, start: int, stop: int, row_limit: int | None = None
     ) -> Task:
-        task, known = Task(spec, plan.share(start, stop), {}, row_limit), self._partitions
-        paths = (file.path for file in task.files()) if known else ()
-        return replace(task, partitions={path: known[path] for path in paths if path in known})
+        share, known = plan.share(start, stop), self._partitions
+        partitions = {file.path: known[file.path] for file in share.files if file.path in known}
+        return Task(spec, share, partitions, row_limit)
 
     def profile(self) -> Profile:
         """Counts for each field of a scanned input."""
@@ -280,7 +280,7 @@ class Corpus:
             inference.advise_on_inner_rows(found, spec, files)
             keys = options.max_struct_keys
             return inference.infer(
-                found, "scanned", keys, lambda at: place(files[at[0]].name, at[1])
+                found, "scanned", keys, lambda at: place(files[at.file].name, at.line)
             ), plan
         empty = {bad.path for bad in self.report.bad_files if not bad.rows_kept}
         guess = self._guess([file for file in files if file.name not in empty], declared)
@@ -299,7 +299,7 @@ class Corpus:
         if not self.request.is_continued:
             inference.require_rows(found)
         inference.advise_on_inner_rows(found, self._scan, files)
-        return inference.infer(found, "sampled", keys, lambda at: printable(files[at[0]].name))
+        return inference.infer(found, "sampled", keys, lambda at: printable(files[at.file].name))
 
     @staticmethod
     def _counting(spec: ScanSpec) -> ScanSpec:

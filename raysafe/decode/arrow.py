@@ -9,18 +9,16 @@ import pyarrow.json as pj
 from pyarrow import types
 
 from raysafe.blocks.layout import make_table, struct_parts
-from raysafe.decode import nonfinite
 from raysafe.decode.declared_fields import is_in_reach
-from raysafe.decode.interface import Taken, Vouched
+from raysafe.decode.interface import Taken
 from raysafe.decode.nested_fields import root_of
-from raysafe.decode.quick_pass import RECORDS_PER_ODD_ONE, QuickPass, discard, skim
+from raysafe.decode.quick_pass import QuickPass, discard, skim
 from raysafe.decode.records import Records
 from raysafe.decode.row_spec import RowSpec
-from raysafe.decode.scalar_fields import floats_of
-from raysafe.framing.windows import CLOSINGS
 from raysafe.schema.shape import FLOAT_EXACT
 
 _MAX_WINDOW_BYTES = 16 << 20  # Only one very long row is larger, and that gains nothing here.
+_RECORDS_PER_ODD_ONE = 50  # With more odd records than this, the next decoder is quicker.
 _MINUS_ZERO = re.compile(rb"-0(?![.eE0-9])")
 
 
@@ -39,44 +37,36 @@ class ArrowDecoder:
     def frees_the_gil(self) -> bool:
         return self.is_usable
 
-    def decode(self, records: Records, vouched: Vouched) -> Taken | None:
+    def decode(self, records: Records, is_clean: bool) -> Taken | None:
         window, spec = records.window, self._spec
         if not self.is_usable or len(window.data) > _MAX_WINDOW_BYTES:
             return None
-        has_good_syntax = vouched.is_clean or vouched.odd is not None
         # pyarrow does not check what it ignores, and would not notice a row that is too long.
-        if not has_good_syntax and (spec.passes_over_keys or window.size > records.max_bytes):
+        if not is_clean and (spec.passes_over_keys or window.size > records.max_bytes):
             return None
-        if spec.passes_over_keys and spec.origin != "scanned" and spec.on_extra_fields != "ignore":
+        is_scanned = spec.origin == "scanned"
+        if spec.passes_over_keys and not is_scanned and spec.on_extra_fields != "ignore":
             return None  # It would also ignore unknown keys where they are an error.
-        fits = (
-            has_good_syntax and spec.origin == "scanned" and not (spec.overridden or spec.rescued)
-        )
-        if has_good_syntax:
-            odd = records.offsets().searchsorted(vouched.odd).tolist() if vouched.odd else []
-            data = _without(records.split.texts, odd) if odd else window.data
-            disguised = nonfinite.disguised(data) if vouched.has_nonfinite else None
-            table = self._parse(disguised or data, fits, disguised is not None)
-            return None if table is None else Taken(table, odd)
-        is_ordinary = window.after not in CLOSINGS and not (
-            window.origins and window.origins.refused
-        )
-        if is_ordinary and (table := self._parse(window.data, False, False)) is not None:
-            return Taken(table)
+        if is_clean or not window.may_have_barred_records:
+            fits = is_clean and is_scanned and not (spec.overridden or spec.rescued)
+            if (table := self._parse(window.data, fits)) is not None:
+                return Taken(table)
         return self._around_odd_records(records)
 
     def _around_odd_records(self, records: Records) -> Taken | None:
+        """Leave out the few records that are not strict JSON, and parse the others."""
         quick_pass, odd = QuickPass(records), list[int]()
         while (index := quick_pass.run(skim, discard)) is not None:
             odd.append(index)
-            if len(odd) > 2 + len(records) // RECORDS_PER_ODD_ONE:
+            if len(odd) > 2 + len(records) // _RECORDS_PER_ODD_ONE:
                 return None
         data = _without(quick_pass.texts, odd)
-        is_new = len(data) != len(records.window.data)
-        table = self._parse(data, False, quick_pass.is_disguised) if is_new else None
+        if len(data) == len(records.window.data):  # The trouble lies elsewhere.
+            return None
+        table = self._parse(data, fits=False)
         return None if table is None else Taken(table, odd)
 
-    def _parse(self, data: bytes, fits: bool, is_disguised: bool) -> pa.Table | None:
+    def _parse(self, data: bytes, fits: bool) -> pa.Table | None:
         """`fits`: a scan found each line good, and each value to fit."""
         rows = None if fits else _object_lines(data)
         if rows == 0 or not data:
@@ -97,11 +87,8 @@ class ArrowDecoder:
         for leaf in (leaf for chunks in columns for chunk in chunks for leaf in _leaves(chunk)):
             if types.is_temporal(leaf.type) and not is_in_reach(leaf):
                 return None
-            if types.is_float64(leaf.type):
-                if not _are_exact(floats_of(leaf), data, fits, is_disguised):
-                    return None
-                if is_disguised:
-                    nonfinite.restore_floats(floats_of(leaf))
+            if types.is_float64(leaf.type) and not _are_exact(_floats_of(leaf), data, fits):
+                return None
         return make_table(self._schema, columns, table.num_rows)
 
 
@@ -139,12 +126,18 @@ def _leaves(array: pa.Array) -> Iterator[pa.Array]:
         yield array
 
 
-def _are_exact(floats: np.ndarray, data: bytes, fits: bool, is_disguised: bool) -> bool:
+def _floats_of(array: pa.Array) -> np.ndarray:
+    """A view of the values of a `float64` array, with any number in place of a null."""
+    if not len(array):
+        return np.zeros(0)
+    return np.frombuffer(array.buffers()[1], np.float64, len(array), 8 * array.offset)
+
+
+def _are_exact(floats: np.ndarray, data: bytes, fits: bool) -> bool:
     """pyarrow rounds an integer from 2^53 up, and gives the integer -0 a sign.
 
     Its version 23 also takes `Inf` and `-NaN`.
     """
     if (floats.view(np.int64) == -(2**63)).any() and _MINUS_ZERO.search(data):
         return False
-    large = floats[:0] if fits else floats[~(np.abs(floats) < FLOAT_EXACT)]
-    return not len(large) or (is_disguised and bool(nonfinite.is_disguise(large).all()))
+    return fits or bool((np.abs(floats) < FLOAT_EXACT).all())

@@ -8,8 +8,9 @@ import pyarrow as pa
 
 from raysafe.blocks.json_text import json_text_field
 from raysafe.blocks.layout import make_table, text_array
+from raysafe.decode import nonfinite
 from raysafe.decode.arrow import ArrowDecoder
-from raysafe.decode.interface import QuickDecoder, Taken, Vouched
+from raysafe.decode.interface import QuickDecoder, Taken
 from raysafe.decode.records import Records
 from raysafe.decode.reference import Judged, ReferenceDecoder
 from raysafe.decode.row_spec import RowSpec
@@ -62,10 +63,14 @@ class Chooser:
         self._reference = ReferenceDecoder(spec)
         self.frees_the_gil = any(decoder.frees_the_gil for decoder in self._quick)
 
-    def decode(self, records: Records, vouched: Vouched) -> Decoded:
+    def decode(self, records: Records, is_clean: bool) -> Decoded:
+        """`is_clean`: a scan has found that no record is bad or needs a repair."""
+        for_quick = nonfinite.with_stand_ins(records)
         for decoder in self._quick:
-            taken = decoder.decode(records, vouched)
+            taken = decoder.decode(for_quick, is_clean)
             if taken is not None and self._is_traceable(taken, records):
+                if for_quick is not records:
+                    taken = Taken(nonfinite.restored(taken.table), taken.declined)
                 try:
                     return self._completed(taken, records)
                 except pa.ArrowInvalid:  # The two parts of a dictionary field are too full to join.

@@ -78,7 +78,7 @@ class Temporal(Node):
             raise Unfit(self._why_not_text(value)) from None
         return value
 
-    def build(self, values: Sequence[Any], is_disguised: bool = False) -> pa.Array:
+    def build(self, values: Sequence[Any]) -> pa.Array:
         if self._takes_quoted:
             values = list(map(self._unquoted, values))
         counts = [value if type(value) is int else None for value in values]
@@ -166,7 +166,7 @@ class EpochSeconds(Node):
         self._count(text)
         return text.encode()
 
-    def build(self, values: Sequence[Any], is_disguised: bool = False) -> pa.Array:
+    def build(self, values: Sequence[Any]) -> pa.Array:
         counts = [self._count(bytes(value).decode(errors="replace")) for value in values]
         return pa.array(counts, pa.int64()).view(self.kind)
 
@@ -214,7 +214,7 @@ class Decimal(Node):
             raise Unfit("it has too many digits") from None
         return int(self._context.scaleb(number, self.kind.scale))
 
-    def build(self, values: Sequence[Any], is_disguised: bool = False) -> pa.Array:
+    def build(self, values: Sequence[Any]) -> pa.Array:
         width = self.kind.byte_width
         numbers = (None if value is None else self._unscaled(str(value)) for value in values)
         packed = [n if n is None else n.to_bytes(width, "little", signed=True) for n in numbers]
@@ -249,7 +249,7 @@ class Dictionary(Node):
         words.add(word)
         return word
 
-    def build(self, values: Sequence[Any], is_disguised: bool = False) -> pa.Array:
+    def build(self, values: Sequence[Any]) -> pa.Array:
         encoded = pa.array(values, pa.large_string()).dictionary_encode()
         if len(encoded.dictionary) > self._room:
             raise Unfit

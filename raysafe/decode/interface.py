@@ -8,14 +8,6 @@ import pyarrow as pa
 from raysafe.decode.records import Records
 
 
-class Vouched(NamedTuple):
-    """What a scan found out about a window. The defaults promise nothing."""
-
-    is_clean: bool = False  # No record is bad or needs a repair.
-    has_nonfinite: bool = False  # NaN or Infinity is common.
-    odd: Sequence[int] | None = None  # The offsets of all records that are not one strict object.
-
-
 class Taken(NamedTuple):
     """The rows of all records but those `declined`, which are left to the reference decoder."""
 
@@ -30,5 +22,8 @@ class QuickDecoder(Protocol):
     def frees_the_gil(self) -> bool:
         """Whether threads would make it quicker, for its schema."""
 
-    def decode(self, records: Records, vouched: Vouched) -> Taken | None:
-        """The very rows that the reference decoder would give. None declines the whole window."""
+    def decode(self, records: Records, is_clean: bool) -> Taken | None:
+        """The very rows that the reference decoder would give. None declines the whole window.
+
+        `is_clean`: a scan has found that no record is bad or needs a repair.
+        """

@@ -110,17 +110,17 @@ class Struct(Node):
                 fitting.report(Misfit((*trail, key), item, None))
         return self.row(fitted)
 
-    def build(self, values: Sequence[Any], is_disguised: bool = False) -> pa.Array:
+    def build(self, values: Sequence[Any]) -> pa.Array:
         rows, valid = _without_nulls(values, self.row(()))
-        return make_struct(self.kind, len(rows), self._columns(rows, is_disguised), valid)
+        return make_struct(self.kind, len(rows), self._columns(rows), valid)
 
-    def table(self, schema: pa.Schema, rows: Sequence[Any], is_disguised: bool = False) -> pa.Table:
-        columns = [[column] for column in self._columns(rows, is_disguised)]
+    def table(self, schema: pa.Schema, rows: Sequence[Any]) -> pa.Table:
+        columns = [[column] for column in self._columns(rows)]
         return make_table(schema, columns, len(rows))
 
-    def _columns(self, rows: Sequence[Any], is_disguised: bool) -> list[pa.Array]:
+    def _columns(self, rows: Sequence[Any]) -> list[pa.Array]:
         pairs = zip(self.children, self._getters, strict=True)
-        return [child.build(list(map(get, rows)), is_disguised) for child, get in pairs]
+        return [child.build(list(map(get, rows))) for child, get in pairs]
 
 
 class List(Node):
@@ -142,9 +142,9 @@ class List(Node):
         pairs = zip(value, inner_texts(text) if self.needs_text else repeat(None), strict=False)
         return [self._item.conform(*pair, (*trail, at), fitting) for at, pair in enumerate(pairs)]
 
-    def build(self, values: Sequence[Any], is_disguised: bool = False) -> pa.Array:
+    def build(self, values: Sequence[Any]) -> pa.Array:
         lists, valid = _without_nulls(values, [self._item.empty] * (self._size or 0))
-        items = self._item.build(list(chain.from_iterable(lists)), is_disguised)
+        items = self._item.build(list(chain.from_iterable(lists)))
         return make_list(self.kind, _offsets(lists), items, valid)
 
 
@@ -162,9 +162,9 @@ class Map(Node):
         texts, conform = inner_texts(text) if self.needs_text else {}, self._item.conform
         return {key: conform(x, texts.get(key), (*trail, key), fitting) for key, x in value.items()}
 
-    def build(self, values: Sequence[Any], is_disguised: bool = False) -> pa.Array:
+    def build(self, values: Sequence[Any]) -> pa.Array:
         maps, valid = _without_nulls(values, {})
         keys = pa.array(chain.from_iterable(maps), pa.large_string())
-        items = self._item.build([x for entries in maps for x in entries.values()], is_disguised)
+        items = self._item.build([x for entries in maps for x in entries.values()])
         entries = make_struct(self.kind.field(0).type, len(keys), [keys, items], None)
         return make_list(self.kind, _offsets(maps), entries, valid)

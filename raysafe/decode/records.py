@@ -10,11 +10,21 @@ import numpy as np
 
 from raysafe.advice import cure, option
 from raysafe.decode.syntax import NotARow, Parsed, parse_line
+from raysafe.errors import Damage
 from raysafe.framing.causes import INDENTED, INNER_VALUE, NUL_RUN, Cause, Refusal
 from raysafe.framing.cursor import invalid_document
 from raysafe.framing.documents import COMMA_AFTER_ROW
 from raysafe.framing.structure import inner_rows_advice
-from raysafe.framing.windows import CLOSINGS, OPENINGS, SPACE, Window, byte_after, byte_before
+from raysafe.framing.windows import (
+    CLOSINGS,
+    OPENINGS,
+    SPACE,
+    Position,
+    RangeStart,
+    Window,
+    byte_after,
+    byte_before,
+)
 from raysafe.messages import place
 
 _UNFINISHED = f", and is the last. If the file is still being written, pass {cure(growing=True)}"
@@ -52,7 +62,6 @@ class Split(NamedTuple):
     positions: np.ndarray  # Among the window's lines.
     line_count: int
     barred: dict[int, Refusal]  # Records that are bad whatever they hold.
-    inner: set[int]  # Those of them that are values inside a larger row.
 
 
 class Records:
@@ -68,12 +77,18 @@ class Records:
     def __len__(self) -> int:
         return len(self.split.texts)
 
+    def with_data(self, data: bytes) -> "Records":
+        """For the same lines in another spelling."""
+        window = self.window
+        respelt = window._replace(data=data, size=window.size + len(data) - len(window.data))
+        return Records(respelt, self.name, self._first_line, self.max_bytes)
+
     @cached_property
     def split(self) -> Split:
-        data, origins = self.window.data, self.window.origins
+        data, has_lines_of_file = self.window.data, self.window.has_lines_of_file
         texts = io.BytesIO(data if data.lstrip(SPACE) else b"").readlines()
         line_count, positions = len(texts) or data.count(b"\n"), np.arange(len(texts))
-        if not origins and b"\0" in data:
+        if has_lines_of_file and b"\0" in data:
             by_line = list(map(_around_nul_runs, texts))
             texts = [part for parts in by_line for part in parts]
             positions = positions.repeat(list(map(len, by_line)))
@@ -81,7 +96,7 @@ class Records:
         starts = lengths.cumsum() - lengths
         odd = _STARTS_ODDLY[np.frombuffer(data, np.uint8)[starts]]
         closing: list[int] = []
-        if odd.any() and not origins:
+        if odd.any() and has_lines_of_file:
             longer = np.flatnonzero(odd & (lengths > 1)).tolist()
             firsts = [_first_byte(texts[at]) for at in longer]
             kept = ~odd
@@ -94,7 +109,7 @@ class Records:
             closing = np.flatnonzero(kept).searchsorted(closing).tolist()
             texts = list(compress(texts, kept.tolist()))
             starts, lengths, positions = starts[kept], lengths[kept], positions[kept]
-        split = Split(texts, starts, lengths, positions, line_count, {}, set())
+        split = Split(texts, starts, lengths, positions, line_count, barred={})
         self._bar(split, closing)
         return split
 
@@ -105,9 +120,7 @@ class Records:
         for index in closing:
             if index and self._is_inner(texts, index - 1):
                 split.barred[index - 1] = INNER_VALUE
-                split.inner.add(index - 1)
-        if window.origins:
-            split.barred.update(window.origins.refused)
+        split.barred.update(window.refused)
         if window.size <= self.max_bytes:
             return
         for index, text in enumerate(texts):
@@ -115,7 +128,7 @@ class Records:
                 advice = inner_rows_advice(text) or "Raise that limit to read it"
                 limit = f"the {self.max_bytes:,} of {option('max_row_bytes')}"
                 problem = f"the row has {size:,} bytes, more than {limit}. {advice}"
-                split.barred[index] = Refusal(Cause.PAST_A_LIMIT, problem)
+                split.barred.setdefault(index, Refusal(Cause.PAST_A_LIMIT, problem))
 
     def _is_inner(self, texts: list[bytes], index: int) -> bool:
         """A line before a closing one: valid JSON there may be the last item of a larger row."""
@@ -125,23 +138,15 @@ class Records:
 
     def parse(self, index: int, keep_float_text: bool = False) -> Parsed:
         """Raises `NotARow`, or `Damage` where that cannot be skipped."""
-        origins, text = self.window.origins, self.split.texts[index]
+        window, text = self.window, self.split.texts[index]
         if barred := self.split.barred.get(index):
             raise NotARow(barred)
         try:
-            return parse_line(text, keep_float_text, only_one=origins is not None)
+            return parse_line(text, keep_float_text, only_one=not window.has_lines_of_file)
         except NotARow as error:
             cause, words = error.refusal
-            if origins and origins.is_document and cause in (Cause.SYNTAX, Cause.CUT_SHORT):
-                at = origins.place(index)[0] + error.at
-                if text.startswith(b","):
-                    missing = text == b",\n" and origins.frames
-                    words = (
-                        f"invalid JSON: {'a comma has no value' if missing else COMMA_AFTER_ROW}"
-                    )
-                words = re.sub(r" at column \d+", "", words.replace("the line", "a row"))
-                where = place(self.name, origins.line_at(at), at)
-                raise invalid_document(where, words, origins.offsets[index]) from None
+            if not window.can_skip_invalid_json and cause in (Cause.SYNTAX, Cause.CUT_SHORT):
+                raise self._damage(index, error) from None
             if _INDENTED_KEY.match(text):
                 raise NotARow(INDENTED) from None
             if b"\0" * 8 in text:  # No encoding has that many in a row.
@@ -158,23 +163,40 @@ class Records:
         ending = 2 if text.endswith(b"\r\n") else text.endswith(b"\n")
         return len(text) + self.window.size - len(self.window.data) - ending
 
-    def offsets(self) -> np.ndarray:
-        """For each record, where reading can start in order to get it."""
-        if self.window.origins:
-            return np.array(self.window.origins.offsets, np.int64)
-        return self.split.starts + self.window.offset
+    def _damage(self, index: int, error: NotARow) -> Damage:
+        """For invalid JSON in a document, where lines and columns are not the file's."""
+        text = self.split.texts[index]
+        if text == b",\n" and self.window.lies_in_a_container:
+            words = "invalid JSON: a comma has no value"
+        elif text.startswith(b","):
+            words = f"invalid JSON: {COMMA_AFTER_ROW}"
+        else:
+            words = error.without_place
+        offset, line = self.window.position_inside(index, error.at)
+        intact = self.range_start(index).offset
+        return invalid_document(place(self.name, line, offset), words, intact)
 
-    def place(self, index: int) -> tuple[int, int | None]:
-        """The record's offset and line."""
-        origins, first = self.window.origins, self._first_line
-        if origins:
-            offset, line = origins.place(index)
-            return offset, first and line
-        offset = self.window.offset + int(self.split.starts[index])
-        return offset, first and first + int(self.split.positions[index])
+    def is_inner_value(self, index: int) -> bool:
+        """Whether the record is a value inside a row that spans several lines."""
+        return self.split.barred.get(index) == INNER_VALUE
+
+    def read_offsets(self) -> np.ndarray:
+        """For each record, where reading can start in order to get it."""
+        return self.window.read_offsets(self.split.starts)
+
+    def position(self, index: int) -> Position:
+        return self.window.position(index, int(self.split.starts[index]), self._line(index))
+
+    def range_start(self, index: int) -> RangeStart:
+        return self.window.range_start(index, int(self.split.starts[index]), self._line(index))
+
+    def _line(self, index: int) -> int | None:
+        if self._first_line is None:
+            return None
+        return self._first_line + int(self.split.positions[index])
 
     def bad(self, index: int, refusal: Refusal) -> BadLine:
-        offset, line = self.place(index)
+        offset, line = self.position(index)
         return BadLine(self.name, line, offset, self.size(index), refusal.text, refusal.cause)
 
 

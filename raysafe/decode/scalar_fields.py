@@ -15,7 +15,7 @@ from raysafe.advice import option
 from raysafe.blocks.fields import FieldPath
 from raysafe.blocks.layout import bitmap_of, text_array
 from raysafe.blocks.to_json import to_json
-from raysafe.decode import msgspec_types, nonfinite
+from raysafe.decode import msgspec_types
 from raysafe.decode.msgspec_types import Hint
 from raysafe.decode.syntax import FloatText
 from raysafe.schema.shape import FLOAT_EXACT
@@ -73,7 +73,7 @@ class Node:
             fitting.report(Misfit(trail, value, self.kind, str(why)))
             return self.empty
 
-    def build(self, values: Sequence[Any], is_disguised: bool = False) -> pa.Array:
+    def build(self, values: Sequence[Any]) -> pa.Array:
         """May raise `Unfit` for a value that only the typed decoder has seen."""
         return pa.array(values, self.kind)
 
@@ -102,10 +102,8 @@ class JsonText(Node):
     def _fit(self, value: Any, text: Any, trail: Trail, fitting: Fitting) -> Any:
         return text.encode()
 
-    def build(self, values: Sequence[Any], is_disguised: bool = False) -> pa.Array:
-        texts = text_array(
-            [nonfinite.restored_text(bytes(v)) for v in values] if is_disguised else values
-        )
+    def build(self, values: Sequence[Any]) -> pa.Array:
+        texts = text_array(values)
         _, offsets, data = texts.buffers()
         starts = np.frombuffer(offsets, np.int64)
         valid = starts[1:] > starts[:-1]
@@ -173,15 +171,12 @@ class Number(Node):
             raise Unfit("it would be rounded" if self._is_float else "it is out of range")
         return value
 
-    def build(self, values: Sequence[Any], is_disguised: bool = False) -> pa.Array:
+    def build(self, values: Sequence[Any]) -> pa.Array:
         if self._is_wrapped:
             values = [getattr(value, "value", value) for value in values]
         elif self._takes_quoted:
             values = [self._number(value) if type(value) is str else value for value in values]
-        array = super().build(values)
-        if is_disguised and types.is_float64(self.kind):
-            nonfinite.restore_floats(floats_of(array))
-        return array
+        return super().build(values)
 
 
 def _is_whole(number: float) -> bool:
@@ -189,10 +184,3 @@ def _is_whole(number: float) -> bool:
     if not (number.is_integer() and abs(number) < FLOAT_EXACT):
         return False
     return not isinstance(number, FloatText) or Decimal(number.text) == int(number)
-
-
-def floats_of(array: pa.Array) -> np.ndarray:
-    """A view of the values of a fresh `float64` array, with any number in place of a null."""
-    if not len(array):
-        return np.zeros(0)
-    return np.frombuffer(array.buffers()[1], np.float64, len(array), 8 * array.offset)

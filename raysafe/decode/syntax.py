@@ -23,11 +23,15 @@ _NOT_TEXT = (
 
 
 class NotARow(Exception):
-    """The record is bad. `at` is the byte where the cause lies."""
+    """The record is bad. `at` is the byte where the cause lies.
 
-    def __init__(self, refusal: Refusal, at: int = 0) -> None:
+    `without_place` tells it for a record that is no line of its file, so with no line or column.
+    """
+
+    def __init__(self, refusal: Refusal, at: int = 0, without_place: str = "") -> None:
         super().__init__(refusal.text)
         self.refusal, self.at = refusal, at
+        self.without_place = without_place or refusal.text
 
 
 class FloatText(float):
@@ -78,7 +82,7 @@ def parse_line(line: bytes, keep_float_text: bool = False, only_one: bool = Fals
                 raise json.JSONDecodeError("Extra data", text, at)
             value, end = decoder.raw_decode(text, at)
         except json.JSONDecodeError as error:
-            raise NotARow(_refusal(error), len(text[: error.pos].encode())) from None
+            raise _not_a_row(error) from None
         except ValueError:
             limit = sys.get_int_max_str_digits()
             problem = f"an integer has more than Python's limit of {limit} digits"
@@ -99,10 +103,12 @@ def inner_texts(text: str) -> Any:
     return dict(zip(map(_PLAIN.decode, texts[::2]), texts[1::2], strict=True))
 
 
-def _refusal(error: json.JSONDecodeError) -> Refusal:
+def _not_a_row(error: json.JSONDecodeError) -> NotARow:
+    at = len(error.doc[: error.pos].encode())
     if error.msg.startswith("Unterminated") or error.pos >= len(error.doc):
-        return CUT_SHORT
-    return Refusal(Cause.SYNTAX, _syntax_problem(error))
+        return NotARow(CUT_SHORT, at, "invalid JSON: a row is cut short")
+    problem = _syntax_problem(error, "the line", f" at column {error.pos + 1}")
+    return NotARow(Refusal(Cause.SYNTAX, problem), at, _syntax_problem(error, "a row", ""))
 
 
 def _starts_with_other_text(text: str) -> bool:
@@ -116,10 +122,10 @@ def _starts_with_other_text(text: str) -> bool:
         return False
 
 
-def _syntax_problem(error: json.JSONDecodeError) -> str:
+def _syntax_problem(error: json.JSONDecodeError, record: str, column: str) -> str:
     text, at = error.doc, error.pos
     if text[at : at + 1] == "\0":
-        return f"invalid JSON: a NUL byte at column {at + 1}. {_NOT_TEXT}"
+        return f"invalid JSON: a NUL byte{column}. {_NOT_TEXT}"
     if _starts_with_other_text(text):
         return (
             "invalid JSON: other text stands before the JSON, such as a time stamp. Cut it off "
@@ -128,11 +134,11 @@ def _syntax_problem(error: json.JSONDecodeError) -> str:
     if error.msg == "Extra data" and text[at:].strip() == ",":
         return f"invalid JSON: {COMMA_AFTER_ROW}"
     if at == 0:
-        return "invalid JSON: the line starts with other text, such as a comment or a title"
+        return f"invalid JSON: {record} starts with other text, such as a comment or a title"
     if error.msg.startswith("Expecting") and _PYTHON.match(text, at):
         return (
-            f"invalid JSON at column {at + 1}: this is Python's repr, with single quotes, True or "
+            f"invalid JSON{column}: this is Python's repr, with single quotes, True or "
             "None. Write the rows with json.dumps"
         )
     problem = error.msg.removesuffix(" at")
-    return f"invalid JSON: {problem[0].lower()}{problem[1:]} at column {at + 1}"
+    return f"invalid JSON: {problem[0].lower()}{problem[1:]}{column}"

@@ -4,7 +4,7 @@ from functools import lru_cache
 from typing import Any
 
 from raysafe.decode import msgspec_types
-from raysafe.decode.interface import Taken, Vouched
+from raysafe.decode.interface import Taken
 from raysafe.decode.nested_fields import root_of
 from raysafe.decode.quick_pass import Decode, QuickPass
 from raysafe.decode.records import Records
@@ -29,15 +29,13 @@ class TypedDecoder:
     def __init__(self, spec: RowSpec) -> None:
         self._spec, self._root = spec, root_of(spec)
 
-    def decode(self, records: Records, vouched: Vouched) -> Taken | None:
+    def decode(self, records: Records, is_clean: bool) -> Taken | None:
         quick_pass, decode = QuickPass(records), _compiled(self._spec)
-        if (self._spec.passes_over_keys or self._root.needs_text) and not vouched.is_clean:
+        if (self._spec.passes_over_keys or self._root.needs_text) and not is_clean:
             quick_pass.guard()
         rows: list[Any] = []
         declined = list(iter(lambda: quick_pass.run(decode, rows.extend), None))
         try:
-            return Taken(
-                self._root.table(self._spec.schema, rows, quick_pass.is_disguised), declined
-            )
+            return Taken(self._root.table(self._spec.schema, rows), declined)
         except Unfit:
             return None

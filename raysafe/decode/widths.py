@@ -88,7 +88,7 @@ def refuse_inflating_rows(records: Records, spec: RowSpec, widths: Widths) -> No
             continue
         sizes = {path: n * items[path] for path, n in counts.items() if items[path] > _SLOT_BYTES}
         if sum(sizes.values()) > most:
-            offset, line = records.place(index)
+            offset, line = records.position(index)
             path = max(sizes, key=sizes.__getitem__)[:-1]
             raise DataError(
                 f"{place(records.name, line, offset)}: the row would take "

@@ -41,7 +41,8 @@ def document_windows(found: Iterable[Found], size: int) -> Iterator[Window]:
             held.append(more)
             held_bytes += more_bytes
     except Damage:  # One of these records may be where it began.
-        yield from [window_of(held, True)] if held else ()
+        if held:
+            yield window_of(held, True)
         raise
     if held:
         yield window_of(held, True)

@@ -13,11 +13,12 @@ from raysafe.framing.causes import Cause, Refusal
 from raysafe.framing.cursor import Cursor, EndOfText
 from raysafe.framing.cutting import FILLER, KEY, Cutter, Found, flat
 from raysafe.framing.structure import ARRAY, COMMA, OBJECT, arrays_in
-from raysafe.framing.windows import SPACE, Excerpt, Frames
+from raysafe.framing.windows import SPACE, Excerpt, Frame, Frames
 from raysafe.messages import listed, printable
 from raysafe.options import MAX_NESTING, Options
 
 COMMA_AFTER_ROW = "a comma follows the row. Remove it, or put [ and ] around all rows"
+_TOP_ARRAY = (Frame(ARRAY, 0),)
 
 
 class Document:
@@ -63,7 +64,7 @@ class Document:
                 raise self._stray(cursor.peek(cursor.start, at + 1))
             if char == ARRAY:
                 cursor.pass_over(at + 1)
-                yield from self._container(((ARRAY, 0),))
+                yield from self._container(_TOP_ARRAY)
             elif self._options.has_inner_rows:
                 cursor.pass_over(at)
                 yield from self._top_value(())
@@ -99,7 +100,7 @@ class Document:
         start, line, where = cursor.start, cursor.line, cursor.where(cursor.start)
         cursor.tape, self._has_path, self._row_starts = bytearray(), False, []
         cursor.pass_over(start + 1)
-        yield from self._container((*outer, (OBJECT, 0)))
+        yield from self._container((*outer, Frame(OBJECT, 0)))
         text, is_whole, cursor.tape = bytes(cursor.tape), cursor.tape_is_whole, None
         try:
             if is_whole:
@@ -134,7 +135,7 @@ class Document:
             self._has_path = True
             yield from self._items(frames)
             return
-        is_top_array = frames == ((ARRAY, 0),)
+        is_top_array = frames == _TOP_ARRAY
         entered, is_first = bool(inner), not inner
         if inner:
             yield from self._container((*frames, inner[0]), inner[1:])
@@ -142,7 +143,11 @@ class Document:
             char, at = cursor.next(level + 1)
             head = cursor.peek(cursor.start, at)
             key = KEY.match(head) if bracket == OBJECT else None
-            reached = step if bracket == ARRAY else key and self._step_after(key[1], step)
+            reached: int | None = None  # The path's steps up to this value, if it lies on the path.
+            if bracket == ARRAY:
+                reached = step
+            elif key:
+                reached = self._step_after(key[1], step)
             scalar = head[key.end() if key else 0 :].strip(SPACE)
             is_opening = char in (ARRAY, OBJECT)
             if bracket == OBJECT and reached is not None:
@@ -165,7 +170,7 @@ class Document:
                 yield from self._top_value(frames)
             elif is_opening and reached is not None:
                 cursor.pass_over(at + 1)
-                yield from self._container((*frames, (char, reached)))
+                yield from self._container((*frames, Frame(char, reached)))
             if not is_opening:
                 cursor.pass_over(at + 1)
                 if char != COMMA:
@@ -208,7 +213,7 @@ class Document:
         )
 
     def _items(self, frames: Frames) -> Iterator[Found]:
-        cursor, bracket, is_first = self._cursor, frames[-1][0], True
+        cursor, bracket, is_first = self._cursor, frames[-1].bracket, True
         if cursor.tape_is_whole:
             self._row_starts.append((len(cursor.tape or b""), cursor.start))
         char = COMMA

@@ -5,6 +5,7 @@ import json
 import sys
 from collections import deque
 from collections.abc import Iterable, Iterator
+from io import BufferedReader
 from typing import NamedTuple
 
 from raysafe.errors import Damage
@@ -16,7 +17,7 @@ from raysafe.framing.pages import Pages
 from raysafe.framing.text import Entry, Form, Text, Texts
 from raysafe.framing.windows import NEAR_BYTES, Frames, Window, cut_at, keep_freed_memory
 from raysafe.options import Options
-from raysafe.stores.files import File
+from raysafe.stores.files import File, Restart
 from raysafe.stores.source import REQUEST_BYTES
 from raysafe.stores.store import Store
 from raysafe.unpack.codecs import codec_by_name
@@ -29,26 +30,35 @@ _RANGES_AHEAD = 16
 _COUNTED_BYTES = 2 << 30
 
 
-class Range(NamedTuple):
-    """The records whose first byte lies in `start` to `stop`.
+class StoredRange(NamedTuple):
+    """A range that no scan has seen: the records whose first stored byte lies in `start` to `stop`.
 
-    Before a scan, these count stored bytes, and a file that turns out not to be shared
-    belongs whole to its first range. A scan gives ranges a `form` and the exact bounds of their
-    text.
+    A file that turns out not to be shared belongs whole to its first range.
     """
 
     file: File
     start: int
     stop: int
     line: int | None = None  # The number of the line at `start`.
-    form: Form | None = None
-    frames: Frames = ()
-    entry: Entry | None = None
-    intact: int | None = None  # The text of a damaged file ends here.
+
+
+class TextRange(NamedTuple):
+    """A range that a scan has found: exactly the file's text from `start` to `stop`."""
+
+    file: File
+    start: int
+    stop: int
+    line: int
+    form: Form
+    frames: Frames
+    entry: Entry | None
     # Whether the scan took its first or last line for a value inside a larger row. It saw the
     # lines around them, which lie outside of the range.
-    starts_inside: bool = False
-    ends_inside: bool = False
+    starts_inside: bool
+    ends_inside: bool
+
+
+Range = StoredRange | TextRange
 
 
 def may_be_cut(file: File, options: Options) -> bool:
@@ -59,21 +69,20 @@ def may_be_cut(file: File, options: Options) -> bool:
     )
 
 
-def cut(file: File, options: Options, most_bytes: int) -> list[Range]:
+def cut(file: File, options: Options, most_bytes: int) -> list[StoredRange]:
     """Ranges of equal length. An empty file has one too."""
     count = -(-file.size // most_bytes) if may_be_cut(file, options) else 1
     step = max(-(-file.size // max(count, 1)), 1)
     starts = range(0, max(file.size, 1), step)
-    return [Range(file, at, min(at + step, file.size), None if at else 1) for at in starts]
+    return [StoredRange(file, at, min(at + step, file.size), None if at else 1) for at in starts]
 
 
 def find_line(store: Store, file: File, options: Options, offset: int) -> int | None:
     """The line at an offset, for an error message. None if counting would take too long."""
     if offset > _COUNTED_BYTES:
         return None
-    texts = Texts(store, options)
-    with texts.stored(file, texts.source(file, 0, offset)) as stored:
-        stream, line = Text(texts, file, stored, texts.codec(file, stored)).stream, 1
+    with Texts(store, options).open(file, offset) as stream:
+        line = 1
         while data := stream.read(min(offset, CHUNK_BYTES)):
             line, offset = line + data.count(b"\n"), offset - len(data)
         return line
@@ -81,22 +90,16 @@ def find_line(store: Store, file: File, options: Options, offset: int) -> int | 
 
 def holds_nul(store: Store, file: File, options: Options) -> bool:
     """Whether the text has a NUL byte, as a crash leaves where data never reached the disk."""
-    texts = Texts(store, options)
-    with (
-        contextlib.suppress(Damage),
-        texts.stored(file, texts.source(file, 0, file.size)) as stored,
-    ):
-        stream = Text(texts, file, stored, texts.codec(file, stored)).stream
+    with contextlib.suppress(Damage), Texts(store, options).open(file, file.size) as stream:
         return any(b"\0" in data for data in chunks_of(stream))
     return False
 
 
 def packing_damage(store: Store, file: File, options: Options) -> Damage | None:
     """Unpacks the whole file to find it."""
-    texts = Texts(store, options)
     try:
-        with texts.stored(file, texts.source(file, 0, file.size)) as stored:
-            skip(Text(texts, file, stored, texts.codec(file, stored)).stream, sys.maxsize)
+        with Texts(store, options).open(file, file.size) as stream:
+            skip(stream, sys.maxsize)
     except Damage as damage:
         return damage
     return None
@@ -121,94 +124,137 @@ def open_ranges(
 
 
 class OpenRange:
-    """Yields a range's windows, once. The attributes hold what has been learnt so far."""
+    """A range that yields its windows, once. The attributes hold what has been learnt so far.
 
-    def __init__(self, texts: Texts, each: Range) -> None:
+    With `intact`, the text is read only up to there, since damage follows.
+    """
+
+    def __init__(self, texts: Texts, each: Range, intact: int | None = None) -> None:
         self._texts, self._options = texts, texts.options
-        self.range, self.file, self.name, self.form = each, each.file, each.file.name, each.form
-        self.text: Text | None = None
-        self.pages: Pages | None = None
+        self.range, self.file, self.name, self.intact = each, each.file, each.file.name, intact
+        self.form = each.form if isinstance(each, TextRange) else None
         self.end = each.start  # Of the text.
-        if each.entry:
-            self._at = each.entry.restart.text
-            first, last = each.entry.restart.stored // STEP_BYTES * STEP_BYTES, each.entry.stop
-        elif each.form is None:
+        self._text: Text | None = None
+        self._pages: Pages | None = None
+        self._at = 0  # Where in the text the stream begins.
+        if isinstance(each, StoredRange):
             self._at = first = max(each.start - NEAR_BYTES, 0)
             last = each.stop
+        elif each.entry:
+            self._at = each.entry.restart.text
+            first, last = each.entry.restart.stored // STEP_BYTES * STEP_BYTES, each.entry.stop
+        elif each.form.is_seekable:
+            self._at, first, last = each.start, each.start, each.stop
         else:
-            self._at = first = each.start if each.form.is_seekable else 0
-            last = each.stop if each.form.is_seekable else each.file.size
+            first, last = 0, each.file.size
         self._source = texts.source(each.file, first, last)
+
+    @property
+    def restarts(self) -> list[Restart]:
+        return self._text.restarts if self._text else []
+
+    @property
+    def checksums(self) -> bytes:
+        return self._text.checksums.tobytes() if self._text else b""
+
+    @property
+    def lines_passed(self) -> int | None:
+        """None where the lines of the windows tell that."""
+        return self._pages.line - 1 if self._pages else None
 
     def again(self, intact: int) -> "OpenRange":
         """For a damaged file: a second reading, which ends before the damage."""
-        return OpenRange(self._texts, self.range._replace(intact=intact))
+        return OpenRange(self._texts, self.range, intact)
 
     def windows(self, size: int, spacing: int | None = None) -> Iterator[Window]:
         """With `spacing`, a compressed file gets restart points that far apart."""
+        each = self.range
         try:
-            form = self._open(spacing)
-            if self.text is not None:
-                yield from self._windows(self.text, form, size)
+            stored = self._texts.stored(each.file, self._source)
+            if self._source:
+                self.file = self._source.file
+            if isinstance(each, TextRange):
+                yield from self._of_text(each, stored, size)
+            elif each.start == 0:
+                yield from self._of_first(each, stored, size, spacing)
+            else:
+                yield from self._of_later(each, stored, size)
         finally:
             if self._source:
                 self._source.close()
 
-    def _open(self, spacing: int | None) -> Form:
-        texts, each, source = self._texts, self.range, self._source
-        stored = texts.stored(each.file, source)
-        self.file = file = source.file if source else each.file
-        if each.form is None and each.start:
-            with contextlib.suppress(Damage):  # The first range reports it.
-                self.form = texts.glance(file)
-            if self.form and self.form.is_shared:
-                self.text = Text(texts, file, stored, None)
-            return self.form or Form()
-        codec = each.form.codec if each.form else texts.codec(file, stored)
+    def _of_text(self, each: TextRange, stored: BufferedReader, size: int) -> Iterator[Window]:
+        form = each.form
+        self._text = Text(self._texts, self.file, stored, form.codec, each.entry)
+        stream = self._text.between(each.start - self._at, each.stop - each.start, form.is_sequence)
+        if not form.is_lines:
+            return self._document(stream, each.start, size, each.frames, is_partial=True)
+        return self._lines(stream, each.start, None, size, b"[" if each.starts_inside else b"")
+
+    def _of_first(
+        self, each: StoredRange, stored: BufferedReader, size: int, spacing: int | None
+    ) -> Iterator[Window]:
+        """A file's first range finds out its form."""
+        texts, file, source = self._texts, self.file, self._source
+        codec = texts.codec(file, stored)
         can_restart = source is not None and source.seekable() and self._options.is_utf8
-        is_long = can_restart and spacing is not None and file.size > spacing
-        self.text = Text(texts, file, stored, codec, each.entry, spacing if is_long else None)
-        if self.form is None:
-            self.form = Form(codec, is_seekable=texts.is_seekable(source, codec))
-            self.form = texts.form_of(file, self.text, self.form, each.intact)
-            if source and not self.form.is_shared:
-                source.expect(file.size)
-        return self.form
+        if not can_restart or file.size <= (spacing or 0):
+            spacing = None
+        self._text = Text(texts, file, stored, codec, spacing=spacing)
+        self.form = Form(codec, is_seekable=texts.is_seekable(source, codec))
+        self.form = form = texts.form_of(file, self._text, self.form, self.intact)
+        if source and not form.is_shared:
+            source.expect(file.size)
+        stream = self._text.between(0, self.intact, form.is_sequence)
+        if not form.is_lines:
+            return self._document(stream, 0, size, (), self._is_partial)
+        return self._lines(stream, 0, each.stop if form.is_shared else None, size, b"")
 
-    def _windows(self, text: Text, form: Form, size: int) -> Iterator[Window]:
-        each, options = self.range, self._options
-        hold = max(options.max_row_bytes + 2, _ALWAYS_HELD_BYTES)
-        start, stop, before = each.start, None, b"[" if each.starts_inside else b""
-        if each.form:
-            stream = text.between(start - self._at, each.stop - start, form.is_sequence)
-        else:
-            stream = text.between(0, each.intact, form.is_sequence)
-            stop = each.stop if form.is_shared else None
-            if start:
-                start, before = pass_to_line(stream, self._at, start, each.stop)
-        is_partial = options.growing or each.intact is not None
-        if form.is_lines:
-            windows = self._noting_end(
-                line_windows(stream, start, stop, size, hold, before), is_partial
-            )
-            if options.has_inner_rows:
-                self.pages = Pages(self.name, options, each.line or 1)
-                windows = self.pages.windows(windows, size)
-            yield from windows
-        else:
-            cursor = Cursor(stream, self.name, start, each.line or 1, len(each.frames), hold)
-            document = Document(cursor, options, is_partial or each.form is not None)
-            yield from document_windows(document.records(each.frames), size)
-            self.end = cursor.end
+    def _of_later(self, each: StoredRange, stored: BufferedReader, size: int) -> Iterator[Window]:
+        with contextlib.suppress(Damage):  # The first range reports it.
+            self.form = self._texts.glance(self.file)
+        if self.form is None or not self.form.is_shared:
+            return iter(())
+        self._text = Text(self._texts, self.file, stored, None)
+        stream = self._text.between(0, self.intact, self.form.is_sequence)
+        start, before = pass_to_line(stream, self._at, each.start, each.stop)
+        return self._lines(stream, start, each.stop, size, before)
 
-    def _noting_end(self, windows: Iterator[Window], is_partial: bool) -> Iterator[Window]:
+    @property
+    def _is_partial(self) -> bool:
+        """Whether the text may stop anywhere."""
+        return self._options.growing or self.intact is not None
+
+    @property
+    def _hold(self) -> int:
+        return max(self._options.max_row_bytes + 2, _ALWAYS_HELD_BYTES)
+
+    def _lines(
+        self, stream: BufferedReader, start: int, stop: int | None, size: int, before: bytes
+    ) -> Iterator[Window]:
+        windows = self._noting_end(line_windows(stream, start, stop, size, self._hold, before))
+        if not self._options.has_inner_rows:
+            return windows
+        self._pages = Pages(self.name, self._options, self.range.line or 1)
+        return self._pages.windows(windows, size)
+
+    def _document(
+        self, stream: BufferedReader, start: int, size: int, frames: Frames, is_partial: bool
+    ) -> Iterator[Window]:
+        cursor = Cursor(stream, self.name, start, self.range.line or 1, len(frames), self._hold)
+        document = Document(cursor, self._options, is_partial)
+        yield from document_windows(document.records(frames), size)
+        self.end = cursor.end
+
+    def _noting_end(self, windows: Iterator[Window]) -> Iterator[Window]:
+        each = self.range
         for window in windows:
             data = window.data
-            if is_partial and not data.endswith(b"\n") and window.size == len(data):
+            if self._is_partial and not data.endswith(b"\n") and window.size == len(data):
                 cut = data.rfind(b"\n") + 1
                 window = window if _is_whole(data[cut:]) else cut_at(window, cut)[0]
             self.end = window.offset + window.size
-            if self.range.ends_inside and self.end == self.range.stop:
+            if isinstance(each, TextRange) and each.ends_inside and self.end == each.stop:
                 window = window._replace(after=b"]")
             if window.size:
                 yield window

@@ -1,5 +1,6 @@
 """A file's text, from the stored bytes through its archive, codec and encoding."""
 
+import contextlib
 import io
 import sys
 import zlib
@@ -92,6 +93,12 @@ class Texts:
             return codecs.codec_of(stored.peek(64), file.name, self.options.encoding)
         return None if named == "none" else named
 
+    @contextlib.contextmanager
+    def open(self, file: File, expected_bytes: int) -> Iterator[io.BufferedReader]:
+        """The text from its start. So many stored bytes are asked for at once."""
+        with self.stored(file, self.source(file, 0, expected_bytes)) as stored:
+            yield Text(self, file, stored, self.codec(file, stored)).stream
+
     def glance(self, file: File) -> Form:
         """The form as far as `GLANCE_BYTES` show it, for a range that does not start the file."""
         source = self.source(file, 0, BUFFER_BYTES)
@@ -102,9 +109,8 @@ class Texts:
 
     def form_of(self, file: File, text: "Text", form: Form, intact: int | None) -> Form:
         """With the framing that `text` shows, which is at its start and stays there."""
-        if intact is None and (head := text.stream.peek()).startswith(
-            b"{"
-        ):  # Most files are quick.
+        head = text.stream.peek() if intact is None else b""
+        if head.startswith(b"{"):  # For most files, what is in the buffer is enough.
             is_whole = form.is_seekable and len(head) == file.size
             if quick := self._from_head(file, form, head, is_whole):
                 return quick
@@ -147,9 +153,9 @@ class Texts:
 
     def _chunks(self, file: File, most: int) -> Iterator[bytes]:
         """Damage after the first byte ends them. Whoever reads that far meets it again."""
-        texts, has_begun = self._ahead, False
-        with texts.stored(file, texts.source(file, 0, BUFFER_BYTES)) as stored:
-            stream = limited(Text(texts, file, stored, texts.codec(file, stored)).stream, most)
+        has_begun = False
+        with self._ahead.open(file, BUFFER_BYTES) as text:
+            stream = limited(text, most)
             try:
                 while chunk := stream.read1(BUFFER_BYTES):
                     has_begun = True

@@ -14,8 +14,30 @@ SPACE = b" \t\r\n"
 OPENINGS, CLOSINGS = (b"[", b",", b":"), (b"]", b"}", b",")  # Around a value inside another.
 NEAR_BYTES = 256  # How far to look for the neighbour of a line.
 
-# The containers around a record in a document: each one's bracket, and the path's steps up to it.
-Frames = tuple[tuple[int, int], ...]
+
+class Frame(NamedTuple):
+    """An array or object that lies around a record in a document."""
+
+    bracket: int  # The byte that opens it.
+    steps: int  # How many keys of `record_path` lead to it.
+
+
+Frames = tuple[Frame, ...]  # From the outermost to the innermost.
+
+
+class Position(NamedTuple):
+    """A place in a file's text."""
+
+    offset: int
+    line: int | None  # None if the lines before it were not counted.
+
+
+class RangeStart(NamedTuple):
+    """All that is needed to start reading at a record."""
+
+    offset: int
+    line: int | None
+    frames: Frames
 
 
 class Excerpt:
@@ -50,11 +72,11 @@ class Origins(NamedTuple):
     def line_at(self, offset: int) -> int:
         return self._excerpt(offset).line_at(offset)
 
-    def place(self, index: int) -> tuple[int, int]:
-        """The offset and the line of a record's first byte."""
+    def position(self, index: int) -> Position:
+        """Of a record's first byte."""
         excerpt = self._excerpt(self.offsets[index])
         offset = excerpt.after_space(self.offsets[index])
-        return offset, excerpt.line_at(offset)
+        return Position(offset, excerpt.line_at(offset))
 
     def between(self, start: int, stop: int) -> "Origins":
         refused = {at - start: why for at, why in self.refused.items() if start <= at < stop}
@@ -67,7 +89,9 @@ class Origins(NamedTuple):
 class Window(NamedTuple):
     """Whole records in memory, one on each line.
 
-    At most twice the size asked for, or else one record alone.
+    At most twice the size asked for, or else one record alone. Its lines are those of the file, or
+    else records that were cut out of larger values. The methods hide which, and later stages ask
+    them. They know a record by its index and by its `start` in `data`.
     """
 
     data: bytes
@@ -76,6 +100,59 @@ class Window(NamedTuple):
     origins: Origins | None = None
     before: bytes = b""  # The nearest bytes that are not white space, where they matter.
     after: bytes = b""
+
+    @property
+    def has_lines_of_file(self) -> bool:
+        """Then a line may be blank, or hold several records. Or else each line is one record."""
+        return self.origins is None
+
+    @property
+    def can_skip_invalid_json(self) -> bool:
+        """In a document, invalid JSON is damage."""
+        return self.origins is None or not self.origins.is_document
+
+    @property
+    def lies_in_a_container(self) -> bool:
+        return self.origins is not None and bool(self.origins.frames)
+
+    @property
+    def can_start_ranges(self) -> bool:
+        return self.origins is None or self.origins.frames is not None
+
+    @property
+    def refused(self) -> Mapping[int, Refusal]:
+        """By index, the records that are bad whatever they hold."""
+        return {} if self.origins is None else self.origins.refused
+
+    @property
+    def may_have_barred_records(self) -> bool:
+        """Whether a line of valid JSON may yet be no row."""
+        return self.after in CLOSINGS or bool(self.refused)
+
+    def read_offsets(self, starts: np.ndarray) -> np.ndarray:
+        """For each record, where reading can start in order to get it."""
+        if self.origins is None:
+            return starts + self.offset
+        return np.array(self.origins.offsets, np.int64)
+
+    def position(self, index: int, start: int, line: int | None) -> Position:
+        """Of a record's first byte. `line` is its line, if the window's lines are the file's."""
+        if self.origins is None:
+            return Position(self.offset + start, line)
+        position = self.origins.position(index)
+        return Position(position.offset, None) if line is None else position
+
+    def range_start(self, index: int, start: int, line: int | None) -> RangeStart:
+        if self.origins is None:
+            return RangeStart(self.offset + start, line, ())
+        offset = self.origins.offsets[index]
+        return RangeStart(offset, self.origins.line_at(offset), self.origins.frames or ())
+
+    def position_inside(self, index: int, distance: int) -> Position:
+        """Of a byte in a record of a document."""
+        assert self.origins is not None
+        offset = self.origins.position(index).offset + distance
+        return Position(offset, self.origins.line_at(offset))
 
 
 def halves(window: Window) -> tuple[Window, Window] | None:
@@ -93,11 +170,22 @@ def halves(window: Window) -> tuple[Window, Window] | None:
 
 
 def cut_at(window: Window, cut: int) -> tuple[Window, Window]:
-    data, offset, size, _, before, after = window
-    first = Window(data[:cut], offset, cut, None, before, byte_after(data, cut) or after)
-    return first, Window(
-        data[cut:], offset + cut, size - cut, None, byte_before(data, cut) or before, after
+    data = window.data
+    first = Window(
+        data[:cut],
+        window.offset,
+        cut,
+        before=window.before,
+        after=byte_after(data, cut) or window.after,
     )
+    second = Window(
+        data[cut:],
+        window.offset + cut,
+        window.size - cut,
+        before=byte_before(data, cut) or window.before,
+        after=window.after,
+    )
+    return first, second
 
 
 def byte_before(data: bytes, at: int) -> bytes:

@@ -239,7 +239,7 @@ class SafeJSONDatasource(Datasource):
                 num_rows=None if task_rows is None else int(task_rows[index]),
                 size_bytes=task_sizes[index],
                 exec_stats=None,
-                input_files=tuple(file.name for file in read.files()),
+                input_files=tuple(file.name for file in read.share.files),
             )
             tasks.append(ReadTask(read, metadata, schema, per_task_row_limit))
         return tasks

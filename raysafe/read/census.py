@@ -12,7 +12,7 @@ import msgspec
 import numpy as np
 
 from raysafe.blocks.fields import FieldPath
-from raysafe.decode import msgspec_types
+from raysafe.decode import msgspec_types, nonfinite
 from raysafe.decode.quick_pass import Decode, QuickPass
 from raysafe.decode.records import Records
 from raysafe.decode.row_spec import ITEM
@@ -129,7 +129,8 @@ def _count_range(spec: CensusSpec, decode: Decode, opened: OpenRange) -> list[_C
         for window in opened.windows(int(min(WINDOW_BYTES, spec.budget))):
             records = Records(window, opened.name, line, spec.options.max_row_bytes)
             _count_window(spec, decode, records, counts)
-            line = line and line + records.split.line_count
+            if line is not None:
+                line += records.split.line_count
             if (text_bytes := text_bytes + window.size) >= spec.budget:
                 break
     return list(counts.values())
@@ -147,7 +148,9 @@ def _count_window(
             if (field, kind) not in counts:
                 has_it = (kind in map(type, _values_at([row], path)) for row in rows)
                 first = next(owner for owner, is_so in zip(owners, has_it, strict=True) if is_so)
-                counts[field, kind] = _Count(field, KIND_OF_VALUE[kind], 0, *records.place(first))
+                counts[field, kind] = _Count(
+                    field, KIND_OF_VALUE[kind], 0, *records.position(first)
+                )
             counts[field, kind].values += kinds.count(kind)
 
 
@@ -155,7 +158,7 @@ def _rows(records: Records, decode: Decode) -> tuple[list[Any], list[int]]:
     """The values of the good records, and the index of each one's record."""
     rows: list[Any] = []
     owners: list[int] = []
-    quick_pass, start = QuickPass(records), 0
+    quick_pass, start = QuickPass(nonfinite.with_stand_ins(records)), 0
     quick_pass.guard()
     while (refused := quick_pass.run(decode, rows.extend)) is not None:
         owners += range(start, refused)

@@ -8,7 +8,7 @@ from raysafe.decode.records import Records
 from raysafe.decode.syntax import NotARow, inner_texts
 from raysafe.errors import Damage
 from raysafe.framing.causes import Cause
-from raysafe.framing.ranges import OpenRange, Range
+from raysafe.framing.ranges import OpenRange, StoredRange
 from raysafe.framing.text import Texts
 from raysafe.listing import find_files
 from raysafe.options import Options
@@ -26,7 +26,7 @@ def first_records(location: Location, options: Options) -> Iterator[str]:
     for file in find_files(location.store, location.paths, options):
         count = 0
         try:
-            for text in _records(OpenRange(texts, Range(file, 0, file.size, 1)), options):
+            for text in _records(OpenRange(texts, StoredRange(file, 0, file.size, 1)), options):
                 count += 1
                 yield text
         except Damage as damage:

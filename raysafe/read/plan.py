@@ -1,37 +1,46 @@
 """Group ranges into read tasks. Planning is arithmetic on one array: it reads nothing."""
 
+import sys
 from array import array
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from raysafe.blocks.layout import offsets_of
 from raysafe.blocks.measure import Ruler
 from raysafe.blocks.split import spans
-from raysafe.framing.ranges import MAX_RANGE_BYTES, Range, may_be_cut
+from raysafe.framing.ranges import MAX_RANGE_BYTES, Range, StoredRange, TextRange, may_be_cut
 from raysafe.framing.text import Entry, Form
 from raysafe.framing.windows import Frames
 from raysafe.options import Options
-from raysafe.scan.findings import DIRTY, ENDS_INSIDE, STARTS_INSIDE, Findings, Layout, joined_flags
+from raysafe.scan.findings import Findings, Flag, Layout, joined_flags
 from raysafe.scan.tasks import FILE_COST_BYTES
 from raysafe.stores.files import File
 from raysafe.unpack.restarts import STEP_BYTES
 
-# Each range is one row of these columns. RECORD counts the file's records before it.
-FILE, STORED, START, STOP, LINE, RECORD, FRAMES, FLAGS, OBJECTS, OTHERS, TEXT_BYTES, ITEMS = range(
-    12
-)
+# Each range is one row of an array with these columns. Most are as in a scan's `Counts`.
+FILE = 0  # Its number in `Plan.files`.
+STORED = 1
+START = 2
+STOP = 3
+LINE = 4
+RECORD = 5  # How many of the file's records come before it.
+FRAMES = 6  # Their number in `Plan.frames`.
+FLAGS = 7
+OBJECTS = 8
+OTHERS = 9
+TEXT_BYTES = 10
+ITEMS = 11
 _COLUMNS = 12
 FIRST_ROW_ID = _COLUMNS  # Only in a plan `with_row_ids`.
 _GUESSED_INFLATION = 4
 _MIN_RANGE_BYTES = 8 << 20
 _RANGES_PER_FILE = 16
 _PLENTY_BYTES = 1 << 40  # From here on, short ranges would only fill the driver's memory.
-MOST_ODD_ON_THE_DRIVER = 16_000_000
-MOST_ODD_IN_A_TASK = 100_000  # Ray warns of a task that takes more than 1 MiB.
+_CHECKSUM_BYTES = 4
 _PLAIN = Layout()
 
 
@@ -40,9 +49,8 @@ class Planned(NamedTuple):
 
     range: Range
     rows: int | None = None
-    flags: int = DIRTY
-    record: int = 0
-    odd: np.ndarray | None = None
+    is_clean: bool = False  # No record is bad or needs a repair.
+    record: int = 0  # How many of the file's records come before it.
     first_row_id: int | None = None
 
 
@@ -50,12 +58,10 @@ class Planned(NamedTuple):
 class Plan:
     """Ranges in reading order. `rows_column` is None if they were not scanned."""
 
-    files: Any  # A list. In one task's share, a dict of its own files by their numbers.
+    files: Sequence[File]
     ranges: np.ndarray
     rows_column: int | None
-    layouts: Mapping[int, Layout] = field(
-        default_factory=dict
-    )  # Of files that are not plain lines.
+    layouts: Mapping[int, Layout] = field(default_factory=dict)  # Unless they are plain lines.
     frames: Sequence[Frames] = ((),)
 
     @property
@@ -71,7 +77,7 @@ class Plan:
     def are_dirty(self) -> np.ndarray:
         """Among objects, other rows are bad lines."""
         has_others = (self.rows_column == OBJECTS) & (self.ranges[:, OTHERS] > 0)
-        return np.asarray((self.ranges[:, FLAGS] & DIRTY > 0) | has_others)
+        return np.asarray((self.ranges[:, FLAGS] & int(Flag.DIRTY) > 0) | has_others)
 
     def costs(self) -> np.ndarray:
         """The work of reading each range, in bytes of text."""
@@ -132,48 +138,86 @@ class Plan:
         earlier, later = self.ranges[at - 1 : at + 1, FILE].tolist()
         return self.files[later].follows_in_stream(self.files[earlier])
 
-    def share(self, start: int, stop: int) -> "Plan | list[Planned]":
-        """One task's ranges, as an array where it can be: objects double the driver's work."""
-        ranges = self.ranges[start:stop]
-        files = {index: self.files[index] for index in ranges[:, FILE].tolist()}
-        layouts = {index: self.layouts[index] for index in files if index in self.layouts}
-        if any(layout.restarts or layout.odd is not None for layout in layouts.values()):
-            return self.between(start, stop)  # With only its own restart point and odd records.
+    def share(self, start: int, stop: int) -> "Plan":
+        """The plan of one task, with only its own files and restart points."""
+        ranges = self.ranges[start:stop].copy()
+        numbers = dict.fromkeys(ranges[:, FILE].tolist())
+        renumbered = {old: new for new, old in enumerate(numbers)}
+        layouts = {}
+        for old in numbers.keys() & self.layouts.keys():
+            layout = self.layouts[old]
+            if layout.restarts:
+                layout = _for_ranges(layout, ranges[ranges[:, FILE] == old].tolist())
+            layouts[renumbered[old]] = layout
+        ranges[:, FILE] = [renumbered[old] for old in ranges[:, FILE].tolist()]
+        files = [self.files[old] for old in numbers]
         return Plan(files, ranges, self.rows_column, layouts, self.frames)
 
     def between(self, start: int, stop: int) -> list[Planned]:
-        """One task's ranges. Scanned neighbours are joined."""
+        """Some ranges as a task reads them. Scanned neighbours are joined."""
         rows = self.ranges[start:stop].tolist()
         if self.rows_column is None:
-            ranges = (Range(self.files[r[FILE]], r[START], r[STOP], r[LINE] or None) for r in rows)
-            return list(map(Planned, ranges))
+            return [
+                Planned(
+                    StoredRange(self.files[row[FILE]], row[START], row[STOP], row[LINE] or None)
+                )
+                for row in rows
+            ]
         dirty = self.where(np.arange(start, stop)).are_dirty().tolist()
-        apart = (
-            at
-            for at, (a, b) in enumerate(pairwise(rows), 1)
-            if (a[FILE], a[STOP]) != (b[FILE], b[START])
-        )
-        bounds = pairwise([0, *apart, len(rows)])
-        planned = [self._joined(rows[a:b], any(dirty[a:b]), self.rows_column) for a, b in bounds]
-        if sum(len(each.odd) for each in planned if each.odd is not None) > MOST_ODD_IN_A_TASK:
-            return [each._replace(odd=None) for each in planned]
-        return planned
+        return [
+            self._joined(rows[a:b], any(dirty[a:b]), self.rows_column) for a, b in _neighbours(rows)
+        ]
 
     def _joined(self, rows: list[list[int]], is_dirty: bool, rows_column: int) -> Planned:
-        first, start, stop = rows[0], rows[0][START], rows[-1][STOP]
+        first, last = rows[0], rows[-1]
         file, layout = self.files[first[FILE]], self.layout(first[FILE])
-        flags = joined_flags([row[FLAGS] for row in rows]) | (DIRTY if is_dirty else 0)
-        odd = layout.odd
-        if odd is not None:
-            odd = odd[slice(*np.searchsorted(odd, [start, stop]))]
-        entry = _entry(layout, file, first[STORED], rows[-1][STORED], stop)
-        each = Range(file, start, stop, first[LINE], layout.form, self.frames[first[FRAMES]], entry)
-        each = each._replace(
-            starts_inside=bool(flags & STARTS_INSIDE), ends_inside=bool(flags & ENDS_INSIDE)
+        flags = joined_flags([row[FLAGS] for row in rows])
+        each = TextRange(
+            file,
+            first[START],
+            last[STOP],
+            first[LINE],
+            layout.form,
+            self.frames[first[FRAMES]],
+            _entry(layout, file, first[STORED], last[STORED], last[STOP]),
+            starts_inside=Flag.STARTS_INSIDE in flags,
+            ends_inside=Flag.ENDS_INSIDE in flags,
         )
         count = sum(row[rows_column] for row in rows)
         first_id = first[FIRST_ROW_ID] if len(first) > FIRST_ROW_ID else None
-        return Planned(each, count, flags, first[RECORD], odd, first_id)  # type: ignore[arg-type]
+        return Planned(each, count, not is_dirty, first[RECORD], first_id)
+
+
+def _neighbours(rows: list[list[int]]) -> Iterator[tuple[int, int]]:
+    """The bounds of each group of ranges that follow each other in one file."""
+    apart = [
+        at
+        for at, (a, b) in enumerate(pairwise(rows), 1)
+        if (a[FILE], a[STOP]) != (b[FILE], b[START])
+    ]
+    return pairwise([0, *apart, len(rows)])
+
+
+def _for_ranges(layout: Layout, rows: list[list[int]]) -> Layout:
+    """Just what `_entry` needs for these ranges: the text at a restart point takes up to 32 KiB."""
+    starts = {rows[first][STORED] for first, _ in _neighbours(rows)}
+    end = max(row[STOP] for row in rows)
+    restarts = []
+    for each in layout.restarts:
+        if each.stored in starts:
+            restarts.append(each)
+        elif each.stored > min(starts):
+            restarts.append(each._replace(history=None))
+        if each.text > end:
+            break
+    first_step = min(starts) // STEP_BYTES
+    last_step = restarts[-1].stored // STEP_BYTES if restarts[-1].text > end else sys.maxsize
+    return Layout(layout.form, restarts, _checksums(layout, first_step, last_step), first_step)
+
+
+def _checksums(layout: Layout, first_step: int, last_step: int) -> bytes:
+    first, last = first_step - layout.first_step, last_step - layout.first_step
+    return layout.checksums[_CHECKSUM_BYTES * first : _CHECKSUM_BYTES * (last + 1)]
 
 
 def _entry(layout: Layout, file: File, first: int, last: int, stop: int) -> Entry | None:
@@ -183,7 +227,7 @@ def _entry(layout: Layout, file: File, first: int, last: int, stop: int) -> Entr
     restart = next(each for each in layout.restarts if each.stored == first)
     near = next((each.stored for each in layout.restarts if each.stored > last), file.size)
     far = next((each.stored for each in layout.restarts if each.text > stop), file.size)
-    checksums = layout.checksums[first // STEP_BYTES * 4 : (far // STEP_BYTES + 1) * 4]
+    checksums = _checksums(layout, first // STEP_BYTES, far // STEP_BYTES)
     return Entry(restart, -(-near // STEP_BYTES) * STEP_BYTES, checksums)
 
 
@@ -192,17 +236,13 @@ def scanned_plan(files: Sequence[File], findings: Iterable[Findings]) -> Plan:
     files, flat, layouts = list(files), array("q"), {}
     frames: dict[Frames, int] = {(): 0}
     forms: dict[Form, Layout] = {Form(): _PLAIN}
-    room = MOST_ODD_ON_THE_DRIVER
     for index, found in enumerate(findings):
         if found.version != files[index].version and found.version:
             files[index] = files[index]._replace(version=found.version)
         for row in _rows(index, found, frames):
             flat.extend(row)
         layout = found.layout
-        has_list = 0 < len(layout.odd or ()) <= room
-        layout.odd = np.array(layout.odd, np.int64) if has_list else None  # type: ignore[assignment]
-        room -= len(layout.odd) if layout.odd is not None else 0
-        if has_list or layout.restarts:
+        if layout.restarts:
             layouts[index] = layout
         elif layout.form != _PLAIN.form:
             layouts[index] = forms.setdefault(layout.form, layout)
@@ -214,7 +254,8 @@ def _rows(index: int, found: Findings, frames: dict[Frames, int]) -> Iterator[tu
     stops, record = [*(each.start for each in found.ranges[1:]), found.end], 0
     for each, stop in zip(found.ranges, stops, strict=False):
         frame = frames.setdefault(each.frames, len(frames))
-        yield index, each.stored, each.start, stop, each.line, record, frame, each.flags, *each[6:]
+        where = index, each.stored, each.start, stop, each.line, record, frame
+        yield *where, each.flags, each.objects, each.others, each.text_bytes, each.items
         record += each.records
 
 

@@ -108,7 +108,7 @@ def profile_ranges(
                 for value, text in zip(values, texts, strict=True):
                     if wraps_rows or type(value) is dict:
                         row = {ITEM: value} if wraps_rows else value
-                        profile.root.add(row, (opened.name, records.place(index)[1]))
+                        profile.root.add(row, (opened.name, records.position(index).line))
                         profile.sizes[
                             records.size(index) if len(values) == 1 else len(text.encode())
                         ] += 1

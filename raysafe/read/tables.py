@@ -16,21 +16,19 @@ from raysafe.blocks.json_text import json_text_field
 from raysafe.blocks.to_json import to_json
 from raysafe.blocks.types import contains
 from raysafe.decode.chooser import Chooser, Decoded
-from raysafe.decode.interface import Vouched
 from raysafe.decode.records import BadLine, Records
 from raysafe.decode.reference import RowMisfit
 from raysafe.decode.row_spec import RowSpec, unpack
 from raysafe.decode.widths import parseable, refuse_inflating_rows, widths_of
 from raysafe.errors import Damage, SchemaError
 from raysafe.framing.causes import Cause
-from raysafe.framing.ranges import MAX_RANGE_BYTES, OpenRange, find_line
+from raysafe.framing.ranges import MAX_RANGE_BYTES, OpenRange, TextRange, find_line
 from raysafe.framing.windows import Window, count_byte
 from raysafe.messages import counted, place, printable
 from raysafe.options import Options
 from raysafe.read.columns import LINE
 from raysafe.read.plan import Planned
 from raysafe.read.threads import threaded_map
-from raysafe.scan import findings
 from raysafe.scan.bad_lines import Keeper, refusal
 from raysafe.scan.whole_input import damage_error
 from raysafe.stores.files import File, changed
@@ -64,7 +62,7 @@ class _Placed(NamedTuple):
 
     window: Window
     line: int | None
-    record: int  # The file's records before the window.
+    record: int  # The file's records before the window, where those are not its lines.
 
 
 class RangeReader:
@@ -102,7 +100,8 @@ class RangeReader:
             decoded = self._decode(planned, placed)
             return self._with_record_columns(decoded, placed), decoded
 
-        start = each.start // MAX_RANGE_BYTES * MAX_RANGE_BYTES if each.form else each.start
+        is_scanned = isinstance(each, TextRange)
+        start = each.start // MAX_RANGE_BYTES * MAX_RANGE_BYTES if is_scanned else each.start
         keeping = keeper.open(each.file, start) if keeper else contextlib.nullcontext()
         try:
             with keeping as keep:
@@ -118,7 +117,7 @@ class RangeReader:
                     del decoded
                     yield table
         except Damage as damage:
-            raise changed(each.file) if each.form else damage_error([damage.template]) from None
+            raise changed(each.file) if is_scanned else damage_error([damage.template]) from None
         if planned.rows not in (None, rows):
             raise changed(each.file)
 
@@ -135,12 +134,15 @@ class RangeReader:
         counts_lines = self._spec.keeper is not None or self._adds_lines or self._may_inflate
         line, record = planned.range.line if counts_lines else None, planned.record
         # pyarrow 23 builds rows from some bad lines, which the scan's count leaves out.
-        rows = None if planned.flags & findings.DIRTY else planned.rows
+        rows = planned.rows if planned.is_clean else None
         for whole in windows:
             for window in parseable(whole, self._widths, _NULLS_BUDGET, rows):
                 yield _Placed(window, line, record)
-                line = line and line + max(count_byte(window.data, b"\n"), 1)
-                record += len(window.origins.offsets) if window.origins else 0
+                if counts_lines:
+                    count = max(count_byte(window.data, b"\n"), 1)
+                    record += count
+                    if line is not None:
+                        line += count
 
     def _suits_a_thread(self, placed: _Placed) -> bool:
         """pyarrow refuses the long rows that overfill a window."""
@@ -151,26 +153,18 @@ class RangeReader:
         window, file = placed.window, planned.range.file
         records = Records(window, file.name, placed.line, self._options.max_row_bytes)
         refuse_inflating_rows(records, self._spec.rows, self._widths)
-        odd = None
-        if planned.odd is not None:
-            last = window.origins.offsets[-1] if window.origins else window.offset + window.size - 1
-            first = window.origins.offsets[0] if window.origins else window.offset
-            odd = planned.odd[slice(*planned.odd.searchsorted([first, last + 1]))].tolist()
-        is_clean = odd == [] or not planned.flags & findings.DIRTY
         try:
-            return self._chooser.decode(
-                records, Vouched(is_clean, planned.flags & findings.NONFINITE > 0, odd)
-            )
+            return self._chooser.decode(records, planned.is_clean)
         except RowMisfit as error:
             raise self._misfit_error(file, error) from None
 
     def _with_record_columns(self, decoded: Decoded, placed: _Placed) -> pa.Table:
         table = decoded.table
         if self._adds_lines:
-            if placed.window.origins:
-                numbers = decoded.owners() + placed.record + 1
-            else:
+            if placed.window.has_lines_of_file:
                 numbers = decoded.records.split.positions[decoded.owners()] + (placed.line or 0)
+            else:
+                numbers = decoded.owners() + placed.record + 1
             buffers = [None, pa.py_buffer(numbers.astype(np.int64))]
             table = table.append_column(
                 LINE, pa.Array.from_buffers(pa.int64(), len(numbers), buffers)

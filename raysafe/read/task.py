@@ -17,8 +17,6 @@ from raysafe.read.columns import Partition, path_clash, rows_per_table, with_add
 from raysafe.read.packing import as_blocks
 from raysafe.read.plan import Plan, Planned
 from raysafe.read.tables import WINDOW_BYTES, RangeReader, ReadSpec, joined_windows
-from raysafe.scan.findings import DIRTY, NONFINITE
-from raysafe.stores.files import File
 
 _SMALL_BYTES = 256 << 10
 
@@ -28,7 +26,7 @@ class Task:
     """It carries plain values, and its own files only. It always gives the same blocks."""
 
     spec: ReadSpec
-    share: Plan | list[Planned]
+    share: Plan
     partitions: Mapping[str, Partition]  # By path.
     row_limit: int | None = None
 
@@ -46,13 +44,7 @@ class Task:
 
     @property
     def ranges(self) -> list[Planned]:
-        share = self.share
-        return share.between(0, len(share.ranges)) if isinstance(share, Plan) else share
-
-    def files(self) -> list[File]:
-        if isinstance(self.share, Plan):
-            return list(self.share.files.values())
-        return list({each.range.file.path: each.range.file for each in self.share}.values())
+        return self.share.between(0, len(self.share.ranges))
 
     def tables(self) -> Iterator[pa.Table]:
         """The table of each window."""
@@ -70,8 +62,7 @@ class Task:
 
         def kind(each: Planned) -> tuple[bool, Any]:
             is_small = each.range.stop - each.range.start <= _SMALL_BYTES
-            is_clean = not each.flags & DIRTY
-            is_joined = is_small and is_clean and reader.takes_joined_files
+            is_joined = is_small and each.is_clean and reader.takes_joined_files
             return is_joined, self.partitions.get(each.range.file.path)
 
         for (is_joined, partition), group in groupby(own, kind):
@@ -162,8 +153,7 @@ def _without_path(table: pa.Table, name: str) -> pa.Table:
 
 
 def _joined(ranges: list[Planned]) -> Planned:
-    flags = NONFINITE if any(each.flags & NONFINITE for each in ranges) else 0
-    return Planned(ranges[0].range, sum(each.rows or 0 for each in ranges), flags)
+    return Planned(ranges[0].range, sum(each.rows or 0 for each in ranges), is_clean=True)
 
 
 def _first_rows(tables: Iterator[pa.Table], limit: int | None) -> Iterator[pa.Table]:

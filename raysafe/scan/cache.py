@@ -22,7 +22,7 @@ from raysafe.stores.store import Store
 logger = logging.getLogger("raysafe")
 
 MAX_BYTES = 256 << 20
-_FILE_NAME = "scans-v3.sqlite"  # Rename when `Findings` or the meaning of a line changes.
+_FILE_NAME = "scans-v4.sqlite"  # Rename when `Findings` or the meaning of a line changes.
 _WRITE_BATCH = 2000
 _GRID = struct.Struct("<qq")
 # A file that is rewritten within one tick of its clock keeps its time stamp.
@@ -61,11 +61,12 @@ class ScanCache:
                 return None
             if wait_ns > 0:
                 time.sleep(wait_ns / 1e9)
-        identity = file.path, file.member and file.member.place, file.damage, tuple(stored)
+        place = file.member.place if file.member else None
+        identity = file.path, place, file.damage, tuple(stored)
         return hashlib.sha256(self._scope + ascii(identity).encode()).digest()
 
     def load(self, key: bytes | None, grid: Grid) -> bytes | None:
-        """An intact entry that is fine enough, for `unpack`. All together fit in `MAX_BYTES`."""
+        """An intact entry that is fine enough. All together fit in `MAX_BYTES`."""
         if key is None or self._database is None:
             return None
         with self._tolerating_faults():
@@ -134,11 +135,8 @@ class ScanCache:
                     self._path.unlink()
 
 
-def unpack(entry: bytes) -> Findings | None:
-    """None for an entry in another layout."""
-    with contextlib.suppress(msgspec.DecodeError):
-        return _decode(entry)
-    return None
+def findings_in(entry: bytes) -> Findings:
+    return _decode(entry)
 
 
 def _checksum(key: bytes, body: bytes) -> bytes:

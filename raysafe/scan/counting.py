@@ -4,12 +4,21 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
 from raysafe.decode.records import Records
-from raysafe.scan.findings import ENDS_INSIDE, STARTS_INSIDE, Counts
+from raysafe.scan.findings import Counts, Flag
 from raysafe.stores.files import Restart
+
+
+class RowCount(NamedTuple):
+    """The rows that one record, or several, gave."""
+
+    objects: int
+    others: int
+    is_dirty: bool = False
 
 
 @dataclass
@@ -17,20 +26,20 @@ class Tally:
     """The rows in each record of a window. One that is not listed here counts as one object."""
 
     indices: list[int] = field(default_factory=list)
-    entries: list[tuple[int, int, int]] = field(default_factory=list)  # Objects, others, flags.
-    flags: int = 0  # Of all records.
+    counts: list[RowCount] = field(default_factory=list)
 
-    def add(self, index: int, objects: int, others: int, flags: int) -> None:
+    def add(self, index: int, count: RowCount) -> None:
         self.indices.append(index)
-        self.entries.append((objects, others, flags))
+        self.counts.append(count)
 
-    def between(self, start: int, stop: int) -> tuple[int, int, int, int]:
-        """The flags, records, objects and others."""
-        listed = self.entries[bisect_left(self.indices, start) : bisect_left(self.indices, stop)]
-        flags, objects, others = self.flags, stop - start - len(listed), 0
-        for entry in listed:
-            objects, others, flags = objects + entry[0], others + entry[1], flags | entry[2]
-        return flags, stop - start, objects, others
+    def between(self, start: int, stop: int) -> RowCount:
+        listed = self.counts[bisect_left(self.indices, start) : bisect_left(self.indices, stop)]
+        unlisted = stop - start - len(listed)
+        return RowCount(
+            objects=unlisted + sum(each.objects for each in listed),
+            others=sum(each.others for each in listed),
+            is_dirty=any(each.is_dirty for each in listed),
+        )
 
 
 def stored_offsets(offsets: np.ndarray, restarts: Sequence[Restart]) -> np.ndarray:
@@ -44,7 +53,7 @@ def counts_of(
     records: Records, tally: Tally, stored: np.ndarray, cell: int, counts_items: bool
 ) -> Iterator[Counts]:
     """One range for each cell in which some record is `stored`."""
-    (data, _, _, origins, *_), starts = records.window, records.split.starts
+    data, starts = records.window.data, records.split.starts
     firsts = [0]
     if stored[0] // cell != stored[-1] // cell:
         firsts += (np.flatnonzero(np.diff(stored // cell)) + 1).tolist()
@@ -54,11 +63,21 @@ def counts_of(
         if counts_items:  # Every item and key follows a comma, a bracket or a brace.
             view = np.frombuffer(data, np.uint8, end - begin, begin)
             items = int(np.count_nonzero((view == ord(",")) | (view | 0x20 == ord("{"))))
-        start, line = records.place(first)
-        if origins:
-            start, line = origins.offsets[first], origins.line_at(origins.offsets[first])
-        frames = (origins and origins.frames) or ()
-        flags, *numbers = *tally.between(first, stop), end - begin, items
-        flags |= STARTS_INSIDE if first in records.split.inner else 0
-        flags |= ENDS_INSIDE if stop - 1 in records.split.inner else 0
-        yield Counts(int(stored[first]), start, line or 0, frames, flags, *numbers)
+        start, rows = records.range_start(first), tally.between(first, stop)
+        flags = Flag.DIRTY if rows.is_dirty else Flag.NONE
+        if records.is_inner_value(first):
+            flags |= Flag.STARTS_INSIDE
+        if records.is_inner_value(stop - 1):
+            flags |= Flag.ENDS_INSIDE
+        yield Counts(
+            stored=int(stored[first]),
+            start=start.offset,
+            line=start.line or 0,
+            frames=start.frames,
+            flags=int(flags),
+            records=stop - first,
+            objects=rows.objects,
+            others=rows.others,
+            text_bytes=end - begin,
+            items=items,
+        )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from enum import IntFlag
 from functools import reduce
 from itertools import groupby
 from operator import or_
@@ -10,7 +11,6 @@ from typing import NamedTuple
 
 import msgspec
 
-from raysafe.decode.quick_pass import RECORDS_PER_ODD_ONE
 from raysafe.decode.records import BadLine
 from raysafe.framing.causes import Cause
 from raysafe.framing.text import Form
@@ -21,18 +21,22 @@ from raysafe.schema.shape import Place, Shape
 from raysafe.stores.files import Restart
 
 LISTED_BAD_LINES = 1000
-MOST_ODD_IN_A_FILE = 1_000_000
 _LISTED_KEYS = 100
 
-# What a range may hold: a line that is bad or repaired; NaN often. And whether its first, or its
-# last line is a value inside a larger row.
-DIRTY, NONFINITE, STARTS_INSIDE, ENDS_INSIDE = 1, 2, 4, 8
+
+class Flag(IntFlag):
+    """What a read must know about a range."""
+
+    NONE = 0
+    DIRTY = 1  # A line is bad, or needs a repair.
+    STARTS_INSIDE = 2  # Its first line is a value inside a larger row.
+    ENDS_INSIDE = 4  # Its last line is.
 
 
-def joined_flags(flags: Sequence[int]) -> int:
+def joined_flags(flags: Sequence[int]) -> Flag:
     """Of ranges that follow each other."""
-    of_any = reduce(or_, flags) & (DIRTY | NONFINITE)
-    return of_any | flags[0] & STARTS_INSIDE | flags[-1] & ENDS_INSIDE
+    of_any = Flag(reduce(or_, flags)) & Flag.DIRTY
+    return of_any | flags[0] & Flag.STARTS_INSIDE | flags[-1] & Flag.ENDS_INSIDE
 
 
 class Grid(NamedTuple):
@@ -52,7 +56,7 @@ class Counts(NamedTuple):
     start: int  # In the text.
     line: int
     frames: Frames
-    flags: int
+    flags: int  # Of `Flag`.
     records: int
     objects: int
     others: int  # Rows that are not objects.
@@ -64,12 +68,20 @@ def joined(ranges: Iterable[Counts], cell: int) -> list[Counts]:
     """One range for each cell."""
     result = []
     for _, group in groupby(ranges, lambda counts: counts.stored // cell):
-        first, *rest = group
-        if rest:
-            flags, *numbers = zip(*(counts[4:] for counts in (first, *rest)), strict=True)
-            first = Counts(*first[:4], joined_flags(flags), *map(sum, numbers))
-        result.append(first)
+        parts = list(group)
+        result.append(parts[0] if len(parts) == 1 else _sum_of(parts))
     return result
+
+
+def _sum_of(parts: list[Counts]) -> Counts:
+    return parts[0]._replace(
+        flags=int(joined_flags([each.flags for each in parts])),
+        records=sum(each.records for each in parts),
+        objects=sum(each.objects for each in parts),
+        others=sum(each.others for each in parts),
+        text_bytes=sum(each.text_bytes for each in parts),
+        items=sum(each.items for each in parts),
+    )
 
 
 class Layout(msgspec.Struct, array_like=True):
@@ -77,11 +89,8 @@ class Layout(msgspec.Struct, array_like=True):
 
     form: Form = Form()
     restarts: list[Restart] = []
-    checksums: bytes = b""
-    # The offsets of the records that are not one object in strict JSON. With this list, pyarrow
-    # can be given all others at once, which saves a quarter of the time where 1 in 1,000 is bad.
-    # One that grows too long is dropped.
-    odd: list[int] | None = None
+    checksums: bytes = b""  # One for each step of the stored bytes, from `first_step` on.
+    first_step: int = 0
 
 
 class Findings(msgspec.Struct, array_like=True):
@@ -127,6 +136,12 @@ class Findings(msgspec.Struct, array_like=True):
         may_stop = self.objects or self.others or self.bad_count >= LISTED_BAD_LINES
         return self.fatal_line() is not None or bool(self.bad_total > allowed and may_stop)
 
+    def stopping_line(self, allowed: float) -> BadLine | None:
+        """The line to report, if the read must fail."""
+        if fatal := self.fatal_line():
+            return fatal
+        return self.first_bad_lines()[0] if self.bad_total > allowed else None
+
     def first_bad_lines(self) -> list[BadLine]:
         found = self.bad_lines + (self.other_lines if self.has_objects else [])
         files = {path: rank for rank, path in enumerate(dict.fromkeys(b.file for b in found))}
@@ -151,15 +166,14 @@ class Findings(msgspec.Struct, array_like=True):
             (self.other_lines, later.other_lines),
         ):
             for bad in theirs:
-                list_bad_line(ours, bad._replace(line=base[1] + (bad.line or 0)))
+                list_bad_line(ours, bad._replace(line=base.line + (bad.line or 0)))
         self.note_unread(later.unread_keys)
 
     def append(self, later: Findings, max_keys: int) -> None:
         """Add the findings of the range that comes next in the same file."""
         self.ranges += [each._replace(line=each.line + self.lines) for each in later.ranges]
         self.end = later.end if later.lines else self.end
-        self.note_odd(later.layout.odd)
-        self.absorb(later, (0, self.lines), max_keys)
+        self.absorb(later, Place(0, self.lines), max_keys)
 
     def cell(self, grid: Grid) -> int:
         return grid.text if self.layout.form.is_seekable else grid.packed
@@ -171,8 +185,6 @@ class Findings(msgspec.Struct, array_like=True):
         used = {each.stored for each in self.ranges} if len(self.ranges) > 1 else ()
         layout.restarts = [restart for restart in layout.restarts if restart.stored in used]
         layout.checksums = layout.checksums if used else b""
-        if len(layout.odd or ()) > sum(each.records for each in self.ranges) // RECORDS_PER_ODD_ONE:
-            layout.odd = None
 
     def note_fields(self, new: int) -> None:
         """Refuse early. There is slack, since many fields may yet turn into one of JSON text."""
@@ -181,14 +193,6 @@ class Findings(msgspec.Struct, array_like=True):
             self.uncounted = 0
             if self.object_shape.fields() + self.other_shape.fields() > 2 * MAX_FIELDS:
                 raise too_many_fields()
-
-    def note_odd(self, offsets: list[int] | None) -> None:
-        """None stands for odd records whose places are not known."""
-        known = self.layout.odd
-        if known is None or offsets is None or len(known) + len(offsets) > MOST_ODD_IN_A_FILE:
-            self.layout.odd = None
-        else:
-            known += offsets
 
     def note_unread(self, keys: list[str]) -> None:
         if keys:

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import tee
 
-from raysafe.framing.ranges import MAX_RANGE_BYTES, Range, cut
-from raysafe.scan.cache import ScanCache, unpack
+from raysafe.framing.ranges import MAX_RANGE_BYTES, StoredRange, cut
+from raysafe.scan.cache import ScanCache, findings_in
 from raysafe.scan.findings import Findings, Grid
 from raysafe.scan.range_scan import ScanSpec, scan_ranges
 from raysafe.scan.tasks import Mapper, run_tasks, task_bytes
@@ -22,7 +22,7 @@ _FEWEST_RESTARTS, _MOST_RESTARTS = 32, 1024  # Each takes up to 32 KiB on the dr
 _RESTART_BYTES = 16 << 20
 _PLENTY_FILES, _SHARD_BYTES = 8, 8 << 20  # Among that many files, smaller ones are not cut.
 
-_Scanned = Iterator[tuple[Range, Findings]]
+_Scanned = Iterator[tuple[StoredRange, Findings]]
 
 
 def grid_for(files: Sequence[File], max_block_bytes: int | None) -> Grid:
@@ -67,16 +67,15 @@ class FullScan:
             # Loaded first: an entry evicted before its turn would cost a scan with none beside it.
             entries = deque(cache.load(key, spec.grid) for key in keys)
             new = [file for file, entry in zip(files, entries, strict=True) if entry is None]
-            scanned = self._scan(new, self._shows_progress)
+            scanned = self._scan(new)
             for index, (file, key) in enumerate(zip(files, keys, strict=True)):
                 entry = entries.popleft()
-                found = None if entry is None else unpack(entry)
-                if found is not None:
+                if entry is not None:
+                    found = findings_in(entry)
                     self.cached_files += 1
                     self.total.add(found, index, 0, file)
                 else:
-                    parts = scanned if entry is None else self._scan([file], False)
-                    found = self._merge_file(parts, index, file)
+                    found = self._merge_file(scanned, index, file)
                     cache.put(key, found, self._finest_grid(found, file))
                 found.coarsen(spec.grid)
                 self.total.end_file(found, file)
@@ -91,12 +90,12 @@ class FullScan:
         can_restart = form.codec is not None and file.size > STEP_BYTES
         return Grid(grid.text if form.is_seekable else 0, grid.packed if can_restart else 0)
 
-    def _scan(self, files: Sequence[File], shows_progress: bool) -> _Scanned:
+    def _scan(self, files: Sequence[File]) -> _Scanned:
         size = sum(file.size for file in files)
         most = task_bytes(size)
         sent, ranges = tee(each for file in files for each in cut(file, self._spec.options, most))
         results = run_tasks(partial(scan_ranges, self._spec), sent, size, self._mapper)
-        with progress_bar("Scanning JSON", size, shows_progress) as advance:
+        with progress_bar("Scanning JSON", size, self._shows_progress) as advance:
             for each, found in zip(ranges, results, strict=True):
                 advance(each.stop - each.start)
                 yield each, found

@@ -12,7 +12,7 @@ from raysafe.decode.row_spec import ITEM
 from raysafe.errors import DataError
 from raysafe.framing.causes import Cause
 from raysafe.framing.structure import inner_rows_advice
-from raysafe.framing.text import Text, Texts
+from raysafe.framing.text import Texts
 from raysafe.messages import counted, printable
 from raysafe.scan.findings import Findings
 from raysafe.scan.range_scan import ScanSpec
@@ -88,10 +88,10 @@ def advise_on_inner_rows(found: Findings, spec: ScanSpec, files: Sequence[File])
         return
     if not _has_arrays(found.object_shape):
         return
-    texts, file = Texts(spec.store, spec.options), files[0]
+    file = files[0]
     try:
-        with texts.stored(file, texts.source(file, 0, _ADVISED_BYTES)) as stored:
-            head = Text(texts, file, stored, texts.codec(file, stored)).stream.read(_ADVISED_BYTES)
+        with Texts(spec.store, spec.options).open(file, _ADVISED_BYTES) as stream:
+            head = stream.read(_ADVISED_BYTES)
     except DataError:
         return
     advice = inner_rows_advice(head)

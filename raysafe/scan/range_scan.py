@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from raysafe.advice import argument, cure
-from raysafe.decode.quick_pass import QuickPass, discard, is_strict
+from raysafe.decode import nonfinite
+from raysafe.decode.quick_pass import QuickPass, discard
 from raysafe.decode.records import Records
 from raysafe.decode.syntax import NotARow
 from raysafe.errors import Damage, DataError
@@ -20,9 +21,10 @@ from raysafe.messages import place
 from raysafe.options import MAX_COLUMNS, Options
 from raysafe.scan import findings
 from raysafe.scan.checker import Checker, checker_for
-from raysafe.scan.counting import Tally, counts_of, stored_offsets
-from raysafe.scan.findings import Findings, Grid, Layout, joined, list_bad_line
+from raysafe.scan.counting import RowCount, Tally, counts_of, stored_offsets
+from raysafe.scan.findings import Findings, Grid, joined, list_bad_line
 from raysafe.schema.selection import picked, wanted_keys
+from raysafe.schema.shape import Place
 from raysafe.stores.store import Store
 
 WINDOW_BYTES = 1 << 20
@@ -74,7 +76,7 @@ def _scan_up_to_damage(spec: ScanSpec, opened: OpenRange) -> Findings:
             cause, intact = damage.template, damage.intact
             if salvages and (beneath := _find_packing_damage(spec, opened, damage)):
                 cause, intact = beneath.template, min(intact, beneath.verified or 0)
-            if not salvages or not 0 < intact < (opened.range.intact or math.inf):
+            if not salvages or not 0 < intact < (opened.intact or math.inf):
                 found = Findings()
                 break
             opened = opened.again(intact)
@@ -96,10 +98,10 @@ class _RangeScan:
     def __init__(self, spec: ScanSpec, opened: OpenRange) -> None:
         self._spec, self._options, self._opened = spec, spec.options, opened
         self._wanted = None if spec.options.columns is None else wanted_keys(spec.options.columns)
-        self._found = Findings(layout=Layout(odd=[]))
+        self._found = Findings()
         self._checker, self._checks_objects = Checker(), True
         self._changes = self._bytes_without_change = 0  # Since the checker was compiled.
-        self._last_offset = -1  # Of the latest record that was cut out of a page or document.
+        self._last_offset = -1  # Of the latest record.
 
     def run(self) -> Findings:
         found, opened, text_bytes = self._found, self._opened, 0
@@ -115,10 +117,9 @@ class _RangeScan:
             if text_bytes >= self._spec.budget:
                 break
         found.end, found.version = opened.end, opened.file.version
-        found.lines = opened.pages.line - 1 if opened.pages else found.lines
-        if opened.text and len(found.ranges) > 1:
-            found.layout.restarts = opened.text.restarts
-            found.layout.checksums = opened.text.checksums.tobytes()
+        found.lines = opened.lines_passed or found.lines
+        if len(found.ranges) > 1:
+            found.layout.restarts, found.layout.checksums = opened.restarts, opened.checksums
         return found
 
     def _must_stop(self) -> bool:
@@ -136,7 +137,8 @@ class _RangeScan:
     def _scan(self, window: Window) -> None:
         found = self._found
         records = Records(window, self._opened.name, found.lines + 1, self._options.max_row_bytes)
-        quick_pass, tally, done, count = QuickPass(records), Tally(), 0, len(records)
+        quick_pass = QuickPass(nonfinite.with_stand_ins(records))
+        tally, done, count = Tally(), 0, len(records)
         while done < count and not self._must_stop():
             if self._checker.skips:
                 quick_pass.guard()
@@ -144,72 +146,55 @@ class _RangeScan:
             stop = count if refused is None else refused
             if self._checks_objects:
                 found.objects += stop - done
-            if not self._checks_objects:
+            else:
                 for index in range(done, stop):
-                    self._count(records, tally, index, 0, 1)
-                    found.note_odd(None)
+                    self._count(records, tally, index, RowCount(objects=0, others=1))
             if refused is not None:
-                is_plain = self._observe_refused(records, tally, refused, quick_pass)
-                if not is_plain:
-                    self._note_odd(records, refused)
+                self._observe_refused(records, tally, refused)
             done = stop + 1
         if count:
-            tally.flags = findings.NONFINITE if quick_pass.is_disguised else 0
             found.longest_row = max(
                 found.longest_row, records.size(int(records.split.lengths.argmax()))
             )
             self._add_ranges(records, tally)
         found.lines += records.split.line_count
 
-    def _note_odd(self, records: Records, index: int) -> None:
-        origins = records.window.origins
-        if origins is None:
-            self._found.note_odd([records.place(index)[0]])
-        else:  # The records of a page all have the offset of its line.
-            self._found.note_odd([origins.offsets[index]] if origins.is_document else None)
-
-    def _count(
-        self, records: Records, tally: Tally, index: int, objects: int, others: int, flags: int = 0
-    ) -> None:
+    def _count(self, records: Records, tally: Tally, index: int, rows: RowCount) -> None:
         found = self._found
-        tally.add(index, objects, others, flags)
-        found.objects += objects
-        found.others += others
-        if others and len(found.other_lines) < findings.LISTED_BAD_LINES:
+        tally.add(index, rows)
+        found.objects += rows.objects
+        found.others += rows.others
+        if rows.others and len(found.other_lines) < findings.LISTED_BAD_LINES:
             found.other_lines.append(records.bad(index, NOT_AN_OBJECT))
 
-    def _observe_refused(
-        self, records: Records, tally: Tally, index: int, quick_pass: QuickPass
-    ) -> bool:
-        """Observe a record that the checker refused. Returns whether it is one strict object."""
+    def _observe_refused(self, records: Records, tally: Tally, index: int) -> None:
+        """Observe a record that the checker refused."""
         found = self._found
         try:
             values, _, repairs = records.parse(index)
         except NotARow as error:
             found.bad_count += 1
-            tally.add(index, 0, 0, findings.DIRTY)
+            tally.add(index, RowCount(objects=0, others=0, is_dirty=True))
             list_bad_line(found.bad_lines, records.bad(index, error.refusal))
-            return False
+            return
         found.repairs += repairs
         objects = len(values) if all(type(value) is dict for value in values) else 0
-        flags = findings.DIRTY if repairs else 0
-        self._count(records, tally, index, objects, len(values) - objects, flags)
-        offset, line = records.place(index)
-        changes = sum(self._observe(value, line or 0) for value in values)
+        self._count(records, tally, index, RowCount(objects, len(values) - objects, repairs > 0))
+        offset, line = records.position(index)
+        changes = sum(self._observe(value, Place(0, line or 0)) for value in values)
         found.note_fields(changes)
         if len(found.object_shape.keys) > MAX_COLUMNS:
             line = None if self._opened.range.start else line
             raise too_many_columns(place(self._opened.name, line, offset))
         self._compile_if_it_pays(changes, len(records.split.texts[index]))
-        return objects == 1 and not repairs and is_strict(quick_pass.texts[index])
 
-    def _observe(self, value: Any, line: int) -> int:
+    def _observe(self, value: Any, at: Place) -> int:
         found, max_keys = self._found, self._options.max_struct_keys
         if type(value) is not dict:
-            return found.other_shape.observe(value, (0, line), max_keys, depth=1)
+            return found.other_shape.observe(value, at, max_keys, depth=1)
         if self._wanted is not None:
             found.note_unread([key for key in value if key not in self._wanted])
-        return found.object_shape.observe(picked(value, self._wanted), (0, line), max_keys)
+        return found.object_shape.observe(picked(value, self._wanted), at, max_keys)
 
     def _compile_if_it_pays(self, changes: int, size: int) -> None:
         """A shape that still grows with each record is not worth a checker."""
@@ -231,16 +216,13 @@ class _RangeScan:
             self._checker = checker_for(found.other_shape)
 
     def _add_ranges(self, records: Records, tally: Tally) -> None:
-        found, origins, text = self._found, records.window.origins, self._opened.text
-        form, cell, stored = found.layout.form, found.cell(self._spec.grid), records.offsets()
-        if origins and origins.frames is None:  # No range can start here.
-            stored = np.full(len(stored), found.ranges[-1].stored if found.ranges else 0)
-        elif not form.is_seekable:
-            stored = stored_offsets(stored, text.restarts if text else ())
-        if origins:  # A page may fill several windows, and stays in the range where it began.
-            goes_on = np.equal(origins.offsets, self._last_offset)
-            stored = np.where(goes_on, found.ranges[-1].stored if found.ranges else 0, stored)
-            self._last_offset = origins.offsets[-1]
+        found, offsets = self._found, records.read_offsets()
+        form, cell = found.layout.form, found.cell(self._spec.grid)
+        stored = offsets if form.is_seekable else stored_offsets(offsets, self._opened.restarts)
+        # The records of one line stay in one range, also where they fill several windows.
+        stays = (offsets == self._last_offset) | (not records.window.can_start_ranges)
+        stored = np.where(stays, found.ranges[-1].stored if found.ranges else 0, stored)
+        self._last_offset = int(offsets[-1])
         new = list(counts_of(records, tally, stored, cell, self._spec.counts_items))
         if not found.ranges and not form.is_shared:
             new[0] = new[0]._replace(stored=0, start=0, line=1, frames=())

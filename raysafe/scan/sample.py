@@ -6,11 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from raysafe.errors import DataError
-from raysafe.framing.ranges import Range, find_line, may_be_cut
+from raysafe.framing.ranges import StoredRange, find_line, may_be_cut
 from raysafe.scan.bad_lines import refusal
 from raysafe.scan.findings import Findings, Grid
 from raysafe.scan.range_scan import ScanSpec, scan_ranges
 from raysafe.scan.whole_input import WholeInput
+from raysafe.schema.shape import Place
 from raysafe.stores.files import File
 
 SAMPLE_BYTES = 16 << 20
@@ -29,19 +30,20 @@ def sample(spec: ScanSpec, files: Sequence[File]) -> Findings:
     )
     found = total.found
     for (index, each), more in zip(ranges, results, strict=False):
-        found.absorb(more, (index, 0), options.max_struct_keys)
+        found.absorb(more, Place(index, 0), options.max_struct_keys)
         total.end_file(more, each.file)
     if not found.fatal_line():
         total.end()
-    if found.fatal_line() or found.bad_total > options.allowed_bad_lines:
-        bad = found.fatal_line() or found.first_bad_lines()[0]
+    if bad := found.stopping_line(options.allowed_bad_lines):
         file = next(files[i] for i, _ in ranges if files[i].name == bad.file)
         bad = bad._replace(line=find_line(spec.store, file, options, bad.offset))
         raise refusal(bad, options, has_rows=found.rows > 0)
     return found
 
 
-def sampled_ranges(spec: ScanSpec, files: Sequence[File]) -> tuple[list[tuple[int, Range]], int]:
+def sampled_ranges(
+    spec: ScanSpec, files: Sequence[File]
+) -> tuple[list[tuple[int, StoredRange]], int]:
     """The ranges, each with the index of its file, and how much text is read of each at most."""
     filled = [index for index, file in enumerate(files) if file.size or file.is_stream]
     chosen = [filled[at] for at in _spread(len(filled) - 1, min(len(filled), _MOST_RANGES))]
@@ -57,7 +59,7 @@ def glance(spec: ScanSpec, files: Sequence[File]) -> Findings:
     spec = replace(spec, options=options, budget=_GLANCE_BYTES, grid=_ONE_CELL)
     for file in files[:_MOST_RANGES]:
         try:
-            (found,) = scan_ranges(spec, [Range(file, 0, min(file.size, _GLANCE_BYTES))])
+            (found,) = scan_ranges(spec, [StoredRange(file, 0, min(file.size, _GLANCE_BYTES))])
         except DataError:
             break
         if found.rows:
@@ -65,13 +67,15 @@ def glance(spec: ScanSpec, files: Sequence[File]) -> Findings:
     return Findings()
 
 
-def _ranges(spec: ScanSpec, file: File, share: int, file_count: int) -> list[Range]:
+def _ranges(spec: ScanSpec, file: File, share: int, file_count: int) -> list[StoredRange]:
     """Ranges of `share` bytes in all. From two ranges up, they take in both ends of the file."""
     if file.size <= share or not may_be_cut(file, spec.options):
-        return [Range(file, 0, file.size)]
+        return [StoredRange(file, 0, file.size)]
     count = max(_MOST_RANGES // file_count, 2)
     length = share // count
-    return [Range(file, start, start + length) for start in _spread(file.size - length, count)]
+    return [
+        StoredRange(file, start, start + length) for start in _spread(file.size - length, count)
+    ]
 
 
 def _spread(last: int, count: int) -> list[int]:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
-from raysafe.framing.ranges import MAX_RANGE_BYTES, Range
+from raysafe.framing.ranges import MAX_RANGE_BYTES, StoredRange
 from raysafe.options import IN_PROCESS_BYTES
 
 T = TypeVar("T")
@@ -29,8 +29,8 @@ def for_size(mapper: Mapper, total_bytes: int) -> Mapper:
 
 
 def run_tasks(
-    work: Callable[[Sequence[Range]], list[T]],
-    ranges: Iterable[Range],
+    work: Callable[[Sequence[StoredRange]], list[T]],
+    ranges: Iterable[StoredRange],
     total_bytes: int,
     mapper: Mapper,
 ) -> Iterator[T]:
@@ -39,8 +39,8 @@ def run_tasks(
         yield from results
 
 
-def _tasks(ranges: Iterable[Range], most_bytes: int) -> Iterator[list[Range]]:
-    task: list[Range] = []
+def _tasks(ranges: Iterable[StoredRange], most_bytes: int) -> Iterator[list[StoredRange]]:
+    task: list[StoredRange] = []
     size = 0
     for each in ranges:
         cost = max(each.stop - each.start, FILE_COST_BYTES)

@@ -9,7 +9,7 @@ from raysafe.scan.bad_lines import refusal
 from raysafe.scan.findings import Findings
 from raysafe.scan.range_scan import too_many_columns
 from raysafe.scan.report import BadFile
-from raysafe.schema.shape import ARRAY
+from raysafe.schema.shape import ARRAY, Place
 from raysafe.stores.files import File
 
 _LISTED_FILES = 1000
@@ -34,7 +34,7 @@ class WholeInput:
     def add(self, found: Findings, index: int, lines: int, file: File) -> None:
         """The findings of a range that follows `lines` lines of the file with this index."""
         total, options = self.found, self._options
-        total.absorb(found, (index, lines), options.max_struct_keys)
+        total.absorb(found, Place(index, lines), options.max_struct_keys)
         if total.must_stop(options.allowed_bad_lines):
             self.end_file(found, file)
             self.end()
@@ -55,8 +55,7 @@ class WholeInput:
         if self.bad_files and self._options.on_bad_files == "error":
             raise damage_error([bad.cause for bad in self.bad_files])
         total, options = self.found, self._options
-        if total.fatal_line() or total.bad_total > options.allowed_bad_lines:
-            bad = total.fatal_line() or total.first_bad_lines()[0]
+        if bad := total.stopping_line(options.allowed_bad_lines):
             raise refusal(bad, options, has_rows=total.rows > 0 or total.follows_objects)
         if self._one_line_array and self._array_lines and not self._options.has_inner_rows:
             raise DataError(

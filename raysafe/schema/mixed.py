@@ -75,7 +75,7 @@ def with_kept_kinds(columns: Mapping[str, Shape], kept: KeptKinds) -> dict[str, 
     def change(path: FieldPath, shape: Shape) -> Shape:
         if path in kept:
             kinds = shape.kinds & _BITS[kept[path]]
-            firsts = [first for first in shape.firsts if first[0] & kinds]
+            firsts = [first for first in shape.firsts if first.kinds & kinds]
             return Shape(kinds or _LEAST_BITS[kept[path]], firsts, is_text=conflicts(kinds))
         keys = {key: change((*path, key), inner) for key, inner in shape.keys.items()}
         item = None if shape.item is None else change((*path, None), shape.item)

@@ -71,15 +71,15 @@ def _reason(shape: Shape, max_keys: int, describe: Callable[[Place], str]) -> st
     firsts, seen = [], 0
     for first in shape.firsts:  # Up to the value that brought the conflict.
         firsts.append(first)
-        if conflicts(seen := seen | first[0]):
+        if conflicts(seen := seen | first.kinds):
             break
     if seen & kind.CROWDED:
         return f"more than {max_keys:,} distinct keys"
     last = firsts[-1]
     if seen & kind.DEEP:
-        return f"nested below depth {MAX_TYPED_DEPTH} at {describe(last[1])}"
-    earlier = [first for first in firsts[:-1] if conflicts(first[0] | last[0])]
-    culprits = [last] if conflicts(last[0]) else [earlier[0], last]
+        return f"nested below depth {MAX_TYPED_DEPTH} at {describe(last.place)}"
+    earlier = [first for first in firsts[:-1] if conflicts(first.kinds | last.kinds)]
+    culprits = [last] if conflicts(last.kinds) else [earlier[0], last]
     return " and ".join(
         f"{next(name for bit, name in _NAMES if kinds & bit)} at {describe(place)}"
         for kinds, place in culprits

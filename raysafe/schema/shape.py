@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -17,7 +17,19 @@ NUMBER = FLOAT | INT | NEGATIVE | WIDE | UNSIGNED | HUGE
 FLOAT_EXACT = 2**53
 _KIND_OF = {str: STRING, bool: BOOL, float: FLOAT, list: ARRAY, dict: OBJECT}
 
-Place = tuple[int, int]  # A file's number in the listing, and a line.
+
+class Place(NamedTuple):
+    """Where a value stands in the input."""
+
+    file: int  # Its number in the listing.
+    line: int
+
+
+class First(NamedTuple):
+    """A value that brought a new kind to its field."""
+
+    kinds: int
+    place: Place
 
 
 @cache
@@ -32,6 +44,11 @@ def conflicts(kinds: int) -> bool:
     )
 
 
+def kinds_of(value: Any) -> int:
+    """Of a value from `json.loads` that is not null."""
+    return integer_kinds(value) if type(value) is int else _KIND_OF[type(value)]
+
+
 def integer_kinds(value: int) -> int:
     kinds = INT | (NEGATIVE if value < 0 else 0)
     if abs(value) > FLOAT_EXACT:
@@ -44,7 +61,7 @@ class Shape(msgspec.Struct, array_like=True, gc=False):
     """The kinds of value in one field, and the shapes of its keys or items."""
 
     kinds: int = 0
-    firsts: list[tuple[int, Place]] = []  # Each value that brought a new kind, in input order.
+    firsts: list[First] = []  # In input order.
     keys: dict[str, Shape] = {}
     item: Shape | None = None
     is_text: bool = False  # The kinds conflict, so nothing inside the values is recorded.
@@ -72,7 +89,7 @@ class Shape(msgspec.Struct, array_like=True, gc=False):
             for key, item in value.items():
                 if key not in self.keys:
                     self.keys[key], changed = Shape(), changed + 1
-                if self._is_crowded(place, max_keys, depth):
+                if self._give_up_if_crowded(place, max_keys, depth):
                     break
                 changed += self.keys[key].observe(item, place, max_keys, depth + 1)
         return changed
@@ -80,8 +97,8 @@ class Shape(msgspec.Struct, array_like=True, gc=False):
     def merge(self, later: Shape, base: Place, max_keys: int, depth: int = 0) -> int:
         """Add the shape of later input, whose lines count from `base`. Returns the new keys."""
         if later.kinds & ~self.kinds:
-            for kinds, (_, line) in later.firsts:
-                self._add(kinds, (base[0], base[1] + line))
+            for kinds, place in later.firsts:
+                self._add(kinds, Place(base.file, base.line + place.line))
         if self.is_text:
             return 0
         new = 0
@@ -91,7 +108,7 @@ class Shape(msgspec.Struct, array_like=True, gc=False):
         for key, shape in later.keys.items():
             if key not in self.keys:
                 self.keys[key], new = Shape(), new + 1
-                if self._is_crowded(base, max_keys, depth):
+                if self._give_up_if_crowded(base, max_keys, depth):
                     break
             new += self.keys[key].merge(shape, base, max_keys, depth + 1)
         return new
@@ -101,14 +118,17 @@ class Shape(msgspec.Struct, array_like=True, gc=False):
         inner = self.keys.values() if self.item is None else [self.item]
         return sum(1 + shape.fields() for shape in inner)
 
-    def _is_crowded(self, place: Place, max_keys: int, depth: int) -> bool:
-        return depth > 0 and len(self.keys) > max_keys and self._add(CROWDED, place)
+    def _give_up_if_crowded(self, place: Place, max_keys: int, depth: int) -> bool:
+        """Returns whether the field has now become JSON text. A row may have any keys."""
+        if depth == 0 or len(self.keys) <= max_keys:
+            return False
+        return self._add(CROWDED, place)
 
     def _add(self, kinds: int, place: Place) -> bool:
         if self.is_final or not kinds & ~self.kinds:
             return False
         self.kinds |= kinds
-        self.firsts.append((kinds, place))
+        self.firsts.append(First(kinds, place))
         if conflicts(self.kinds):
             self.is_text, self.keys, self.item = True, {}, None
         return True

@@ -15,12 +15,12 @@ from raysafe.blocks.json_text import json_text_paths
 from raysafe.scan.tasks import Mapper, for_size
 from raysafe.schema.merge import Part, facts_of_shapes
 from raysafe.schema.resolve import resolve
-from raysafe.schema.shape import Shape
+from raysafe.schema.shape import Place, Shape
 from raysafe.stores.store import Store
 from raysafe.write import parquet
 from raysafe.write.files import DataFile
 
-_NOWHERE = (0, 0)
+_NOWHERE = Place(0, 0)
 
 Shapes = dict[FieldPath, Shape]
 

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from benchmarks.cpu import ODD
 from raysafe import SafeJSONDatasource
 from raysafe.blocks.layout import list_parts
-from raysafe.decode import chooser, nonfinite, records
+from raysafe.decode import chooser, records
 from raysafe.decode.arrow import ArrowDecoder
 from raysafe.decode.typed import TypedDecoder
 from tests.support.reading import assert_rows, blocks_of, jsonl, put, read, rows_of
@@ -120,11 +120,10 @@ def test_rescued_values_keep_their_bytes(tmp_path):
 @pytest.mark.parametrize(
     "text", [b"-NaN", b"1NaN", b"NaN1", b"Inf", b"nan", b"--Infinity", b"[NaN NaN]"]
 )
-def test_a_disguise_makes_no_bad_line_good(tmp_path, text):
+def test_a_stand_in_makes_no_bad_line_good(tmp_path, text):
     path = put(tmp_path, b'{"x": NaN}\n' * 9 + b'{"x": %s}\n' % text)
     for options in ({}, {"schema": pa.schema([("x", pa.float64())])}):
         assert len(read(path, on_bad_lines="skip", **options)) == 9
-    assert nonfinite.disguised(b'{"x": 1}') is None
 
 
 @pytest.mark.parametrize("declares", [False, True])

@@ -1,18 +1,15 @@
-"""The scan lists a file's odd lines for the read. With or without a list, the rows are the same."""
+"""Lines that are not one strict object, in any ranges and windows."""
 
 import gzip
 import json
 from unittest import mock
 
 import pyarrow as pa
-import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from raysafe import SafeJSONDatasource
-from raysafe.decode import arrow, typed
-from raysafe.read import plan, task
-from raysafe.scan import findings
+from raysafe.read import task
 from raysafe.scan import tasks as scan_tasks
 from tests.support.reading import assert_rows, put, rows_of
 
@@ -27,8 +24,7 @@ ODD = {
     b'{"t": "\xff"}': [],
     b'{"t": %s}' % (b"[" * 600 + b"]" * 600): [],
 }
-SPREAD = {100 + 90 * at: line for at, line in enumerate(ODD)}
-REPEATED_KEY = b'{"id": -6, "id": -7}'  # Strict JSON, so not listed; pyarrow refuses it.
+REPEATED_KEY = b'{"id": -6, "id": -7}'  # Strict JSON that pyarrow refuses.
 ROWS = ODD | {b"": [], REPEATED_KEY: [{"id": -7}]}
 USUAL = [{"id": index, "x": 0.5, "t": "a"} for index in range(1000)]
 USUAL_LINES = [json.dumps(row).encode() for row in USUAL]
@@ -57,39 +53,3 @@ def test_any_odd_lines_in_any_ranges(tmp_path_factory, odd, ending, packed, task
         source = SafeJSONDatasource(path, on_bad_lines="skip", lines=True, **options)
         found = rows_of(source, tasks)
     assert_rows(found, [{"id": row["id"]} for row in rows] if "columns" in options else rows)
-
-
-@pytest.mark.parametrize("packed", [False, True])
-def test_listed_lines_are_not_searched_for_again(tmp_path, packed):
-    text, rows = content(SPREAD)
-    put(tmp_path, gzip.compress(text), "a.jsonl.gz") if packed else put(tmp_path, text)
-    put(tmp_path, text, "b.jsonl")
-    for cached_files in (0, 2):
-        source = SafeJSONDatasource(tmp_path, on_bad_lines="skip")
-        with (
-            mock.patch.object(task, "_SMALL_BYTES", 0),
-            mock.patch.object(arrow, "QuickPass", side_effect=AssertionError),
-            mock.patch.object(typed, "QuickPass", side_effect=AssertionError),
-        ):
-            assert_rows(rows_of(source, 3), rows * 2)
-        assert source.report.cached_files == cached_files
-
-
-@pytest.mark.parametrize(
-    ("module", "limit"),
-    [
-        (findings, "MOST_ODD_IN_A_FILE"),
-        (plan, "MOST_ODD_ON_THE_DRIVER"),
-        (plan, "MOST_ODD_IN_A_TASK"),
-    ],
-)
-def test_a_list_past_its_limit_is_given_up(tmp_path, module, limit):
-    text, rows = content(SPREAD)
-    path, lists = put(tmp_path, text), []
-    for most in (len(ODD), len(ODD) - 1):
-        with mock.patch.object(module, limit, most):
-            source = SafeJSONDatasource(path, on_bad_lines="skip", scan_cache=False)
-            (planned,) = source.get_read_tasks(1)[0].read_fn.ranges
-            lists.append(planned.odd)
-            assert_rows(rows_of(source), rows)
-    assert (len(lists[0]), lists[1]) == (len(ODD), None)

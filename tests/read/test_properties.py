@@ -1,7 +1,7 @@
 """Any rows, any order and any cuts give what `json.loads` gives."""
 
 import json
-from itertools import pairwise
+from dataclasses import replace
 
 import pyarrow as pa
 from hypothesis import given
@@ -10,8 +10,7 @@ from hypothesis import strategies as st
 from raysafe import SafeJSONDatasource
 from raysafe.blocks.fields import walk_fields
 from raysafe.blocks.json_text import is_json_text
-from raysafe.framing.ranges import Range
-from raysafe.read.plan import Planned
+from raysafe.read.plan import LINE, START, STOP, unscanned_plan
 from raysafe.read.task import Task
 from tests.support.reading import assert_rows, blocks_of, jsonl, kept_lines, put, rows_of
 from tests.support.rows import row_lists
@@ -47,8 +46,10 @@ def test_every_line_is_read_once_for_any_cut(tmp_path_factory, rows, data):
     spec = source._corpus.read_spec(source.schema, 1 << 20)
     cuts = sorted({0, len(text), *data.draw(st.lists(st.integers(0, len(text))))})
     file = source._corpus.plan.files[0]
-    ranges = [Planned(Range(file, start, stop)) for start, stop in pairwise(cuts)]
-    found = pa.concat_tables(Task(spec, ranges, {})())
+    plan = unscanned_plan([file], spec.options)
+    ranges = plan.ranges.repeat(len(cuts) - 1, axis=0)
+    ranges[:, START], ranges[:, STOP], ranges[1:, LINE] = cuts[:-1], cuts[1:], 0
+    found = pa.concat_tables(Task(spec, replace(plan, ranges=ranges), {})())
     assert_rows(found.to_pylist(), pa.concat_tables(blocks_of(source)).to_pylist())
     assert len(found) == len(rows)
 

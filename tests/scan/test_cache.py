@@ -2,12 +2,15 @@ import gzip
 import os
 import random
 import sqlite3
+import zlib
 from contextlib import closing
 
+import msgspec
 import pytest
 
 from raysafe import DataError, FileError, SafeJSONDatasource
 from raysafe.scan import cache, full_scan
+from raysafe.scan.findings import Findings
 from tests.support.reading import jsonl, put, rows_of
 
 ROWS = [{"id": 1, "v": "a"}, {"id": 2, "v": [1]}]
@@ -151,13 +154,23 @@ def test_a_cache_that_is_emptied_during_a_read_still_counts(tmp_path, cache_dir,
     assert (source.report.cached_files, rows_of(source)) == (3, ROWS * 4)
 
 
-def test_an_entry_in_another_layout_is_a_miss(tmp_path, monkeypatch):
-    with monkeypatch.context() as patch:
-        patch.setattr(cache.msgspec.msgpack, "encode", lambda _: b"\xa3old")
-        SafeJSONDatasource(put(tmp_path, ROWS))
-    source = SafeJSONDatasource(tmp_path)
-    assert (source.report.cached_files, rows_of(source)) == (0, ROWS)
-    assert SafeJSONDatasource(tmp_path).report.cached_files == 1
+def test_the_file_gets_a_new_name_when_its_layout_changes():
+    """Nothing else keeps a later release from misreading an entry."""
+
+    def layout(kind):
+        inner = [getattr(kind, name, None) for name in ("item_type", "value_type")]
+        inner += [*getattr(kind, "types", ()), *getattr(kind, "item_types", ())]
+        if getattr(kind, "cls", None) not in (None, *seen):
+            seen.append(kind.cls)
+            for field in getattr(kind, "fields", ()):
+                yield field.name
+                inner.append(field.type)
+        for each in filter(None, inner):
+            yield from layout(each)
+
+    seen = []
+    names = " ".join(layout(msgspec.inspect.type_info(Findings)))
+    assert (cache._FILE_NAME, zlib.crc32(names.encode())) == ("scans-v4.sqlite", 2845579706)
 
 
 @pytest.mark.parametrize("pack", [bytes, gzip.compress], ids=["plain", "gzip"])

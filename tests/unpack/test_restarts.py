@@ -62,13 +62,17 @@ def test_eight_tasks_each_unpack_about_their_share(tmp_path, name):
     path = put(tmp_path, packed(name))
     source = SafeJSONDatasource(path, include_line_numbers=True)
     assert len(source.get_read_tasks(8)) == 8
-    fed, feed = [], restarts.Unpacker._feed
-    with mock.patch.object(
-        restarts.Unpacker, "_feed", lambda self, data: fed.append(len(data)) or feed(self, data)
-    ):
+    unpacked, feed = [], restarts.Unpacker._feed
+
+    def counting(self, data):
+        for text in feed(self, data):
+            unpacked.append(len(text))
+            yield text
+
+    with mock.patch.object(restarts.Unpacker, "_feed", counting):
         table = table_of(source, 8)
     assert table.to_pylist() == [row | {"_line": row["id"] + 1} for row in ROWS]
-    assert name in ("bgzf", "zstd frames", "bz2 streams") or sum(fed) < 1.4 * len(packed(name))
+    assert len(DATA) <= sum(unpacked) < 1.4 * len(DATA)
     assert max(len(pickle.dumps(task.read_fn)) for task in source.get_read_tasks(8)) < 40_000
 
 
