@@ -22,6 +22,7 @@ from raysafe.framing.text import Texts
 from raysafe.listing import Finder
 from raysafe.messages import listed, place, printable
 from raysafe.options import Options
+from raysafe.policies import OnBadFiles
 from raysafe.read import plan as column
 from raysafe.read.census import CensusSpec, census_of_plan, census_of_sample
 from raysafe.read.columns import Partition, hive_partition, partitions_of, require_utf8
@@ -43,6 +44,7 @@ from raysafe.scan.schema_file import declared_schema
 from raysafe.scan.tasks import Mapper, for_size, task_bytes
 from raysafe.schema.merge import Facts, facts_of_shapes
 from raysafe.schema.mixed import RESCUED, Census
+from raysafe.schema.origin import Origin
 from raysafe.schema.overrides import checked_overrides
 from raysafe.stores.files import File
 from raysafe.stores.paths import Location, resolve_beside
@@ -122,7 +124,9 @@ class Corpus:
 
         # Line numbers, ids and damage are known only after a pass over the data.
         is_counted = (
-            options.scans or options.include_line_numbers or options.on_bad_files != "error"
+            options.scans
+            or options.include_line_numbers
+            or options.on_bad_files is not OnBadFiles.ERROR
         )
         is_counted |= request.always_counts or bool(options.include_row_id)
         self._sampled_files: Sequence[File] = ()
@@ -175,7 +179,7 @@ class Corpus:
 
     def facts(self) -> Facts:
         """What a full scan knows beyond the schema, for merging that with others."""
-        if self.inference.origin != "scanned":
+        if self.inference.origin is not Origin.SCANNED:
             return {}
         added = [(name,) for name in self.folder_columns]
         return facts_of_shapes(self.inference.shapes, [*self._schemas.overridden, *added])
@@ -251,7 +255,7 @@ class Corpus:
     def _census(self, paths: Sequence[FieldPath]) -> Census:
         request, found = self.request, self.inference
         spec = CensusSpec(request.location.store, self._scan.options, paths, found.wraps_rows)
-        if found.origin == "scanned":
+        if found.origin is Origin.SCANNED:
             return census_of_plan(spec, self.plan, request.mapper, request.shows_progress)
         ranges, share = sampled_ranges(self._scan, self._sampled_files)
         return census_of_sample(spec, [each for _, each in ranges], share)
@@ -280,7 +284,7 @@ class Corpus:
             inference.advise_on_inner_rows(found, spec, files)
             keys = options.max_struct_keys
             return inference.infer(
-                found, "scanned", keys, lambda at: place(files[at.file].name, at.line)
+                found, Origin.SCANNED, keys, lambda at: place(files[at.file].name, at.line)
             ), plan
         empty = {bad.path for bad in self.report.bad_files if not bad.rows_kept}
         guess = self._guess([file for file in files if file.name not in empty], declared)
@@ -291,15 +295,17 @@ class Corpus:
         """The schema without a full scan."""
         if self.request.options.columns == ():
             found = glance(self._counting(self._scan), files)
-            return Inference(pa.schema([]), "declared", inference.wraps_rows(found))
+            return Inference(pa.schema([]), Origin.DECLARED, inference.wraps_rows(found))
         if declared is not None:
-            return Inference(declared, "declared")
+            return Inference(declared, Origin.DECLARED)
         self._sampled_files = files
         found, keys = sample(self._scan, files), self.request.options.max_struct_keys
         if not self.request.is_continued:
             inference.require_rows(found)
         inference.advise_on_inner_rows(found, self._scan, files)
-        return inference.infer(found, "sampled", keys, lambda at: printable(files[at.file].name))
+        return inference.infer(
+            found, Origin.SAMPLED, keys, lambda at: printable(files[at.file].name)
+        )
 
     @staticmethod
     def _counting(spec: ScanSpec) -> ScanSpec:

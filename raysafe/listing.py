@@ -13,6 +13,7 @@ from raysafe.advice import argument, cure
 from raysafe.errors import Damage, FileError, MissingFileError
 from raysafe.messages import counted, listed, printable, redact
 from raysafe.options import JSON_EXTENSIONS, Options
+from raysafe.policies import OnBadFiles
 from raysafe.stores.files import File
 from raysafe.stores.source import requests
 from raysafe.stores.store import Store, name_below
@@ -195,7 +196,7 @@ class Finder:
                 else:
                     yield file
         except Damage as damage:
-            if self._options.on_bad_files == "salvage":
+            if self._options.on_bad_files is OnBadFiles.SALVAGE:
                 yield from (
                     f for f in found.values() if f.member and f.member.place < damage.intact
                 )

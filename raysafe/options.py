@@ -4,11 +4,15 @@ import codecs
 import operator
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, fields, replace
-from typing import Any, Literal, get_args
+from enum import Enum
+from typing import Any, Literal, TypeVar
 
 from raysafe.advice import Flag, argument, cure, option
 from raysafe.errors import OptionError
 from raysafe.messages import printable
+from raysafe.policies import Infer, OnBadFiles, OnBadLines, OnExtraFields, OnMixedTypes
+
+E = TypeVar("E", bound=Enum)
 
 MAX_ROW_BYTES = 1 << 30
 MAX_STRUCT_KEYS = 256
@@ -17,8 +21,7 @@ MAX_FIELDS = 100_000  # At all depths together.
 MAX_TYPED_DEPTH = 32
 MAX_NESTING = 512
 IN_PROCESS_BYTES = 64 << 20  # Less input than this needs no workers.
-OnMixedTypes = Literal["error", "rescue", "json"]
-ON_MIXED_TYPES = get_args(OnMixedTypes)
+MixedTypesName = Literal["error", "rescue", "json"]
 JSON_EXTENSIONS = ("json", "jsonl", "ndjson")
 
 # A field as users name it: "meta.at", or its keys one by one. None stands for a list's items.
@@ -89,27 +92,24 @@ class Options:
     )
 
     # Bad input
-    on_bad_lines: str = _option(
-        "error",
+    on_bad_lines: OnBadLines = _option(
+        OnBadLines.ERROR,
         Flag("--skip-bad-lines", "Leave out bad lines instead of stopping.", bool, "skip"),
-        choices=("error", "skip"),
     )
     bad_lines_path: Any = _option(None, Flag("--bad-lines-path", "A folder that keeps bad lines."))
     max_bad_lines: int | None = _option(
         None, Flag("--max-bad-lines", "Stop after more bad lines than this.", int)
     )
-    on_bad_files: str = _option(
-        "error",
+    on_bad_files: OnBadFiles = _option(
+        OnBadFiles.ERROR,
         Flag("--on-bad-files", "For damaged files: error, skip or salvage."),
         scan=True,
-        choices=("error", "skip", "salvage"),
     )
 
     # The schema
-    infer: str = _option(
-        "full",
+    infer: Infer = _option(
+        Infer.FULL,
         Flag("--sample", "Infer the schema from a 16 MiB sample.", bool, "sample"),
-        choices=("full", "sample"),
     )
     schema: Any = _option(
         None, Flag("--schema", "Use this saved schema instead of a scan."), rows=True
@@ -126,16 +126,14 @@ class Options:
         scan=True,
         rows=True,
     )
-    on_extra_fields: str = _option(
-        "error",
+    on_extra_fields: OnExtraFields = _option(
+        OnExtraFields.ERROR,
         Flag("--on-extra-fields", "For values outside the schema: error, ignore or rescue."),
-        choices=("error", "ignore", "rescue"),
         rows=True,
     )
-    on_mixed_types: str = _option(
-        "error",
+    on_mixed_types: OnMixedTypes = _option(
+        OnMixedTypes.ERROR,
         Flag("--on-mixed-types", "For a column of mixed scalars: error, rescue or json."),
-        choices=ON_MIXED_TYPES,
     )
     scan_cache: bool = _option(
         True,
@@ -169,7 +167,7 @@ class Options:
     @property
     def scans(self) -> bool:
         """Whether the schema comes from a full scan."""
-        return self.schema is None and self.infer == "full" and self.columns != ()
+        return self.schema is None and self.infer is Infer.FULL and self.columns != ()
 
     @property
     def is_utf8(self) -> bool:
@@ -184,13 +182,13 @@ class Options:
     def rescues(self) -> bool:
         """Whether the rows get the column `_rescued`."""
         has_inference = self.schema is None and self.columns != ()
-        return self.on_extra_fields == "rescue" or (
-            self.on_mixed_types == "rescue" and has_inference
+        return self.on_extra_fields is OnExtraFields.RESCUE or (
+            self.on_mixed_types is OnMixedTypes.RESCUE and has_inference
         )
 
     @property
     def allowed_bad_lines(self) -> float:
-        if self.on_bad_lines == "error":
+        if self.on_bad_lines is OnBadLines.ERROR:
             return 0
         return float("inf") if self.max_bad_lines is None else self.max_bad_lines
 
@@ -210,7 +208,9 @@ class Options:
 
     def scan_key(self) -> dict[str, Any]:
         key = {f.name: getattr(self, f.name) for f in fields(self) if f.metadata["scan"]}
-        return key | {"on_bad_files": self.on_bad_files == "salvage"}  # The others find the same.
+        return key | {
+            "on_bad_files": self.on_bad_files is OnBadFiles.SALVAGE
+        }  # The others find the same.
 
     def for_tasks(self) -> "Options":
         """Without what only the driver needs, which may be large or hold credentials."""
@@ -218,15 +218,19 @@ class Options:
 
 
 def checked(options: Options) -> Options:
-    """The options with their lists as tuples, or an `OptionError`."""
+    """The options with their lists as tuples and their choices as enums, or an `OptionError`."""
     for each in fields(options):
-        if each.metadata["choices"]:
-            one_of(each.name, getattr(options, each.name), each.metadata["choices"])
+        value = getattr(options, each.name)
+        if isinstance(each.default, Enum):
+            chosen: Any = choice(each.name, value, type(each.default))
+            options = replace(options, **{each.name: chosen})
+        elif each.metadata["choices"]:
+            one_of(each.name, value, each.metadata["choices"])
     _check_records(options)
     if options.max_bad_lines is not None:
         positive_int("max_bad_lines", options.max_bad_lines, least=0)
     for name in ("bad_lines_path", "max_bad_lines"):
-        if options.on_bad_lines != "skip" and getattr(options, name) is not None:
+        if options.on_bad_lines is not OnBadLines.SKIP and getattr(options, name) is not None:
             raise OptionError(f"{option(name)} needs {cure(on_bad_lines='skip')}.")
     extensions = options.file_extensions
     options = replace(
@@ -249,8 +253,12 @@ def _check_records(options: Options) -> None:
         raise OptionError(f"encoding {shown} is not a text encoding that Python has.") from None
     path, key = options.record_path, options.key_column
     for name, is_fine, wanted in (
-        ("record_path", path is None or (path and is_field_name(path)), 'a path like "hits.hits"'),
-        ("key_column", key is None or (key and isinstance(key, str)), "a column's name"),
+        (
+            "record_path",
+            path is None or (is_field_name(path) and path != ""),
+            'a path like "hits.hits"',
+        ),
+        ("key_column", key is None or (isinstance(key, str) and key != ""), "a column's name"),
         ("include_paths", options.include_paths != "", "True or a name"),
         ("include_record", _is_switch_or_name(options.include_record), "True or a name"),
         ("include_row_id", _is_switch_or_name(options.include_row_id), "True or a name"),
@@ -279,10 +287,16 @@ def _columns(options: Options) -> tuple[FieldName, ...] | None:
 
 def _check_schema(options: Options) -> None:
     positive_int("max_struct_keys", options.max_struct_keys)
-    if options.schema is not None and options.infer == "sample":
+    if options.schema is not None and options.infer is Infer.SAMPLE:
         raise OptionError(f"Pass {argument('schema')} or {cure(infer='sample')}, not both.")
-    rescues_overrides = options.on_extra_fields == "rescue" and options.schema_overrides
-    if options.on_extra_fields != "error" and options.scans and not rescues_overrides:
+    rescues_overrides = options.on_extra_fields is OnExtraFields.RESCUE and bool(
+        options.schema_overrides
+    )
+    if (
+        options.on_extra_fields is not OnExtraFields.ERROR
+        and options.scans
+        and not rescues_overrides
+    ):
         raise OptionError(
             f"{option('on_extra_fields')} needs {argument('schema')} or {cure(infer='sample')}: "
             'a full scan finds every field. Only "rescue" also goes with '
@@ -314,6 +328,13 @@ def one_of(name: str, value: Any, choices: Sequence[Any]) -> None:
     if value not in choices:
         allowed = ", ".join(map(repr, choices))
         raise OptionError(f"{option(name)} must be one of {allowed}, not {printable(repr(value))}.")
+
+
+def choice(name: str, value: Any, kind: type[E]) -> E:
+    """The member that a user's string stands for."""
+    if not isinstance(value, kind):
+        one_of(name, value, [member.value for member in kind])
+    return kind(value)
 
 
 def names_of(name: str, value: Any) -> tuple[str, ...]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from enum import Enum
 from typing import Any
 
 import pandas as pd
@@ -21,11 +22,19 @@ from raysafe.options import one_of
 TakeBack = Callable[[Any], Iterator[pa.Table]]
 
 
+class BatchFormat(Enum):
+    """What a function gets."""
+
+    NUMPY = "numpy"
+    PANDAS = "pandas"
+    PYARROW = "pyarrow"
+
+
 @dataclass(frozen=True)
 class Exchange:
     """How tables become a function's batches, and its results become blocks."""
 
-    batch_format: str
+    batch_format: BatchFormat
     pins: Pins
     max_block_bytes: int
     parses_json: bool = False
@@ -35,12 +44,12 @@ class Exchange:
         cls, batch_format: str | None, schema: Any, max_block_bytes: int, parse_json: bool = False
     ) -> "Exchange":
         one_of("batch_format", batch_format, ("numpy", "pandas", "pyarrow", "default", None))
-        name = "numpy" if batch_format == "default" else batch_format or "pyarrow"
-        if parse_json and name == "pyarrow":
+        chosen = BatchFormat({"default": "numpy", None: "pyarrow"}.get(batch_format, batch_format))
+        if parse_json and chosen is BatchFormat.PYARROW:
             raise OptionError(
                 "parse_json needs numpy or pandas batches: Arrow holds no mixed values."
             )
-        return cls(name, Pins.checked(schema), max_block_bytes, bool(parse_json))
+        return cls(chosen, Pins.checked(schema), max_block_bytes, bool(parse_json))
 
     def hand_over(self, table: pa.Table) -> tuple[Any, TakeBack]:
         """The batch for the function, and the function that turns its output into blocks."""
@@ -51,16 +60,16 @@ class Exchange:
             if visit:
                 values = (value for chunk in data.chunks for value in to_values(chunk, field))
                 column.handed = objects(visit(value, originals.parse) for value in values)
-                is_numpy = self.batch_format == "numpy"
+                is_numpy = self.batch_format.value == "numpy"
                 handed[field.name] = (
                     column.handed if is_numpy else pd.Series(column.handed, dtype=object)
                 )
-            elif self.batch_format != "pyarrow":
+            elif self.batch_format.value != "pyarrow":
                 handed[field.name] = (
-                    column.as_numpy() if self.batch_format == "numpy" else column.as_series()
+                    column.as_numpy() if self.batch_format.value == "numpy" else column.as_series()
                 )
         batch = {"numpy": dict, "pandas": pd.DataFrame, "pyarrow": lambda _: table}[
-            self.batch_format
+            self.batch_format.value
         ](handed)
 
         def take_back(output: Any) -> Iterator[pa.Table]:

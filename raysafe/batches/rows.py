@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from enum import Enum
 from itertools import chain
 from typing import Any
 
@@ -20,11 +21,19 @@ _PART_BYTES = 4 << 20  # Python's objects take many times the room of Arrow's bu
 _HELD_ROWS = 1 << 14  # Of a `flat_map`, whose output has no bound.
 
 
+class RowStep(Enum):
+    """What a row function's result means."""
+
+    MAP = "map"  # One row.
+    FLAT_MAP = "flat_map"  # Any number of rows.
+    FILTER = "filter"  # Whether the row stays.
+
+
 @dataclass(frozen=True)
 class RowExchange:
     """How tables become a function's rows, and its results become blocks."""
 
-    kind: str  # "map", "flat_map" or "filter".
+    step: RowStep
     pins: Pins
     max_block_bytes: int
 
@@ -43,7 +52,7 @@ class Rows:
         self._exchange, self._table = exchange, table
         self._fields = {field.name: field for field in table.schema}
         self._originals: list[Originals | None] = [None] * table.num_rows
-        if exchange.kind == "filter":
+        if exchange.step is RowStep.FILTER:
             self.rows = to_rows(table, special=parsed_json_text)
             return
         self.rows, self._parsed = to_rows(table), _visitors(self._fields)
@@ -55,13 +64,13 @@ class Rows:
                     row[name] = visit(row[name], originals.parse)
 
     def tables(self, results: Iterable[Any]) -> Iterator[pa.Table]:
-        if self._exchange.kind == "filter":
+        if self._exchange.step is RowStep.FILTER:
             kept = np.flatnonzero(np.fromiter(map(bool, results), bool, len(self.rows)))
             yield self._table if len(kept) == len(self.rows) else take_rows(self._table, kept)
             return
         held: list[Mapping[str, Any]] = []
         for result, originals in zip(results, self._originals, strict=True):
-            rows = [result] if self._exchange.kind == "map" else _several(result)
+            rows = [result] if self._exchange.step is RowStep.MAP else _several(result)
             for row in rows:
                 held.append(self._encode(row, originals))
                 if len(held) == _HELD_ROWS:

@@ -14,6 +14,7 @@ from raysafe.convert.target import RECORD, Target
 from raysafe.convert.tasks import Done, run_tasks
 from raysafe.corpus import Corpus, Request
 from raysafe.decode.row_spec import ITEM
+from raysafe.policies import Infer
 from raysafe.scan.report import Report
 from raysafe.scan.tasks import for_size
 from raysafe.schema.merge import Part
@@ -57,7 +58,7 @@ def convert(request: Request, target: Target) -> Outcome:
     shaping = settings.settings_of(request, target)
     if not target.format.has_schema:
         settings.require_only_records(shaping)
-        options = replace(request.options, columns=(), include_record=RECORD, infer="full")
+        options = replace(request.options, columns=(), include_record=RECORD, infer=Infer.FULL)
         request = replace(request, options=options, parse_partition=None, always_counts=True)
     if target.appends:
         request = replace(request, always_counts=True)

@@ -9,6 +9,7 @@ from raysafe.corpus import Corpus, FileCounts, Request
 from raysafe.framing.ranges import holds_nul
 from raysafe.messages import counted, listed
 from raysafe.options import Options
+from raysafe.policies import OnBadFiles
 from raysafe.stores.files import File
 from raysafe.stores.identity import file_id, id_of
 from raysafe.stores.store import Store
@@ -59,7 +60,9 @@ def is_done(store: Store, file: File, known: Source | None, options: Options) ->
         return False
     if known.max_row_bytes is not None and options.max_row_bytes > known.max_row_bytes:
         return False
-    return not (known.on_bad_files == "skip" and options.on_bad_files == "salvage")
+    return not (
+        known.on_bad_files is OnBadFiles.SKIP and options.on_bad_files is OnBadFiles.SALVAGE
+    )
 
 
 @dataclass

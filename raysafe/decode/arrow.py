@@ -15,6 +15,8 @@ from raysafe.decode.nested_fields import root_of
 from raysafe.decode.quick_pass import QuickPass, discard, skim
 from raysafe.decode.records import Records
 from raysafe.decode.row_spec import RowSpec
+from raysafe.policies import OnExtraFields
+from raysafe.schema.origin import Origin
 from raysafe.schema.shape import FLOAT_EXACT
 
 _MAX_WINDOW_BYTES = 16 << 20  # Only one very long row is larger, and that gains nothing here.
@@ -44,8 +46,12 @@ class ArrowDecoder:
         # pyarrow does not check what it ignores, and would not notice a row that is too long.
         if not is_clean and (spec.passes_over_keys or window.size > records.max_bytes):
             return None
-        is_scanned = spec.origin == "scanned"
-        if spec.passes_over_keys and not is_scanned and spec.on_extra_fields != "ignore":
+        is_scanned = spec.origin is Origin.SCANNED
+        if (
+            spec.passes_over_keys
+            and not is_scanned
+            and spec.on_extra_fields is not OnExtraFields.IGNORE
+        ):
             return None  # It would also ignore unknown keys where they are an error.
         if is_clean or not window.may_have_barred_records:
             fits = is_clean and is_scanned and not (spec.overridden or spec.rescued)

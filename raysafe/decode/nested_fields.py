@@ -27,7 +27,9 @@ from raysafe.decode.scalar_fields import (
     of_another_kind,
 )
 from raysafe.decode.syntax import inner_texts
+from raysafe.policies import OnExtraFields
 from raysafe.schema.declared import counts_epoch_seconds
+from raysafe.schema.origin import Origin
 
 
 @lru_cache(maxsize=8)
@@ -43,10 +45,14 @@ def _node(field: pa.Field, path: FieldPath, spec: RowSpec, is_overridden: bool) 
         return JsonText(kind)
     inner = [_node(child, (*path, key), spec, is_overridden) for key, child in children(kind)]
     if types.is_struct(kind):
-        return Struct(kind, inner, spec.on_extra_fields != "ignore" and path not in spec.partial)
+        return Struct(
+            kind,
+            inner,
+            spec.on_extra_fields is not OnExtraFields.IGNORE and path not in spec.partial,
+        )
     if inner:
         return Map(kind, inner[0]) if types.is_map(kind) else List(kind, inner[0])
-    is_declared = is_overridden or spec.origin == "declared"
+    is_declared = is_overridden or spec.origin is Origin.DECLARED
     if types.is_integer(kind) or types.is_floating(kind):
         return Number(kind, is_declared, is_overridden)
     if counts_epoch_seconds(field):

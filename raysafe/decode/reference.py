@@ -13,6 +13,8 @@ from raysafe.decode.row_spec import ITEM, RowSpec
 from raysafe.decode.scalar_fields import Fitting, Misfit
 from raysafe.decode.syntax import NotARow, inner_texts
 from raysafe.framing.causes import NOT_AN_OBJECT, Cause, Refusal
+from raysafe.policies import OnExtraFields
+from raysafe.schema.origin import Origin
 
 
 class RowMisfit(Exception):
@@ -40,12 +42,12 @@ class ReferenceDecoder:
     def __init__(self, spec: RowSpec) -> None:
         self._spec, self._root = spec, root_of(spec)
         is_item_alone = spec.schema.names == [ITEM] and not spec.partial
-        self._takes_any_value = spec.origin == "declared" and is_item_alone
+        self._takes_any_value = spec.origin is Origin.DECLARED and is_item_alone
 
     def decode(self, records: Records, indices: Iterable[int]) -> Judged:
         spec, judged, rows = self._spec, Judged(), []
-        fitting = Fitting(spec.on_extra_fields == "rescue", spec.rescued)
-        keeps_floats = spec.origin == "declared" or bool(spec.overridden)
+        fitting = Fitting(spec.on_extra_fields is OnExtraFields.RESCUE, spec.rescued)
+        keeps_floats = spec.origin is Origin.DECLARED or bool(spec.overridden)
         for index in indices:
             try:
                 values, texts, repairs = records.parse(index, keeps_floats)

@@ -6,6 +6,8 @@ from functools import lru_cache
 import pyarrow as pa
 
 from raysafe.blocks.fields import FieldPath
+from raysafe.policies import OnExtraFields
+from raysafe.schema.origin import Origin
 
 ITEM = "item"
 
@@ -15,12 +17,11 @@ class RowSpec:
     """Hashable, so that a worker compiles it once."""
 
     packed_schema: bytes
-    origin: str  # Of the schema: "scanned", "sampled" or "declared".
+    origin: Origin
     overridden: frozenset[FieldPath] = frozenset()
-    on_extra_fields: str = "error"
-    partial: frozenset[FieldPath] = (
-        frozenset()
-    )  # Objects whose other keys are expected; () is the row.
+    on_extra_fields: OnExtraFields = OnExtraFields.ERROR
+    # The objects whose other keys are expected. The empty path is the row.
+    partial: frozenset[FieldPath] = frozenset()
     wraps_rows: bool = False  # No row is an object: each is the value of `item`.
     rescued: frozenset[FieldPath] = frozenset()  # Their misfits are rescued in any case.
 
@@ -30,11 +31,11 @@ class RowSpec:
 
     @property
     def rescues(self) -> bool:
-        return self.on_extra_fields == "rescue" or bool(self.rescued)
+        return self.on_extra_fields is OnExtraFields.RESCUE or bool(self.rescued)
 
     @property
     def passes_over_keys(self) -> bool:
-        return bool(self.partial) or self.on_extra_fields == "ignore"
+        return bool(self.partial) or self.on_extra_fields is OnExtraFields.IGNORE
 
 
 def pack(schema: pa.Schema) -> bytes:

@@ -15,6 +15,7 @@ from raysafe.framing import forms
 from raysafe.framing.forms import Framing
 from raysafe.messages import printable
 from raysafe.options import Options
+from raysafe.policies import OnBadFiles
 from raysafe.stores.files import File, Restart, changed
 from raysafe.stores.source import Source, open_source
 from raysafe.stores.store import Store
@@ -147,7 +148,7 @@ class Texts:
     def _verdict(self, file: File, text: forms.OpenText, is_whole: bool) -> forms.Verdict:
         """The suffix decides only what damage is called: no record is read of it either way."""
         name, options = codecs.strip_codec_suffix(file.name.lower()), self.options
-        keeps_whole_records = options.growing or options.on_bad_files == "salvage"
+        keeps_whole_records = options.growing or options.on_bad_files is OnBadFiles.SALVAGE
         cut_is_a_bad_line = name.endswith((".jsonl", ".ndjson")) and not keeps_whole_records
         return forms.framing_of(text, options, cut_is_a_bad_line and is_whole)
 

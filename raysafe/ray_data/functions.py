@@ -8,7 +8,7 @@ from ray.data import Dataset
 
 from raysafe.batches.exchange import Exchange
 from raysafe.batches.output import Pins
-from raysafe.batches.rows import RowExchange
+from raysafe.batches.rows import RowExchange, RowStep
 from raysafe.batches.udf import wrap
 from raysafe.ray_data.sizing import block_bytes
 
@@ -53,7 +53,7 @@ def map(ds: Dataset, fn: Callable[..., Any], *, schema: Pinned = None, **ray_arg
         schema: Types for the output columns that it names. "json" makes JSON text of any values.
         **ray_args: As for `Dataset.map`, such as `compute`, `fn_args` or `num_cpus`.
     """
-    return _by_row(ds, fn, "map", schema, ray_args)
+    return _by_row(ds, fn, RowStep.MAP, schema, ray_args)
 
 
 def flat_map(
@@ -67,7 +67,7 @@ def flat_map(
         schema: Types for the output columns that it names. "json" makes JSON text of any values.
         **ray_args: As for `Dataset.flat_map`.
     """
-    return _by_row(ds, fn, "flat_map", schema, ray_args)
+    return _by_row(ds, fn, RowStep.FLAT_MAP, schema, ray_args)
 
 
 def filter(ds: Dataset, fn: Callable[..., Any], **ray_args: Any) -> Dataset:
@@ -78,13 +78,13 @@ def filter(ds: Dataset, fn: Callable[..., Any], **ray_args: Any) -> Dataset:
         fn: A function or an actor class that takes a dict of plain values, with JSON text parsed.
         **ray_args: As for `Dataset.filter`.
     """
-    return _by_row(ds, fn, "filter", None, ray_args)
+    return _by_row(ds, fn, RowStep.FILTER, None, ray_args)
 
 
 def _by_row(
-    ds: Dataset, fn: Callable[..., Any], kind: str, schema: Pinned, ray_args: dict[str, Any]
+    ds: Dataset, fn: Callable[..., Any], step: RowStep, schema: Pinned, ray_args: dict[str, Any]
 ) -> Dataset:
-    exchange = RowExchange(kind, Pins.checked(schema), block_bytes(None, ds.context))
+    exchange = RowExchange(step, Pins.checked(schema), block_bytes(None, ds.context))
     # Ray insists on a batch size where a step has GPUs.
     ray_args = {"batch_size": 1024 if ray_args.get("num_gpus") else None, **ray_args}
     return ds.map_batches(wrap(fn, exchange), batch_format="pyarrow", **ray_args)

@@ -11,7 +11,8 @@ from ray.data.dataset import MaterializedDataset
 from raysafe.blocks.fields import FieldPath, walk_fields
 from raysafe.blocks.reconcile import reconciled
 from raysafe.errors import OptionError, SchemaError
-from raysafe.options import ON_MIXED_TYPES, OnMixedTypes, one_of
+from raysafe.options import MixedTypesName, choice
+from raysafe.policies import OnMixedTypes
 from raysafe.ray_data.lineage import UNITED, reads_behind
 from raysafe.ray_data.sink import plain_tables
 from raysafe.schema.merge import Facts, Merger, Part, facts_of_tables
@@ -27,7 +28,7 @@ from raysafe.schema.mixed import (
 from raysafe.schema.mixed_parts import count_values, mixed_paths, rescued_parts, rescued_tables
 
 
-def union(*datasets: Dataset, on_mixed_types: OnMixedTypes = "error") -> Dataset:
+def union(*datasets: Dataset, on_mixed_types: MixedTypesName = "error") -> Dataset:
     """The rows of all datasets under one schema, merged by the type rules.
 
     A missing field is null, and a conflict becomes JSON text. The result is lazy: as for
@@ -41,10 +42,10 @@ def union(*datasets: Dataset, on_mixed_types: OnMixedTypes = "error") -> Dataset
     """
     if not datasets or not all(isinstance(ds, Dataset) for ds in datasets):
         raise OptionError("union takes one or more Ray datasets, each as an argument of its own.")
-    one_of("on_mixed_types", on_mixed_types, ON_MIXED_TYPES)
-    splits_kinds = on_mixed_types != "json"
+    policy = choice("on_mixed_types", on_mixed_types, OnMixedTypes)
+    splits_kinds = policy is not OnMixedTypes.JSON
     parts_by_dataset = [_parts_of(ds, splits_kinds) for ds in datasets]
-    schema, kept = _one_schema(datasets, parts_by_dataset, on_mixed_types)
+    schema, kept = _one_schema(datasets, parts_by_dataset, policy)
 
     def to_one_schema(block: pa.Table) -> Iterator[pa.Table]:
         try:
@@ -66,21 +67,27 @@ def union(*datasets: Dataset, on_mixed_types: OnMixedTypes = "error") -> Dataset
 
 
 def _one_schema(
-    datasets: Sequence[Dataset], parts_by_dataset: list[list[Part]], policy: str
+    datasets: Sequence[Dataset], parts_by_dataset: list[list[Part]], policy: OnMixedTypes
 ) -> tuple[pa.Schema, KeptKinds]:
     parts = [part for each in parts_by_dataset for part in each]
     schema = Merger(parts).schema
-    mixed = [path for path in mixed_paths(parts, schema) if policy == "rescue" or len(path) == 1]
-    if policy == "json" or not mixed:
+    mixed = [
+        path
+        for path in mixed_paths(parts, schema)
+        if policy is OnMixedTypes.RESCUE or len(path) == 1
+    ]
+    if policy is OnMixedTypes.JSON or not mixed:
         return schema, {}
     census: Census = {path: {} for path in mixed}
     for number, (ds, its_parts) in enumerate(zip(datasets, parts_by_dataset, strict=True), 1):
-        found = _counted(ds, mixed) if policy == "rescue" else _present(ds, its_parts, mixed)
+        found = (
+            _counted(ds, mixed) if policy is OnMixedTypes.RESCUE else _present(ds, its_parts, mixed)
+        )
         for path, kind, count in found:
             values, where = census[path].get(kind, Seen(None, f"first in dataset {number}"))
             census[path][kind] = Seen(count and count + (values or 0), where)
     real = {path: seen for path, seen in census.items() if len(seen) > 1}
-    if real and policy == "error":
+    if real and policy is OnMixedTypes.ERROR:
         raise mixed_columns_error(real)
     kept = {path: usual_kind(seen) for path, seen in real.items()}
     parts = [_with_empty_fields(part, census) for part in parts]

@@ -11,7 +11,8 @@ from ray.exceptions import RayError
 
 from raysafe.blocks.fields import spellings
 from raysafe.errors import DataError, FileError, OptionError
-from raysafe.options import ON_MIXED_TYPES, FieldName, OnMixedTypes, field_names, names_of, one_of
+from raysafe.options import FieldName, MixedTypesName, choice, field_names, names_of, one_of
+from raysafe.policies import OnMixedTypes
 from raysafe.ray_data import lineage
 from raysafe.ray_data.inputs import locate
 from raysafe.ray_data.mapper import ray_map
@@ -37,7 +38,7 @@ def write_json(
     omit_nulls: bool = False,
     compression: str | None = None,
     json_fields: Iterable[FieldName] = (),
-    on_mixed_types: OnMixedTypes = "error",
+    on_mixed_types: MixedTypesName = "error",
     filesystem: Any = None,
     concurrency: int | None = None,
     ray_remote_args: dict[str, Any] | None = None,
@@ -60,7 +61,8 @@ def write_json(
     """
     one_of("compression", compression, (None, *WRITABLE))
     names = field_names(json_fields)
-    job = _Job(ds, _checked_mode(mode), on_mixed_types, concurrency, ray_remote_args)
+    policy = choice("on_mixed_types", on_mixed_types, OnMixedTypes)
+    job = _Job(ds, choice("mode", mode, Mode), policy, concurrency, ray_remote_args)
     marks = job.write(path, filesystem, JsonLines(compression, names, column, omit_nulls))
     if column is None:
         _warn_about_marks(ds, marks, names)
@@ -74,7 +76,7 @@ def write_parquet(
     partition_cols: Sequence[str] | None = None,
     compression: str | None = "zstd",
     json_fields: Iterable[FieldName] = (),
-    on_mixed_types: OnMixedTypes = "error",
+    on_mixed_types: MixedTypesName = "error",
     filesystem: Any = None,
     concurrency: int | None = None,
     ray_remote_args: dict[str, Any] | None = None,
@@ -101,14 +103,10 @@ def write_parquet(
     one_of("compression", compression, parquet.CODECS)
     names = field_names(json_fields)
     partition_by = names_of("partition_cols", partition_cols) if partition_cols else ()
-    job = _Job(ds, _checked_mode(mode), on_mixed_types, concurrency, ray_remote_args)
+    policy = choice("on_mixed_types", on_mixed_types, OnMixedTypes)
+    job = _Job(ds, choice("mode", mode, Mode), policy, concurrency, ray_remote_args)
     marks = job.write(path, filesystem, parquet.Parquet(compression, names), partition_by)
     _warn_about_marks(ds, marks, names)
-
-
-def _checked_mode(name: str) -> Mode:
-    one_of("mode", name, [mode.value for mode in Mode])
-    return Mode(name)
 
 
 @dataclass(frozen=True)
@@ -117,14 +115,13 @@ class _Job:
 
     ds: Dataset
     mode: Mode
-    on_mixed_types: str
+    on_mixed_types: OnMixedTypes
     concurrency: int | None
     remote_args: dict[str, Any] | None
 
     def write(
         self, path: PathLike, filesystem: Any, file_format: Format, partition_by: Sequence[str] = ()
     ) -> Marks:
-        one_of("on_mixed_types", self.on_mixed_types, ON_MIXED_TYPES)
         if self.ds.context.checkpoint_config is not None:
             raise OptionError(
                 "raysafe's writers do not go with checkpoint_config: they publish nothing until "
@@ -143,7 +140,7 @@ class _Job:
             write = Write(folder, file_format, self.mode, mapper)
             write.on_mixed_types = self.on_mixed_types
             write.begin(partition_by)
-            splits_kinds = file_format.has_schema and self.on_mixed_types != "json"
+            splits_kinds = file_format.has_schema and self.on_mixed_types is not OnMixedTypes.JSON
             sink = StagingSink(write.stager, driver_only, splits_kinds)
             with _without_traceback(), self._dropping_no_task():
                 self.ds.write_datasink(

@@ -12,6 +12,7 @@ from raysafe.framing.ranges import OpenRange, StoredRange
 from raysafe.framing.text import Texts
 from raysafe.listing import find_files
 from raysafe.options import Options
+from raysafe.policies import OnBadFiles, OnBadLines
 from raysafe.scan.bad_lines import refusal
 from raysafe.scan.report import BadFile, Report, warn_about
 from raysafe.scan.whole_input import damage_error
@@ -30,7 +31,7 @@ def first_records(location: Location, options: Options) -> Iterator[str]:
                 count += 1
                 yield text
         except Damage as damage:
-            if options.on_bad_files == "error":
+            if options.on_bad_files is OnBadFiles.ERROR:
                 raise damage_error([damage.template]) from None
             warn_about(
                 Report(1, file.size, bad_files=(BadFile(file.name, damage.template, count),))
@@ -46,7 +47,10 @@ def _records(opened: OpenRange, options: Options) -> Iterator[str]:
             try:
                 yield from records.parse(index).texts
             except NotARow as error:
-                if options.on_bad_lines == "error" or error.refusal.cause is Cause.INDENTED:
+                if (
+                    options.on_bad_lines is OnBadLines.ERROR
+                    or error.refusal.cause is Cause.INDENTED
+                ):
                     has_rows = any(_is_good(records, at) for at in range(len(records)))
                     raise refusal(records.bad(index, error.refusal), options, has_rows) from None
 

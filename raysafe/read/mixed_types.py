@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Mapping, Sequence
 
 from raysafe.blocks.fields import FieldPath
+from raysafe.policies import OnMixedTypes
 from raysafe.scan.inference import Inference
 from raysafe.schema.mixed import (
     Census,
@@ -40,7 +41,7 @@ def mixed_fields(
 
 
 def kinds_to_keep(
-    policy: str,
+    policy: OnMixedTypes,
     mixed: Sequence[FieldPath],
     stored: StoredKinds,
     count: Callable[[Sequence[FieldPath]], Census],
@@ -48,10 +49,10 @@ def kinds_to_keep(
 ) -> KeptKinds:
     """Raises under the policy "error". A stored kind is kept however rare it is."""
     columns = [path for path in mixed if len(path) == 1]
-    if policy == "json" or not (mixed if policy == "rescue" else columns):
+    if policy is OnMixedTypes.JSON or not (mixed if policy is OnMixedTypes.RESCUE else columns):
         return {}
     census = count(mixed)  # Also for an error, so that a second try with "rescue" finds it cached.
-    if policy == "rescue":
+    if policy is OnMixedTypes.RESCUE:
         return {path: stored.get(path) or usual_kind(census[path]) for path in mixed}
     for path in columns:
         if kind := stored.get(path):

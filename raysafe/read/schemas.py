@@ -9,9 +9,11 @@ from raysafe.blocks.fields import FieldPath, spellings, walk_fields
 from raysafe.blocks.json_text import json_text_field, json_text_paths, with_json_text
 from raysafe.decode.row_spec import ITEM, RowSpec, pack
 from raysafe.options import FieldName, Options
+from raysafe.policies import Infer, OnExtraFields
 from raysafe.read import columns
 from raysafe.scan.inference import Inference
 from raysafe.schema.mixed import RESCUED
+from raysafe.schema.origin import Origin
 from raysafe.schema.overrides import Overrides, apply_overrides
 from raysafe.schema.selection import is_wanted, select, wanted_keys
 
@@ -22,7 +24,7 @@ def observed_columns(options: Options) -> tuple[FieldName, ...] | None:
         return ()
     return (
         None
-        if options.on_extra_fields == "rescue" and options.infer == "sample"
+        if options.on_extra_fields is OnExtraFields.RESCUE and options.infer is Infer.SAMPLE
         else options.columns
     )
 
@@ -46,7 +48,7 @@ class Schemas:
         from_paths = [
             f for f in columns.partition_fields(partitions.values()) if f.name not in names
         ]
-        self._is_whole = found.origin == "declared" and options.columns != ()
+        self._is_whole = found.origin is Origin.DECLARED and options.columns != ()
         self._is_whole |= observed_columns(options) is None
         if not self._is_whole and isinstance(overrides, Mapping):
             wanted = wanted_keys(options.columns)
@@ -59,14 +61,14 @@ class Schemas:
         skipped = {
             field.name
             for field in from_paths
-            if found.origin == "scanned" or (field.name,) not in self.overridden
+            if found.origin is Origin.SCANNED or (field.name,) not in self.overridden
         }
         self._data = {field.name: field for field in schema if field.name not in skipped}
 
         if name := options.path_column:
             if any(field.name == name for field in from_paths):
                 raise columns.path_clash(name)
-            schema = columns.with_path_field(schema, name, found.origin == "declared")
+            schema = columns.with_path_field(schema, name, found.origin is Origin.DECLARED)
         unread = found.unread_keys if options.columns else ()
         added = [json_text_field(RESCUED)] if rescues else []
         added += columns.record_fields(options, [*schema.names, *unread])
@@ -120,7 +122,7 @@ class Schemas:
     def judging_spec(self) -> RowSpec:
         """Tells bad lines from rows, and builds as little as it can."""
         fields = [json_text_field(ITEM)] if self._found.wraps_rows else []
-        spec = RowSpec(pack(pa.schema(fields)), "declared", partial=frozenset({()}))
+        spec = RowSpec(pack(pa.schema(fields)), Origin.DECLARED, partial=frozenset({()}))
         return replace(spec, wraps_rows=self._found.wraps_rows)
 
 

@@ -31,6 +31,7 @@ from raysafe.read.plan import Planned
 from raysafe.read.threads import threaded_map
 from raysafe.scan.bad_lines import Keeper, refusal
 from raysafe.scan.whole_input import damage_error
+from raysafe.schema.origin import Origin
 from raysafe.stores.files import File, changed
 from raysafe.stores.store import Store
 
@@ -193,9 +194,9 @@ class RangeReader:
         ]
         if misfit.kind is None:
             ways.append(f"pass {cure(on_extra_fields='ignore')}")
-        if origin != "scanned":
+        if origin is not Origin.SCANNED:
             ways.append('let a full scan (infer="full") find the schema')
-        problem = f"is not in the {origin} schema"
+        problem = f"is not in the {origin.value} schema"
         if misfit.kind is not None:
             value, kind = printable(to_json(misfit.value), 60), printable(str(misfit.kind))
             problem = f"holds {value}, which does not fit its type {kind}: {misfit.why}"

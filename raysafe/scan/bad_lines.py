@@ -16,6 +16,7 @@ from raysafe.errors import DataError
 from raysafe.framing.causes import Cause
 from raysafe.messages import counted, place
 from raysafe.options import Options
+from raysafe.policies import OnBadLines
 from raysafe.stores.files import File
 from raysafe.stores.retries import retried
 from raysafe.stores.store import Store
@@ -31,9 +32,9 @@ def refusal(bad: BadLine, options: Options, has_rows: bool) -> DataError:
     Without `has_rows`, skipping is not advised, since it would leave nothing.
     """
     where = f"{place(bad.file, bad.line, bad.offset)}: {bad.cause}."
-    if bad.kind is Cause.INDENTED or (options.on_bad_lines == "error" and not has_rows):
+    if bad.kind is Cause.INDENTED or (options.on_bad_lines is OnBadLines.ERROR and not has_rows):
         return DataError(where)
-    if options.on_bad_lines == "error":
+    if options.on_bad_lines is OnBadLines.ERROR:
         return DataError(f"{where} Repair the line, or pass {cure(on_bad_lines='skip')}.")
     limit = counted(int(options.allowed_bad_lines), "bad line")
     return DataError(

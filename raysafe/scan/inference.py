@@ -18,6 +18,7 @@ from raysafe.scan.findings import Findings
 from raysafe.scan.range_scan import ScanSpec
 from raysafe.schema import mixed
 from raysafe.schema.mixed import KeptKinds
+from raysafe.schema.origin import Origin
 from raysafe.schema.resolve import resolve
 from raysafe.schema.shape import ARRAY, CROWDED, Place, Shape
 from raysafe.stores.files import File
@@ -32,7 +33,7 @@ class Inference:
     """The schema of an input, and where it came from."""
 
     schema: pa.Schema
-    origin: str  # "scanned", "sampled" or "declared".
+    origin: Origin
     wraps_rows: bool = False
     reasons: dict[FieldPath, str] = field(default_factory=dict)  # Why a field is JSON text.
     shapes: dict[str, Shape] = field(default_factory=dict)  # Of the columns.
@@ -65,7 +66,7 @@ def require_rows(found: Findings) -> None:
 
 
 def infer(
-    found: Findings, origin: str, max_keys: int, describe: Callable[[Place], str]
+    found: Findings, origin: Origin, max_keys: int, describe: Callable[[Place], str]
 ) -> Inference:
     shapes = {ITEM: found.other_shape} if wraps_rows(found) else found.object_shape.keys
     schema, reasons = resolve(shapes, max_keys, describe)

@@ -19,6 +19,7 @@ from raysafe.framing.text import Form
 from raysafe.framing.windows import Window
 from raysafe.messages import place
 from raysafe.options import MAX_COLUMNS, Options
+from raysafe.policies import OnBadFiles
 from raysafe.scan import findings
 from raysafe.scan.checker import Checker, checker_for
 from raysafe.scan.counting import RowCount, Tally, counts_of, stored_offsets
@@ -67,7 +68,7 @@ def too_many_columns(where: str) -> DataError:
 
 def _scan_up_to_damage(spec: ScanSpec, opened: OpenRange) -> Findings:
     """What is salvaged is scanned anew, so that nothing past the damage leaves a trace."""
-    salvages, cause = spec.options.on_bad_files == "salvage", None
+    salvages, cause = spec.options.on_bad_files is OnBadFiles.SALVAGE, None
     while True:
         try:
             found = _RangeScan(spec, opened).run()
@@ -124,7 +125,10 @@ class _RangeScan:
 
     def _must_stop(self) -> bool:
         """A document that may be left out as damaged is scanned on: its bad rows go with it."""
-        if self._options.on_bad_files != "error" and not self._found.layout.form.is_lines:
+        if (
+            self._options.on_bad_files is not OnBadFiles.ERROR
+            and not self._found.layout.form.is_lines
+        ):
             return False
         return self._found.must_stop(self._options.allowed_bad_lines)
 
@@ -132,7 +136,7 @@ class _RangeScan:
         """Corrupt data unpacks to bad lines long before its checksum says so."""
         is_quick = self._opened.file.size <= MAX_RANGE_BYTES
         is_packed = not self._found.layout.form.is_seekable
-        return is_packed and (is_quick or self._options.on_bad_files != "error")
+        return is_packed and (is_quick or self._options.on_bad_files is not OnBadFiles.ERROR)
 
     def _scan(self, window: Window) -> None:
         found = self._found

@@ -7,6 +7,7 @@ import numpy as np
 
 from raysafe.errors import DataError
 from raysafe.framing.ranges import StoredRange, find_line, may_be_cut
+from raysafe.policies import OnBadLines
 from raysafe.scan.bad_lines import refusal
 from raysafe.scan.findings import Findings, Grid
 from raysafe.scan.range_scan import ScanSpec, scan_ranges
@@ -26,7 +27,7 @@ def sample(spec: ScanSpec, files: Sequence[File]) -> Findings:
     ranges, share = sampled_ranges(spec, files)
     results = scan_ranges(replace(spec, budget=share, grid=_ONE_CELL), [r for _, r in ranges])
     total = WholeInput(
-        replace(options, on_bad_lines="skip", max_bad_lines=None), spec.follows_objects
+        replace(options, on_bad_lines=OnBadLines.SKIP, max_bad_lines=None), spec.follows_objects
     )
     found = total.found
     for (index, each), more in zip(ranges, results, strict=False):
@@ -55,7 +56,7 @@ def sampled_ranges(
 
 def glance(spec: ScanSpec, files: Sequence[File]) -> Findings:
     """The first few records, to tell whether the rows are objects. Bad ones wait for the read."""
-    options = replace(spec.options, on_bad_lines="skip", max_bad_lines=None)
+    options = replace(spec.options, on_bad_lines=OnBadLines.SKIP, max_bad_lines=None)
     spec = replace(spec, options=options, budget=_GLANCE_BYTES, grid=_ONE_CELL)
     for file in files[:_MOST_RANGES]:
         try:

@@ -5,6 +5,7 @@ from raysafe.errors import DataError
 from raysafe.framing.forms import Framing
 from raysafe.messages import counted, printable
 from raysafe.options import MAX_COLUMNS, Options
+from raysafe.policies import OnBadFiles
 from raysafe.scan.bad_lines import refusal
 from raysafe.scan.findings import Findings
 from raysafe.scan.range_scan import too_many_columns
@@ -52,7 +53,7 @@ class WholeInput:
 
     def end(self) -> None:
         """Raise for what only the whole input shows."""
-        if self.bad_files and self._options.on_bad_files == "error":
+        if self.bad_files and self._options.on_bad_files is OnBadFiles.ERROR:
             raise damage_error([bad.cause for bad in self.bad_files])
         total, options = self.found, self._options
         if bad := total.stopping_line(options.allowed_bad_lines):

@@ -14,6 +14,7 @@ from raysafe.errors import OptionError
 from raysafe.messages import listed, printable
 from raysafe.options import FieldName, is_field_name
 from raysafe.schema.declared import declared_field, field_of, normalize
+from raysafe.schema.origin import Origin
 
 logger = logging.getLogger("raysafe")
 
@@ -39,7 +40,7 @@ def checked_overrides(overrides: Any) -> Overrides:
 
 
 def apply_overrides(
-    schema: pa.Schema, overrides: Overrides, origin: str
+    schema: pa.Schema, overrides: Overrides, origin: Origin
 ) -> tuple[pa.Schema, frozenset[FieldPath]]:
     """The schema with the given types, and the paths that have them.
 
@@ -53,8 +54,8 @@ def apply_overrides(
     for name, field in overrides.items():
         known = dict(walk_fields(schema))
         path = find_path(name, list(known), "schema_overrides")
-        if path is None and origin != "scanned":
-            path = _new_path(name, known, warns=origin == "sampled")
+        if path is None and origin is not Origin.SCANNED:
+            path = _new_path(name, known, warns=origin is Origin.SAMPLED)
         if path is None:
             raise OptionError(
                 f"{option('schema_overrides')} names '{printable(str(name))}', which is no field, "

@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 
+from raysafe.policies import OnBadFiles
 from raysafe.write.runs import Run
 
 FORMAT, VERSION = "raysafe-manifest", 2
@@ -17,7 +18,7 @@ class Source(msgspec.Struct, omit_defaults=True):
     mtime_ns: int | None
     version: str | None
     has_objects: bool | None = None  # Whether its rows are objects. None: not known.
-    on_bad_files: str | None = None  # If it was damaged: how that was dealt with.
+    on_bad_files: OnBadFiles | None = None  # If it was damaged: how that was dealt with.
     max_row_bytes: int | None = None  # If it had bad lines or damage: the limit at that time.
 
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from raysafe.blocks.fields import FieldPath
+from raysafe.policies import OnMixedTypes
 from raysafe.scan.tasks import Mapper, for_size
 from raysafe.schema.mixed import Census, KeptKinds, Kind, Seen, mixed_columns_error, usual_kind
 from raysafe.schema.mixed_parts import count_values
@@ -18,17 +19,17 @@ def kinds_to_keep(
     stored: Sequence[DataFile],
     staged: Sequence[DataFile],
     paths: Sequence[FieldPath],
-    policy: str,
+    policy: OnMixedTypes,
     mapper: Mapper,
 ) -> KeptKinds:
     """Raises under the policy "error". A stored kind is kept however rare it is."""
-    if policy == "error":
+    if policy is OnMixedTypes.ERROR:
         paths = [path for path in paths if len(path) == 1]
-    if policy == "json" or not paths:
+    if policy is OnMixedTypes.JSON or not paths:
         return {}
     old = _census(store, stored, paths, mapper, "in the output")
     new = _census(store, staged, paths, mapper, "in the dataset")
-    if policy == "error":
+    if policy is OnMixedTypes.ERROR:
         raise mixed_columns_error({path: old[path] | new[path] for path in paths})
     return {path: usual_kind(old[path] or new[path]) for path in paths}
 

@@ -13,6 +13,7 @@ from raysafe.blocks.json_text import json_text_paths
 from raysafe.errors import DataError, FileError, OptionError
 from raysafe.messages import listed
 from raysafe.options import MAX_STRUCT_KEYS
+from raysafe.policies import OnMixedTypes
 from raysafe.scan.tasks import Mapper, for_size
 from raysafe.schema.merge import Part, changed_fields
 from raysafe.schema.mixed import KeptKinds, Kind
@@ -68,7 +69,7 @@ class Write:
         self.stager = Stager(self._store, destination.staging, file_format)
         self.changed_fields: dict[FieldPath, tuple[str | None, str]] = {}
         self.rewritten_files = 0
-        self.on_mixed_types = "error"  # Where the schema is merged only at the commit.
+        self.on_mixed_types = OnMixedTypes.ERROR  # Where the schema is merged only at the commit.
         self.stored_kinds: dict[FieldPath, Kind | None] = {}  # See `settle_schema`.
         self._schema: pa.Schema | None = None
         self._kept: dict[str, DataFile] = {}  # The files that stay, or what is to replace them.

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from raysafe import SafeJSONDatasource, SchemaError, decode_json
 from raysafe.batches.exchange import Exchange
 from raysafe.batches.output import Pins
-from raysafe.batches.rows import RowExchange
+from raysafe.batches.rows import RowExchange, RowStep
 from raysafe.batches.udf import wrap
 from raysafe.blocks.json_text import is_json_text, json_text_field
 from raysafe.blocks.reconcile import reconciled
@@ -50,7 +50,9 @@ TIMES = {
 
 
 def by_row(fn, table=TABLE, kind="map", schema=None):
-    return pa.concat_tables(wrap(fn, RowExchange(kind, Pins.checked(schema), 1 << 20))(table))
+    return pa.concat_tables(
+        wrap(fn, RowExchange(RowStep(kind), Pins.checked(schema), 1 << 20))(table)
+    )
 
 
 def by_batch(fn, table=TABLE, batch_format="numpy", **options):

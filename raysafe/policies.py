@@ -1,0 +1,41 @@
+"""The choices that options offer. Users give their values as strings."""
+
+from enum import Enum
+
+
+class OnBadLines(Enum):
+    """What becomes of a line that is no row."""
+
+    ERROR = "error"
+    SKIP = "skip"
+
+
+class OnBadFiles(Enum):
+    """What becomes of a damaged file."""
+
+    ERROR = "error"
+    SKIP = "skip"
+    SALVAGE = "salvage"
+
+
+class OnExtraFields(Enum):
+    """What becomes of a value outside a declared or sampled schema."""
+
+    ERROR = "error"
+    IGNORE = "ignore"
+    RESCUE = "rescue"
+
+
+class OnMixedTypes(Enum):
+    """What becomes of a field whose values no one type holds."""
+
+    ERROR = "error"
+    RESCUE = "rescue"
+    JSON = "json"
+
+
+class Infer(Enum):
+    """How much of the input is looked at for its schema."""
+
+    FULL = "full"
+    SAMPLE = "sample"
