@@ -19,7 +19,8 @@ from raysafe.errors import DataError, RaySafeError, SchemaError
 from raysafe.options import IN_PROCESS_BYTES, Options
 
 if TYPE_CHECKING:  # pyarrow is imported only once the workers are starting.
-    from raysafe.corpus import Corpus, Request
+    from raysafe.corpus import Corpus
+    from raysafe.read.request import Request
     from raysafe.scan.tasks import Mapper
 
 
@@ -41,8 +42,8 @@ class Session:
             from raysafe.cli.pool import start_fork_server
 
             start_fork_server()  # Its imports run beside ours: a fifth of the time for 128 MB.
-        from raysafe.corpus import Request
         from raysafe.read.columns import hive_partition
+        from raysafe.read.request import Request
         from raysafe.stores.paths import resolve
 
         location = resolve(paths)

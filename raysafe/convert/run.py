@@ -12,9 +12,10 @@ from raysafe.convert import settings, sources
 from raysafe.convert.overlap import refuse_overlap
 from raysafe.convert.target import RECORD, Target
 from raysafe.convert.tasks import Done, run_tasks
-from raysafe.corpus import Corpus, Request
+from raysafe.corpus import Corpus
 from raysafe.decode.row_spec import ITEM
 from raysafe.policies import Infer
+from raysafe.read.request import Request
 from raysafe.scan.report import Report
 from raysafe.scan.tasks import for_size
 from raysafe.schema.merge import Part

@@ -5,11 +5,13 @@ import posixpath
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from raysafe.corpus import Corpus, FileCounts, Request
+from raysafe.corpus import Corpus
 from raysafe.framing.ranges import holds_nul
 from raysafe.messages import counted, listed
 from raysafe.options import Options
 from raysafe.policies import OnBadFiles
+from raysafe.read.file_counts import FileCounts
+from raysafe.read.request import Request
 from raysafe.stores.files import File
 from raysafe.stores.identity import file_id, id_of
 from raysafe.stores.store import Store

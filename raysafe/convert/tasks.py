@@ -11,10 +11,10 @@ import numpy as np
 import pyarrow as pa
 
 from raysafe.corpus import Corpus
+from raysafe.progress import progress_bar
 from raysafe.read import plan as column
 from raysafe.read.plan import Plan
 from raysafe.read.task import Task
-from raysafe.scan.full_scan import progress_bar
 from raysafe.scan.tasks import Mapper
 from raysafe.write.files import DataFile
 from raysafe.write.runs import Run, extend_runs

@@ -18,7 +18,7 @@ from ray.data import DataContext, Dataset, Datasource, FileShuffleConfig, ReadTa
 from ray.data.block import BlockMetadata
 from ray.data.datasource import Partitioning, PathPartitionFilter
 
-from raysafe.corpus import Corpus, Request
+from raysafe.corpus import Corpus
 from raysafe.errors import ArgumentError
 from raysafe.messages import printable
 from raysafe.options import (
@@ -35,6 +35,7 @@ from raysafe.ray_data import inputs, lineage, sizing
 from raysafe.ray_data.connect import ensure_ray
 from raysafe.ray_data.mapper import driver_node, ray_map
 from raysafe.read.plan import FILE
+from raysafe.read.request import Request
 from raysafe.read.schemas import with_a_column
 from raysafe.scan.report import Report
 from raysafe.stores.paths import PathLike

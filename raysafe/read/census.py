@@ -2,10 +2,9 @@
 
 import contextlib
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import pairwise
 from typing import Any
 
 import msgspec
@@ -22,13 +21,16 @@ from raysafe.framing.ranges import OpenRange, Range, find_line, open_ranges
 from raysafe.messages import place
 from raysafe.options import Options
 from raysafe.read import plan as column
-from raysafe.read.plan import Plan
+from raysafe.read.first_look import FirstLook
+from raysafe.read.passes import over_plan
+from raysafe.read.plan import Plan, Planned
+from raysafe.read.request import Request
 from raysafe.scan.cache import ScanCache
 from raysafe.scan.findings import Grid
-from raysafe.scan.full_scan import progress_bar
 from raysafe.scan.range_scan import WINDOW_BYTES
-from raysafe.scan.tasks import Mapper, for_size, task_bytes
+from raysafe.scan.sample import sampled_ranges
 from raysafe.schema.mixed import KIND_OF_VALUE, Census, Kind, Seen
+from raysafe.schema.origin import Origin
 from raysafe.stores.files import File
 from raysafe.stores.store import Store
 
@@ -56,7 +58,16 @@ class _Count(msgspec.Struct, array_like=True):
     line: int | None
 
 
-def census_of_plan(spec: CensusSpec, plan: Plan, mapper: Mapper, shows_progress: bool) -> Census:
+def take_census(request: Request, look: FirstLook, paths: Sequence[FieldPath]) -> Census:
+    """Of the whole input if that was scanned, and else of the sample."""
+    spec = CensusSpec(request.location.store, look.spec.options, paths, look.inference.wraps_rows)
+    if look.inference.origin is Origin.SCANNED:
+        return _census_of_plan(spec, look.plan, request)
+    ranges, share = sampled_ranges(look.spec, look.sound_files)
+    return _census_of_sample(spec, [each for _, each in ranges], share)
+
+
+def _census_of_plan(spec: CensusSpec, plan: Plan, request: Request) -> Census:
     """Each file's counts are cached, so that the second try after an error reads nothing."""
     scope = None
     if spec.options.scan_cache:
@@ -72,14 +83,16 @@ def census_of_plan(spec: CensusSpec, plan: Plan, mapper: Mapper, shows_progress:
                 else:
                     counts[file.path] = msgspec.msgpack.decode(entry, type=list[_Count])
         uncounted = plan.where(np.isin(plan.ranges[:, column.FILE], list(new)))
-        for path, found in _count_plan(spec, uncounted, mapper, shows_progress):
-            counts[path] += found
+        work = partial(_count_planned, spec)
+        for of_task in over_plan("Counting mixed values", work, uncounted, request):
+            for path, found in of_task:
+                counts[path] += found
         for index, key in new.items():
             cache.put(key, counts[plan.files[index].path], _ANY_GRID)
     return _census(spec, ((file, counts[file.path]) for file in plan.files))
 
 
-def census_of_sample(spec: CensusSpec, ranges: Sequence[Range], budget: int) -> Census:
+def _census_of_sample(spec: CensusSpec, ranges: Sequence[Range], budget: int) -> Census:
     counted = _count_ranges(replace(spec, budget=budget), ranges)
     return _census(spec, ((r.file, found) for r, (_, found) in zip(ranges, counted, strict=True)))
 
@@ -99,19 +112,8 @@ def _census(spec: CensusSpec, counts: Iterable[tuple[File, list[_Count]]]) -> Ce
     return census
 
 
-def _count_plan(
-    spec: CensusSpec, plan: Plan, mapper: Mapper, shows_progress: bool
-) -> Iterator[tuple[str, list[_Count]]]:
-    text_bytes = plan.ranges[:, column.TEXT_BYTES]
-    size = int(text_bytes.sum())
-    cuts = plan.cuts(-(-size // task_bytes(size)), text_bytes, None) if size else []
-    tasks = ([each.range for each in plan.between(*bounds)] for bounds in pairwise(cuts))
-    stored_bytes = sum(plan.files[at].size for at in np.unique(plan.ranges[:, column.FILE]))
-    results = for_size(mapper, stored_bytes)(partial(_count_ranges, spec), tasks)
-    with progress_bar("Counting mixed values", size, shows_progress) as advance:
-        for (start, stop), found in zip(pairwise(cuts), results, strict=True):
-            advance(int(text_bytes[start:stop].sum()))
-            yield from found
+def _count_planned(spec: CensusSpec, task: Sequence[Planned]) -> list[tuple[str, list[_Count]]]:
+    return _count_ranges(spec, [each.range for each in task])
 
 
 def _count_ranges(spec: CensusSpec, ranges: Sequence[Range]) -> list[tuple[str, list[_Count]]]:

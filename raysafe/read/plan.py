@@ -69,6 +69,8 @@ class Plan:
         return None if self.rows_column is None else self.ranges[:, self.rows_column]
 
     def where(self, chosen: np.ndarray) -> "Plan":
+        if chosen.dtype == bool and chosen.all():  # A copy may take hundreds of MiB.
+            return self
         return replace(self, ranges=self.ranges[chosen])
 
     def layout(self, index: int) -> Layout:

@@ -3,7 +3,8 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 from raysafe.blocks.fields import FieldPath
 from raysafe.decode.records import Records
@@ -11,8 +12,11 @@ from raysafe.decode.row_spec import ITEM
 from raysafe.decode.syntax import NotARow
 from raysafe.framing.ranges import open_ranges
 from raysafe.options import Options
-from raysafe.read.plan import Planned
+from raysafe.read.passes import over_plan
+from raysafe.read.plan import Plan, Planned
+from raysafe.read.request import Request
 from raysafe.read.tables import WINDOW_BYTES
+from raysafe.scan.inference import Inference
 from raysafe.schema.shape import Shape
 from raysafe.stores.store import Store
 
@@ -68,12 +72,20 @@ class FieldProfile:
         for key, tally in self.inner.items():
             tally.merge(later.inner[key])
 
-    def walk(self, path: FieldPath = ()) -> Iterable[tuple[FieldPath, "FieldProfile", int]]:
-        """Each field inside, with the number of places at which it could stand."""
+    def walk(self, path: FieldPath = ()) -> Iterable["Profiled"]:
+        """Each field inside."""
         for key, tally in self.inner.items():
             places = sum(tally.counts.values()) if key is None else self.counts.get(dict, 0)
-            yield (*path, key), tally, places
+            yield Profiled((*path, key), tally, places)
             yield from tally.walk((*path, key))
+
+
+class Profiled(NamedTuple):
+    """A field with its profile."""
+
+    path: FieldPath
+    profile: FieldProfile
+    places: int  # At how many it could stand.
 
 
 @dataclass
@@ -88,7 +100,18 @@ class Profile:
         self.sizes.update(later.sizes)
 
 
-def profile_ranges(
+def profile_of(request: Request, plan: Plan, found: Inference) -> Profile:
+    """Counts for each field of a scanned input."""
+    outline = outline_of(found.shapes)
+    store, options = request.location.store, request.options.for_tasks()
+    work = partial(_profile_ranges, store, options, outline, found.wraps_rows)
+    total = Profile(FieldProfile(outline))
+    for profile in over_plan("Profiling", work, plan, request):
+        total.merge(profile)
+    return total
+
+
+def _profile_ranges(
     store: Store, options: Options, outline: Outline, wraps_rows: bool, ranges: Sequence[Planned]
 ) -> Profile:
     """Of scanned ranges. Bad lines are left out."""

@@ -1,13 +1,13 @@
 """The full scan, as the driver sees it: findings are merged in input order as they arrive."""
 
 import contextlib
-import sys
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import tee
 
 from raysafe.framing.ranges import MAX_RANGE_BYTES, StoredRange, cut
+from raysafe.progress import progress_bar
 from raysafe.scan.cache import ScanCache, findings_in
 from raysafe.scan.findings import Findings, Grid
 from raysafe.scan.range_scan import ScanSpec, scan_ranges
@@ -36,18 +36,6 @@ def grid_for(files: Sequence[File], max_block_bytes: int | None) -> Grid:
 
 def power_of_two(most: int) -> int:
     return 1 << max(most.bit_length() - 1, 0)
-
-
-@contextlib.contextmanager
-def progress_bar(title: str, size: int, is_wanted: bool) -> Iterator[Callable[[int], object]]:
-    """Shown on a terminal only, once a second has passed."""
-    if not (is_wanted and (sys.stderr.isatty() or "ipykernel" in sys.modules)):
-        yield bool
-        return
-    from tqdm.auto import tqdm
-
-    with tqdm(desc=title, total=size, unit="B", unit_scale=True, delay=1) as bar:
-        yield bar.update
 
 
 class FullScan:

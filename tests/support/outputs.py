@@ -13,8 +13,8 @@ from pyarrow import fs
 import raysafe
 from raysafe.convert.run import convert
 from raysafe.convert.target import Target
-from raysafe.corpus import Request
 from raysafe.options import Options, checked
+from raysafe.read.request import Request
 from raysafe.stores.paths import resolve
 from raysafe.stores.store import Store
 from raysafe.write.folder import Folder

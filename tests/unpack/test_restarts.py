@@ -120,7 +120,7 @@ def test_small_shards_are_not_searched(tmp_path):
 
 
 def test_a_long_file_that_cannot_be_cut_is_pointed_out(tmp_path, caplog, monkeypatch):
-    monkeypatch.setattr("raysafe.corpus._LONG_TASK_BYTES", 1 << 20)
+    monkeypatch.setattr("raysafe.read.long_tasks._LONG_TASK_BYTES", 1 << 20)
     SafeJSONDatasource(put(tmp_path, packed("gzip")))
     assert not caplog.text
     SafeJSONDatasource(put(tmp_path, pa.compress(DATA, "zstd", asbytes=True)))

@@ -1,0 +1,36 @@
+"""What a pass over the data found in each file."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from raysafe.read.first_look import FirstLook
+from raysafe.read.plan import FILE, OBJECTS
+from raysafe.stores.files import File
+
+
+class FileCounts(NamedTuple):
+    """One file's rows, and what was wrong with it."""
+
+    file: File
+    rows: int
+    has_objects: bool
+    may_have_bad_lines: bool
+    is_damaged: bool
+
+
+def file_counts(look: FirstLook) -> Iterator[FileCounts]:
+    """For a request that `always_counts`."""
+    plan = look.plan
+    owners, count = plan.ranges[:, FILE], len(plan.files)
+    rows = np.bincount(owners, plan.rows, count).astype(np.int64).tolist()
+    are_dirty = (np.bincount(owners, plan.are_dirty(), count) > 0).tolist()
+    for at, file in enumerate(plan.files):
+        yield FileCounts(
+            file,
+            rows[at],
+            has_objects=rows[at] > 0 and plan.rows_column == OBJECTS,
+            may_have_bad_lines=are_dirty[at],
+            is_damaged=file.path in look.damaged_paths,
+        )

@@ -1,0 +1,47 @@
+"""What a user asked to read, before any file is listed."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from raysafe.listing import Finder
+from raysafe.options import Options
+from raysafe.read.columns import Partition, hive_partition
+from raysafe.scan.bad_lines import Keeper
+from raysafe.scan.tasks import Mapper
+from raysafe.stores.files import File
+from raysafe.stores.paths import Location, resolve_beside
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the user asked to read."""
+
+    location: Location
+    options: Options
+    mapper: Mapper = map
+    parse_partition: Callable[[str], Partition] | None = hive_partition
+    shows_progress: bool = True
+    always_counts: bool = False  # Pass over the data even if the schema does not need that.
+    settles_types: bool = True  # Or else the caller will, once it knows the types of its output.
+    needs_rows: bool = True  # Bad lines without any row are an error.
+    is_continued: bool = False  # Earlier data had the rows and the fields that these may lack.
+    follows_objects: bool = False  # Earlier rows were objects, so any other row is a bad line.
+
+    def keeper(self) -> Keeper | None:
+        if self.options.bad_lines_path is None:
+            return None
+        store, (folder,), _ = resolve_beside(self.options.bad_lines_path, self.location.store)
+        return Keeper(store, folder)
+
+    def finder(self) -> Finder:
+        return Finder(self.location.store, self.location.paths, self.options)
+
+    def stored_files(self, finder: Finder) -> list[File]:
+        """The folder for bad lines may lie among the input, or be the input's."""
+        keeper = self.keeper()
+        files = finder.stored_files()
+        return [file for file in files if keeper is None or not keeper.owns(file.path)]
+
+    def list_files(self) -> list[File]:
+        finder = self.finder()
+        return finder.all_of(self.stored_files(finder))
