@@ -37,7 +37,7 @@ from raysafe.stores.files import File
 
 
 class Corpus:
-    """Some files that are ready to be read. It calls the stages in their order, and does no more."""
+    """Some files that are ready to be read. It only calls the stages in their order."""
 
     def __init__(self, request: Request, files: Sequence[File]) -> None:
         self.request, options = request, request.options

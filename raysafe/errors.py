@@ -53,10 +53,17 @@ class Damage(DataError):
     """A file's content is broken. The first `intact` bytes of its text can still be trusted.
 
     Only damage to its packing has `verified`: how much of the text a checksum has confirmed.
+    `problem` is the message without the file's name, for telling it of an archive's member.
     """
 
     def __init__(
-        self, message: str, intact: int = 0, is_cut: bool = False, verified: int | None = None
+        self,
+        message: str,
+        intact: int = 0,
+        is_cut: bool = False,
+        verified: int | None = None,
+        problem: str = "",
     ) -> None:
         super().__init__(message)
         self.intact, self.is_cut, self.verified = intact, is_cut, verified
+        self.problem = problem

@@ -206,8 +206,9 @@ class Finder:
 
     def _in_crowded_folders(self, paths: Sequence[str]) -> dict[str, File]:
         """One listing for each remote folder in which many files are named."""
-        is_listed = not self._store.is_local and "://" not in paths[0]
-        counts = Counter(map(posixpath.dirname, paths if is_listed else ()))
+        if self._store.is_local or "://" in paths[0]:
+            return {}
+        counts = Counter(map(posixpath.dirname, paths))
         enough = self._store.names_worth_a_listing
         crowded = [folder for folder, count in counts.items() if count >= enough]
         try:

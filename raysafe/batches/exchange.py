@@ -9,8 +9,8 @@ import pandas as pd
 import pyarrow as pa
 
 from raysafe.batches.column import Column
-from raysafe.batches.output import Pins, output_table
-from raysafe.batches.parsing import Originals, visitor
+from raysafe.batches.output import Output, Pins, is_column, output_table
+from raysafe.batches.parsing import Originals, Visit, visitor
 from raysafe.batches.to_numpy import objects
 from raysafe.blocks.json_text import is_json_text
 from raysafe.blocks.split import split_block
@@ -57,20 +57,17 @@ class Exchange:
         for field, data in zip(table.schema, table.columns, strict=True):
             visit = visitor(field, (field.name,)) if self.parses_json else None
             column = columns[field.name] = Column(field, data, is_parsed=visit is not None)
-            if visit:
-                values = (value for chunk in data.chunks for value in to_values(chunk, field))
-                column.handed = objects(visit(value, originals.parse) for value in values)
-                is_numpy = self.batch_format.value == "numpy"
-                handed[field.name] = (
-                    column.handed if is_numpy else pd.Series(column.handed, dtype=object)
-                )
-            elif self.batch_format.value != "pyarrow":
-                handed[field.name] = (
-                    column.as_numpy() if self.batch_format.value == "numpy" else column.as_series()
-                )
-        batch = {"numpy": dict, "pandas": pd.DataFrame, "pyarrow": lambda _: table}[
-            self.batch_format.value
-        ](handed)
+            if visit is not None:
+                handed[field.name] = self._parsed(column, data, visit, originals)
+            elif self.batch_format is BatchFormat.NUMPY:
+                handed[field.name] = column.as_numpy()
+            elif self.batch_format is BatchFormat.PANDAS:
+                handed[field.name] = column.as_series()
+        batch: Any = handed
+        if self.batch_format is BatchFormat.PANDAS:
+            batch = pd.DataFrame(handed)
+        elif self.batch_format is BatchFormat.PYARROW:
+            batch = table
 
         def take_back(output: Any) -> Iterator[pa.Table]:
             block = self._table(output, columns, originals)
@@ -79,6 +76,15 @@ class Exchange:
             )
 
         return batch, take_back
+
+    def _parsed(
+        self, column: Column, data: pa.ChunkedArray, visit: Visit, originals: Originals
+    ) -> Any:
+        values = (value for chunk in data.chunks for value in to_values(chunk, column.field))
+        column.handed = objects(visit(value, originals.parse) for value in values)
+        if self.batch_format is BatchFormat.PANDAS:
+            return pd.Series(column.handed, dtype=object)
+        return column.handed
 
     def _table(self, output: Any, inputs: Mapping[str, Column], originals: Originals) -> pa.Table:
         own_fields = {}
@@ -97,20 +103,17 @@ class Exchange:
         for key, values in output.items():
             name, source = str(key), by_identity.get(id(values)) or inputs.get(key)
             field = self._encoded_as(name, source)
-            visit = field and visitor(field, (name,))
-            if (
-                visit
-                and hasattr(values, "__len__")
-                and not isinstance(values, str | bytes | Mapping)
-            ):
+            visit = None if field is None else visitor(field, (name,))
+            if visit is not None and is_column(values):
                 values = [visit(value, originals.encode) for value in _as_list(values)]
-            columns.append((name, values, source, field if visit else None, own_fields.get(key)))
+            encoded = None if visit is None else field
+            columns.append(Output(name, values, source, encoded, own_fields.get(key)))
         return output_table(columns, self.pins)
 
     def _encoded_as(self, name: str, source: Column | None) -> pa.Field | None:
         """The field whose JSON text the function gives as values."""
         if self.parses_json:
-            return self.pins.fields.get(name) or (source and source.field)
+            return self.pins.fields.get(name, None if source is None else source.field)
         is_text_already = source is not None and is_json_text(source.field)
         return self.pins.fields[name] if name in self.pins.encoded and not is_text_already else None
 

@@ -18,9 +18,15 @@ from raysafe.errors import OptionError, RaySafeError, SchemaError
 from raysafe.messages import printable
 from raysafe.schema.declared import field_of
 
-# Its name and values; the input that it came from; the field whose JSON text has been encoded in
-# the values; and the field that it has in a table that the function returned.
-Output = tuple[str, Any, Column | None, pa.Field | None, pa.Field | None]
+
+class Output(NamedTuple):
+    """A column that a function returned."""
+
+    name: str
+    values: Any
+    source: Column | None = None  # The input column that it came from.
+    encoded: pa.Field | None = None  # The field whose JSON text has been encoded in the values.
+    own: pa.Field | None = None  # Its field, if the function returned a table.
 
 
 class Pins(NamedTuple):
@@ -47,12 +53,16 @@ class Pins(NamedTuple):
         return cls({field.name: large_field(field) for field in fields}, encoded)
 
 
+def is_column(values: Any) -> bool:
+    return hasattr(values, "__len__") and not isinstance(values, str | bytes | Mapping | np.generic)
+
+
 def output_table(outputs: Iterable[Output], pins: Pins) -> pa.Table:
     fields: list[pa.Field] = []
     columns: list[list[pa.Array]] = []
     rows = 0
     for output in outputs:
-        field, data = _column(*output, pins.fields.get(output[0]))
+        field, data = _column(output, pins.fields.get(output.name))
         if columns and len(data) != rows:
             raise SchemaError(
                 f"Output column '{printable(field.name)}' has {len(data)} rows, but "
@@ -64,23 +74,18 @@ def output_table(outputs: Iterable[Output], pins: Pins) -> pa.Table:
     return make_table(pa.schema(fields), columns, rows)
 
 
-def _column(
-    name: str,
-    values: Any,
-    source: Column | None,
-    encoded: pa.Field | None,
-    own: pa.Field | None,
-    pinned: pa.Field | None,
-) -> tuple[pa.Field, pa.ChunkedArray]:
+def _column(output: Output, pinned: pa.Field | None) -> tuple[pa.Field, pa.ChunkedArray]:
     """The output field, and data that converts to it."""
-    if isinstance(values, str | bytes | Mapping | np.generic) or not hasattr(values, "__len__"):
+    name, values, source, encoded, own = output
+    pinned_type = None if pinned is None else pinned.type
+    if not is_column(values):
         kind = type(values).__name__
         raise SchemaError(f"Output column '{printable(name)}' is {kind}, not a list or array.")
     try:
         if source is not None:
-            field, data = source.take_back(values, pinned and pinned.type)
+            field, data = source.take_back(values, pinned_type)
         else:
-            data = to_arrow(values, pinned and pinned.type)
+            data = to_arrow(values, pinned_type)
             field = large_field(pa.field(name, data.type))
     except RaySafeError:
         raise
@@ -95,9 +100,8 @@ def _column(
         field = field.with_metadata(own.metadata)
     if pinned is not None:
         is_parsed = source is not None and source.is_parsed
-        if (
-            field.type != pinned.type or pinned.metadata or is_parsed
-        ):  # Else JSON text keeps its mark.
+        # JSON text that is pinned as a string, and was not parsed, keeps its mark.
+        if field.type != pinned.type or pinned.metadata or is_parsed:
             field = pinned
         if not pinned.nullable and data.null_count:
             raise SchemaError(f"Output column '{printable(name)}' must not hold nulls.")

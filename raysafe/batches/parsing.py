@@ -2,7 +2,7 @@
 
 import marshal
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -44,25 +44,35 @@ def visitor(field: pa.Field, path: FieldPath) -> Visit | None:
     return in_struct if inner else None
 
 
+class _Original(NamedTuple):
+    """A parsed value. It is held, so that no other object gets its id."""
+
+    value: Any
+    content: bytes | None  # What it was, before the function had it.
+    text: str
+
+
 class Originals:
     """The texts of one row or batch, by the values that they were parsed into."""
 
     def __init__(self) -> None:
-        self._by_identity: dict[int, tuple[Any, bytes | None, str]] = {}
+        self._by_identity: dict[int, _Original] = {}
         self._by_content: dict[bytes | None, str] = {}
 
     def parse(self, text: str, path: FieldPath) -> Any:
         value = parse(text, path)
         content = _content(value)
-        self._by_identity[id(value)] = value, content, text
+        self._by_identity[id(value)] = _Original(value, content, text)
         self._by_content.setdefault(content, text)
         return value
 
     def encode(self, value: Any, path: FieldPath) -> str:
         if self._by_content and (content := _content(value)) is not None:
-            _, before, text = self._by_identity.get(id(value), (None, None, ""))
-            if known := text if before == content else self._by_content.get(content):
-                return known
+            original = self._by_identity.get(id(value))
+            if original is not None and original.content == content:
+                return original.text
+            if content in self._by_content:
+                return self._by_content[content]
         try:
             return json_bytes(value).decode()
         except (TypeError, ValueError) as error:

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from raysafe.batches.column import Column
-from raysafe.batches.output import Pins, output_table
+from raysafe.batches.output import Output, Pins, output_table
 from raysafe.batches.parsing import Originals, Visit, visitor
 from raysafe.blocks.split import split_block
 from raysafe.blocks.take import take_rows
@@ -76,7 +76,8 @@ class Rows:
                 if len(held) == _HELD_ROWS:
                     yield from self._blocks(held)
                     held = []
-        yield from self._blocks(held) if held else ()
+        if held:
+            yield from self._blocks(held)
 
     def _encode(self, row: Any, originals: Originals | None) -> Mapping[str, Any]:
         """A copy, since a function may edit and return one dict again and again."""
@@ -94,9 +95,9 @@ class Rows:
         outputs = []
         for name in dict.fromkeys(chain(chain.from_iterable(rows), pins.fields)):
             field = self._fields.get(name)
-            source = field and Column(field, table[name], name in self._parsed)
+            source = None if field is None else Column(field, table[name], name in self._parsed)
             encoded = pins.fields.get(name, field) if name in self._encoded else None
-            outputs.append((str(name), [row.get(name) for row in rows], source, encoded, None))
+            outputs.append(Output(str(name), [row.get(name) for row in rows], source, encoded))
         if not outputs:
             raise SchemaError("The function gave only rows without keys, which Arrow cannot hold.")
         block = output_table(outputs, pins).replace_schema_metadata(table.schema.metadata)

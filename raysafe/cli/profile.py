@@ -77,9 +77,11 @@ def _entry(path: FieldPath, field: pa.Field, tally: FieldProfile, places: int) -
 
 def _spread(sizes: Counter[int]) -> dict[str, int]:
     """Each figure is the length of a real row."""
+    if not sizes:
+        return {}
     lengths = sorted(sizes)
     ranks = np.cumsum([sizes[length] for length in lengths])
-    shares = _SPREAD.items() if sizes else ()
+    shares = _SPREAD.items()
     return {name: lengths[int(ranks.searchsorted(share * ranks[-1]))] for name, share in shares}
 
 

@@ -63,8 +63,16 @@ def is_struct(keys: Sequence[str]) -> bool:
     return not any(map(_UNNAMEABLE.search, keys))
 
 
-def object_of(fields: Sequence[tuple[str, Hint, Any]], is_closed: bool) -> Hint:
-    """From each field's key, hint and default. A closed object refuses other keys."""
+class Key(NamedTuple):
+    """One key of an object."""
+
+    name: str
+    hint: Hint
+    default: Any = None
+
+
+def object_of(fields: Sequence[Key], is_closed: bool) -> Hint:
+    """A closed object refuses other keys."""
     keys = tuple(key for key, _, _ in fields)
     depths = range(max((len(hint.key_checks) for _, hint, _ in fields), default=0))
     checks = [

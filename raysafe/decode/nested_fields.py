@@ -88,7 +88,10 @@ class Struct(Node):
         self.children, self._is_closed, self._keys = inner, is_closed, kind.names
         self._index = {key: index for index, key in enumerate(self._keys)}
         self._empties = [child.empty for child in inner]
-        fields = [(key, c.hint, c.empty) for key, c in zip(self._keys, inner, strict=True)]
+        fields = [
+            msgspec_types.Key(key, c.hint, c.empty)
+            for key, c in zip(self._keys, inner, strict=True)
+        ]
         self.row_hint = msgspec_types.object_of(fields, is_closed)
         self.hint = self.row_hint.or_null()
         self.needs_text = any(child.needs_text for child in inner)

@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_left
-from typing import IO
+from typing import IO, NamedTuple
 
 from raysafe.advice import option
 from raysafe.errors import Damage, DataError
@@ -16,7 +16,15 @@ _NOT_A_COMMA = re.compile(rb"[^,]")
 
 
 class EndOfText(Exception):
-    """The stream has no more marks."""
+    """The stream has no more brackets or commas."""
+
+
+class _Ahead(NamedTuple):
+    """The brackets and commas of the latest text, and which of them comes next."""
+
+    offsets: list[int]
+    chars: bytes
+    next: int
 
 
 class Cursor:
@@ -99,7 +107,7 @@ class Cursor:
     def invalid(self, cause: str, offset: int, is_cut: bool = False) -> Damage:
         return invalid_document(self.where(offset), f"invalid JSON: {cause}", offset, is_cut)
 
-    def _ahead(self, level: int, holds_text: bool) -> tuple[list[int], bytes, int]:
+    def _ahead(self, level: int, holds_text: bool) -> _Ahead:
         while True:
             if self._marks is not None:
                 if level not in self._by_level:
@@ -109,7 +117,7 @@ class Cursor:
                 offsets, chars = self._by_level[level]
                 broken = self._marks.broken_string
                 if (index := bisect_left(offsets, self._next)) < len(offsets):
-                    return offsets, chars, index
+                    return _Ahead(offsets, chars, index)
                 if broken is not None:
                     raise self.invalid("a line break in a string", self._marks_start + broken)
             if not holds_text:

@@ -25,7 +25,13 @@ from raysafe.schema.mixed import (
     mixed_columns_error,
     usual_kind,
 )
-from raysafe.schema.mixed_parts import count_values, mixed_paths, rescued_parts, rescued_tables
+from raysafe.schema.mixed_parts import (
+    KindCount,
+    count_values,
+    mixed_paths,
+    rescued_parts,
+    rescued_tables,
+)
 
 
 def union(*datasets: Dataset, on_mixed_types: MixedTypesName = "error") -> Dataset:
@@ -84,8 +90,9 @@ def _one_schema(
             _counted(ds, mixed) if policy is OnMixedTypes.RESCUE else _present(ds, its_parts, mixed)
         )
         for path, kind, count in found:
-            values, where = census[path].get(kind, Seen(None, f"first in dataset {number}"))
-            census[path][kind] = Seen(count and count + (values or 0), where)
+            seen = census[path].setdefault(kind, Seen(None, f"first in dataset {number}"))
+            if count:
+                census[path][kind] = seen._replace(values=(seen.values or 0) + count)
     real = {path: seen for path, seen in census.items() if len(seen) > 1}
     if real and policy is OnMixedTypes.ERROR:
         raise mixed_columns_error(real)
@@ -104,10 +111,8 @@ def _with_empty_fields(part: Part, census: Census) -> Part:
     return Part(part.schema, {**part.facts, **empty})
 
 
-def _present(
-    ds: Dataset, parts: Sequence[Part], paths: Sequence[FieldPath]
-) -> Iterator[tuple[FieldPath, Kind, int | None]]:
-    """The kinds that a dataset has. It runs only to see if a field of strings is all null."""
+def _present(ds: Dataset, parts: Sequence[Part], paths: Sequence[FieldPath]) -> Iterator[KindCount]:
+    """Its kinds, not counted. A dataset runs only to see if a field of strings is all null."""
     unsure = set()
     for part in parts:
         for path, field in walk_fields(part.schema):
@@ -115,21 +120,19 @@ def _present(
                 if kind is Kind.STRING and path not in part.facts:
                     unsure.add(path)
                 else:
-                    yield path, kind, None
+                    yield KindCount(path, kind, 0)
     if unsure:
         for path, kind, _ in _counted(ds, list(unsure)):
-            yield path, kind, None
+            yield KindCount(path, kind, 0)
             unsure.discard(path)
             if not unsure:
                 return
 
 
-def _counted(
-    ds: Dataset, paths: Sequence[FieldPath]
-) -> Iterator[tuple[FieldPath, Kind, int | None]]:
+def _counted(ds: Dataset, paths: Sequence[FieldPath]) -> Iterator[KindCount]:
     counts = ds.map_batches(partial(_count, paths), batch_format="pyarrow", batch_size=None)
     for row in counts.iter_rows():
-        yield paths[row["field"]], Kind(row["kind"]), int(row["values"])
+        yield KindCount(paths[row["field"]], Kind(row["kind"]), int(row["values"]))
 
 
 def _count(paths: Sequence[FieldPath], block: pa.Table) -> pa.Table:

@@ -10,6 +10,7 @@ import time
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 import platformdirs
@@ -30,6 +31,14 @@ _FINE_TICK_NS, _COARSE_TICK_NS = 20 * 10**6, 2 * 10**9
 _decode = msgspec.msgpack.Decoder(Findings).decode
 
 
+class _Entry(NamedTuple):
+    """A row of the table."""
+
+    key: bytes
+    value: bytes
+    used: float
+
+
 class ScanCache:
     """The findings of earlier scans, by file.
 
@@ -41,7 +50,7 @@ class ScanCache:
         self._path = Path(folder).expanduser() / _FILE_NAME
         self._store = store
         self._database: sqlite3.Connection | None = None
-        self._unwritten: list[tuple[bytes, bytes, float]] = []
+        self._unwritten: list[_Entry] = []
         self._used: list[tuple[float, bytes]] = []
         if scope is not None:
             with self._tolerating_faults():
@@ -84,7 +93,7 @@ class ScanCache:
         if key is not None:
             with self._tolerating_faults():
                 body = _GRID.pack(*grid) + msgspec.msgpack.encode(findings)
-                self._unwritten.append((key, _checksum(key, body) + body, time.time()))
+                self._unwritten.append(_Entry(key, _checksum(key, body) + body, time.time()))
             if len(self._unwritten) >= _WRITE_BATCH:
                 self._write()
 

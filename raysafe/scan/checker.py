@@ -13,10 +13,18 @@ from raysafe.schema import shape as kind
 from raysafe.schema.selection import Wanted
 from raysafe.schema.shape import FLOAT_EXACT, Shape, conflicts
 
-# The kinds; the outlines of the keys or of the item; whether other keys are refused.
-_Outline = tuple[int, Any, bool]
-_TEXT: _Outline = (-1, None, False)
-_UNSEEN: _Outline = (-2, None, True)
+
+class _Outline(NamedTuple):
+    """As much of a shape as its checker depends on. Equal outlines share a checker."""
+
+    kinds: int
+    keys: tuple[tuple[str, "_Outline"], ...] = ()
+    item: "_Outline | None" = None
+    is_closed: bool = True  # Other keys are refused.
+
+
+_TEXT = _Outline(-1, is_closed=False)  # Takes any value.
+_UNSEEN = _Outline(-2)  # A wanted key that no record has had. It takes none.
 
 
 class Checker(NamedTuple):
@@ -40,45 +48,45 @@ def _outline(shape: Shape, wanted: Wanted) -> _Outline:
     if shape.is_final:
         return _TEXT
     if shape.item is not None:
-        return shape.kinds, _outline(shape.item, wanted), True
+        return _Outline(shape.kinds, item=_outline(shape.item, wanted))
     if wanted is None or shape.kinds != kind.OBJECT:
-        return shape.kinds, tuple([(k, _outline(s, None)) for k, s in shape.keys.items()]), True
-    keys = (
-        (k, _outline(shape.keys[k], w) if k in shape.keys else _UNSEEN) for k, w in wanted.items()
-    )
-    return shape.kinds, tuple(keys), False
+        keys = [(key, _outline(inner, None)) for key, inner in shape.keys.items()]
+        return _Outline(shape.kinds, tuple(keys))
+    keys = [
+        (key, _outline(shape.keys[key], inside) if key in shape.keys else _UNSEEN)
+        for key, inside in wanted.items()
+    ]
+    return _Outline(shape.kinds, tuple(keys), is_closed=False)
 
 
 @lru_cache(maxsize=64)
 def _compile(outline: _Outline) -> Checker:
-    closed = [is_closed for _, _, is_closed in _walk(outline)]
-    root = _object(outline) if outline[0] == kind.OBJECT else _hint(outline)
+    closed = [each.is_closed for each in _walk(outline)]
+    root = _object(outline) if outline.kinds == kind.OBJECT else _hint(outline)
     return Checker(msgspec_types.decoder(root), not all(closed), len(closed))
 
 
 def _walk(outline: _Outline) -> Iterator[_Outline]:
     yield outline
-    if outline[0] == kind.ARRAY:
-        yield from _walk(outline[1])
-    elif outline[0] == kind.OBJECT:
-        for _, child in outline[1]:
-            yield from _walk(child)
+    if outline.item is not None:
+        yield from _walk(outline.item)
+    for _, child in outline.keys:
+        yield from _walk(child)
 
 
 def _object(outline: _Outline) -> Hint:
-    return msgspec_types.object_of(
-        [(key, _hint(child), None) for key, child in outline[1]], outline[2]
-    )
+    keys = [msgspec_types.Key(key, _hint(child)) for key, child in outline.keys]
+    return msgspec_types.object_of(keys, outline.is_closed)
 
 
 def _hint(outline: _Outline) -> Hint:
-    kinds = outline[0]
+    kinds = outline.kinds
     if kinds < 0:
         return Hint(msgspec.Raw if outline == _TEXT else _Nothing)
     if kinds == kind.OBJECT:
         return _object(outline).or_null()
-    if kinds == kind.ARRAY:
-        return msgspec_types.list_of(_hint(outline[1]))
+    if outline.item is not None:
+        return msgspec_types.list_of(_hint(outline.item))
     if kinds & kind.UNSIGNED and not conflicts(kinds):
         return Hint(msgspec_types.Unsigned | None)
     scalars: Any = None

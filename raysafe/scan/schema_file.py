@@ -65,4 +65,4 @@ def declared_schema(schema: Any) -> pa.Schema | None:
             "schema must be a pyarrow.Schema with at least one field, or the path of a saved "
             f"schema, not {printable(repr(schema))}."
         )
-    return schema and normalize(schema)
+    return None if schema is None else normalize(schema)

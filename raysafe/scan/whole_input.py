@@ -70,6 +70,7 @@ class WholeInput:
 def damage_error(causes: list[str]) -> DataError:
     if len(causes) == 1:
         return DataError(f"{causes[0]}. {_WAYS_OUT}")
-    more = [f"and {len(causes) - _LISTED_FILES:,} more"] if len(causes) > _LISTED_FILES else []
-    title = f"{counted(len(causes), 'file')} are damaged:"
-    return DataError("\n  ".join([title, *causes[:_LISTED_FILES], *more]) + f"\n{_WAYS_OUT}")
+    lines = [f"{counted(len(causes), 'file')} are damaged:", *causes[:_LISTED_FILES]]
+    if len(causes) > _LISTED_FILES:
+        lines.append(f"and {len(causes) - _LISTED_FILES:,} more")
+    return DataError("\n  ".join(lines) + f"\n{_WAYS_OUT}")

@@ -1,7 +1,7 @@
 """`on_mixed_types` for data that is in Arrow already, where each part has one kind in a field."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
@@ -13,6 +13,14 @@ from raysafe.blocks.to_json import json_bytes
 from raysafe.blocks.values import decode_table
 from raysafe.schema.merge import Part
 from raysafe.schema.mixed import RESCUED, KeptKinds, Kind, kind_of_field
+
+
+class KindCount(NamedTuple):
+    """How many values of one kind a field has."""
+
+    path: FieldPath
+    kind: Kind
+    values: int
 
 
 def kinds_by_part(parts: Sequence[Part], merged: pa.Schema) -> dict[FieldPath, list[Kind | None]]:
@@ -31,16 +39,14 @@ def mixed_paths(parts: Sequence[Part], merged: pa.Schema) -> list[FieldPath]:
     return [path for path, kinds in found.items() if None not in kinds and len(set(kinds)) > 1]
 
 
-def count_values(
-    table: pa.Table, paths: Iterable[FieldPath]
-) -> Iterator[tuple[FieldPath, Kind, int]]:
+def count_values(table: pa.Table, paths: Iterable[FieldPath]) -> Iterator[KindCount]:
     """For those of these fields in which the table has scalars."""
     fields = dict(walk_fields(table.schema))
     for path in paths:
         if path in fields and (kind := kind_of_field(fields[path])):
             count = sum(len(array) - array.null_count for array in arrays_at(table, path))
             if count:
-                yield path, kind, count
+                yield KindCount(path, kind, count)
 
 
 def rescued_parts(parts: Sequence[Part], kept: KeptKinds) -> list[Part]:
@@ -68,7 +74,9 @@ def rescued_tables(table: pa.Table, kept: KeptKinds) -> Iterator[pa.Table]:
 
 
 def _misfits(schema: pa.Schema, kept: KeptKinds) -> list[FieldPath]:
-    fields = walk_fields(schema) if kept else ()
+    if not kept:
+        return []
+    fields = walk_fields(schema)
     return [p for p, field in fields if p in kept and kind_of_field(field) not in (None, kept[p])]
 
 

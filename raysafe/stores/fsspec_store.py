@@ -90,4 +90,4 @@ def _file(path: str, info: Mapping[str, Any]) -> File:
     if isinstance(time, datetime.datetime):
         time = time.timestamp()
     mtime_ns = round(time * 10**6) * 1000 if isinstance(time, int | float) else None
-    return File(path, info["size"], mtime_ns, version and str(version).strip('"'))
+    return File(path, info["size"], mtime_ns, None if version is None else str(version).strip('"'))

@@ -134,4 +134,5 @@ def _described(url: str, reply: Any) -> File:
     if is_stream:
         length = headers.get("Content-Length", "0") if reply.status == _OK else "0"
     time = parsedate_tz(headers.get("Last-Modified", ""))
-    return File(url, int(length), time and mktime_tz(time) * 10**9, headers.get("ETag"), is_stream)
+    mtime_ns = None if time is None else mktime_tz(time) * 10**9
+    return File(url, int(length), mtime_ns, headers.get("ETag"), is_stream)

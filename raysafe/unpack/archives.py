@@ -9,7 +9,7 @@ import tarfile
 import zipfile
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from raysafe.errors import Damage, FileError, RaySafeError
 from raysafe.messages import printable
@@ -24,6 +24,14 @@ from raysafe.unpack.zip_member import zip_member
 _ENDINGS = (".zip", ".tar", ".tgz", ".tbz2", ".txz", ".tzst")
 _RESTARTS = 64  # At most, in one compressed tar.
 _FEWEST_BYTES_APART = 16 * STEP_BYTES
+
+
+class _Listed(NamedTuple):
+    """A regular file in an archive's listing."""
+
+    name: str
+    size: int
+    member: Member
 
 
 def is_archive(name: str) -> bool:
@@ -48,7 +56,7 @@ def members(store: Store, archive: File) -> Iterator[tuple[str, File]]:
             raise _damage(archive, error, sys.maxsize) from None
 
 
-def _in_zip(stream: io.BufferedReader, archive: File) -> Iterator[tuple[str, int, Member]]:
+def _in_zip(stream: io.BufferedReader, archive: File) -> Iterator[_Listed]:
     if archive.is_stream:
         raise FileError(
             f"{printable(archive.name)} is a zip on a server without ranges. Download it."
@@ -56,10 +64,11 @@ def _in_zip(stream: io.BufferedReader, archive: File) -> Iterator[tuple[str, int
     for info in zipfile.ZipFile(stream).infolist():
         if not info.is_dir() and not stat.S_ISLNK(info.external_attr >> 16):
             entry = ZipEntry(info.compress_size, info.compress_type, info.flag_bits, info.CRC)
-            yield info.filename, info.file_size, Member(archive, info.header_offset, None, entry)
+            member = Member(archive, info.header_offset, zip_entry=entry)
+            yield _Listed(info.filename, info.file_size, member)
 
 
-def _in_tar(stream: io.BufferedReader, archive: File) -> Iterator[tuple[str, int, Member]]:
+def _in_tar(stream: io.BufferedReader, archive: File) -> Iterator[_Listed]:
     restarts: list[Restart] = [Restart()] if archive.is_stream else []
     if codec := codec_of(stream.peek(64), archive.name):
         apart = -(-archive.size // _RESTARTS // STEP_BYTES) * STEP_BYTES
@@ -81,7 +90,7 @@ def _in_tar(stream: io.BufferedReader, archive: File) -> Iterator[tuple[str, int
                 earlier[name] = earlier[target]
             else:
                 continue
-            yield info.name, *earlier[name]
+            yield _Listed(info.name, *earlier[name])
     if reader.last != bytes(tarfile.BLOCKSIZE):  # `tarfile` takes any bad header for the end.
         raise EOFError("it has no end marker")
     while restarts and stream.read(CHUNK_BYTES):  # The codec's checksum comes last.
@@ -185,11 +194,11 @@ def _exactly(stream: Any, file: File, size: int) -> Iterator[bytes]:
 
 def _in_member(damage: Damage, file: File) -> Damage:
     assert file.member is not None
-    message = f"{printable(file.name)}: the {damage.template.rpartition(': the ')[2]}"
+    message = f"{printable(file.name)}: {damage.problem}" if damage.problem else damage.template
     intact, verified = (
         max((at or 0) - file.member.place, 0) for at in (damage.intact, damage.verified)
     )
-    return Damage(message, intact, damage.is_cut, verified)
+    return Damage(message, intact, damage.is_cut, verified, damage.problem)
 
 
 def _damage(file: File, error: Exception, intact: int) -> Damage:

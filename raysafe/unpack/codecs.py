@@ -96,31 +96,33 @@ class Unpacked:
                     unpacker.text += len(chunk)
                     yield chunk
         except Damage as outer:  # Of the packing around this one, whose offsets count other bytes.
-            raise self._damage(outer.template, outer.is_cut) from None
+            raise self._damage(outer.template, outer.problem, outer.is_cut) from None
         except (RaySafeError, MemoryError):
             raise
         except Exception as error:  # Each codec library has error types of its own.
+            # Arrow's codecs have no error class for a cut.
             is_cut = isinstance(error, EOFError) or "Truncated" in str(error)
             if is_cut and self._is_growing:
                 return
             problem = f"the {codec} data is cut short or corrupt ({printable(str(error))})"
-            raise self._damage(f"{printable(self._name)}: {problem}", is_cut) from None
+            raise self._damage(f"{printable(self._name)}: {problem}", problem, is_cut) from None
 
-    def _damage(self, message: str, is_cut: bool) -> Damage:
+    def _damage(self, message: str, problem: str, is_cut: bool) -> Damage:
         """Corrupt data unpacks to garbage for a while before anything notices."""
         text, verified = self._unpacker.text, self._unpacker.verified
-        return Damage(message, text if is_cut else verified, is_cut, verified)
+        return Damage(message, text if is_cut else verified, is_cut, verified, problem)
 
 
 def transcoded(source: Any, encoding: str, name: str) -> io.BufferedReader:
     """The text as UTF-8."""
 
     def chunks() -> Iterator[bytes]:
-        decoder, handed = codecs.getincrementaldecoder(encoding)(), 0
+        decoder, handed, is_at_end = codecs.getincrementaldecoder(encoding)(), 0, False
         try:
             for data in iter(partial(source.read1, BUFFER_BYTES), b""):
                 handed += len(text := decoder.decode(data).encode())
                 yield text
+            is_at_end = True
             yield decoder.decode(b"", final=True).encode()
         except Damage as damage:  # Its offset counts other bytes.
             raise Damage(
@@ -131,7 +133,7 @@ def transcoded(source: Any, encoding: str, name: str) -> io.BufferedReader:
                 f"{printable(name)} is not {encoding} text ({printable(str(error))}). "
                 f"Pass its real encoding as {argument('encoding')}",
                 handed,
-                is_cut="truncated" in str(error) or "incomplete" in str(error),
+                is_cut=is_at_end,
             ) from None
 
     return stream_of(chunks())

@@ -29,9 +29,11 @@ def fitting_shapes(
     store: Store, files: Sequence[DataFile], paths: Collection[FieldPath], mapper: Mapper, keys: int
 ) -> Shapes:
     """The shapes of those JSON-text fields whose stored values some plain type holds."""
+    if not paths:
+        return {}
     shapes = {path: Shape() for path in paths}
     mapper = for_size(mapper, sum(file.size for file in files))
-    for found in mapper(partial(_observe, store, paths, keys), files if paths else []):
+    for found in mapper(partial(_observe, store, paths, keys), files):
         for path, shape in shapes.items():
             shape.merge(found[path], _NOWHERE, keys, depth=len(path))
         if all(shape.is_text for shape in shapes.values()):
