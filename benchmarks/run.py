@@ -6,6 +6,7 @@ import time
 from pathlib import Path
 from typing import Any
 
+from benchmarks import memory_curve
 from benchmarks.inputs import prepare
 from benchmarks.isolate import isolated
 from benchmarks.report import OTHERS, OURS, markdown
@@ -52,6 +53,7 @@ def run(data: Path, scale: float, rounds: int, is_long: bool) -> dict[str, Any]:
         "reads": reads(_READS),
         "pipelines": measured("turns", rounds, json.dumps(pipelines)),
         "cpu": measured("cpu", 16, rounds),
+        "memory curve": memory_curve.measure(data, scale),
     }
     print(f"The short form took {time.monotonic() - start:.0f} s", flush=True)
     if not is_long:
@@ -81,7 +83,9 @@ def main() -> None:
     results = run(data, arguments.scale, arguments.repeats, arguments.long)
     (data / "results.json").write_text(json.dumps(results, indent=1))
     (data / "results.md").write_text(markdown(results))
-    print(f"\n{markdown(results)}\nWrote results.json and results.md to {data}")
+    memory_curve.draw(results["memory curve"], data / memory_curve.CHART)
+    print(f"\n{markdown(results)}")
+    print(f"Wrote results.json, results.md and {memory_curve.CHART} to {data}")
 
 
 if __name__ == "__main__":
