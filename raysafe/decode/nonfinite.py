@@ -30,7 +30,7 @@ _STAND_INS = {
     "NaN": "7.35194862017354e293",
 }
 _BEFORE_A_VALUE = (r"[\[,]", r"[\[,] ", r'[^\\]":', r'[^\\]": ', r"  ")
-_SEARCHED_BYTES = 64 << 10  # A window without one so early has too few to be worth the trouble.
+_SEARCHED_BYTES = 8 << 10  # A window without one so early has too few to be worth the trouble.
 
 
 def _as_a_value(word: str) -> re.Pattern[bytes]:
