@@ -22,7 +22,7 @@ from raysafe.stores.source import REQUEST_BYTES
 from raysafe.stores.store import Store
 from raysafe.unpack.codecs import codec_by_name
 from raysafe.unpack.restarts import STEP_BYTES
-from raysafe.unpack.streams import CHUNK_BYTES, chunks_of, skip
+from raysafe.unpack.streams import BUFFER_BYTES, CHUNK_BYTES, chunks_of, skip
 
 MAX_RANGE_BYTES = 64 << 20
 _ALWAYS_HELD_BYTES = 64 << 20  # Of a too long line, so that it can be kept as a bad line.
@@ -71,10 +71,18 @@ def may_be_cut(file: File, options: Options) -> bool:
 
 def cut(file: File, options: Options, most_bytes: int) -> list[StoredRange]:
     """Ranges of equal length. An empty file has one too."""
-    count = -(-file.size // most_bytes) if may_be_cut(file, options) else 1
-    step = max(-(-file.size // max(count, 1)), 1)
-    starts = range(0, max(file.size, 1), step)
-    return [StoredRange(file, at, min(at + step, file.size), None if at else 1) for at in starts]
+    count = -(-file.unread_bytes // most_bytes) if may_be_cut(file, options) else 1
+    step = max(-(-file.unread_bytes // max(count, 1)), 1)
+    later = range(file.start + step, file.size, step)
+    return [
+        first_range(file, step),
+        *(StoredRange(file, at, min(at + step, file.size)) for at in later),
+    ]
+
+
+def first_range(file: File, most_bytes: int) -> StoredRange:
+    stop = min(file.start + most_bytes, file.size)
+    return StoredRange(file, file.start, stop, file.skipped.lines + 1)
 
 
 def find_line(store: Store, file: File, options: Options, offset: int) -> int | None:
@@ -137,7 +145,10 @@ class OpenRange:
         self._text: Text | None = None
         self._pages: Pages | None = None
         self._at = 0  # Where in the text the stream begins.
-        if isinstance(each, StoredRange):
+        if isinstance(each, StoredRange) and each.start == each.file.start:
+            self.end = each.file.skipped.text_bytes
+            first, last = 0, BUFFER_BYTES if each.start else each.stop
+        elif isinstance(each, StoredRange):
             self._at = first = max(each.start - NEAR_BYTES, 0)
             last = each.stop
         elif each.entry:
@@ -175,7 +186,7 @@ class OpenRange:
                 self.file = self._source.file
             if isinstance(each, TextRange):
                 yield from self._of_text(each, stored, size)
-            elif each.start == 0:
+            elif each.start == each.file.start:
                 yield from self._of_first(each, stored, size, spacing)
             else:
                 yield from self._of_later(each, stored, size)
@@ -203,12 +214,16 @@ class OpenRange:
         self._text = Text(texts, file, stored, codec, spacing=spacing)
         self.form = Form(codec, is_seekable=texts.is_seekable(source, codec))
         self.form = form = texts.form_of(file, self._text, self.form, self.intact)
-        if source and not form.is_shared:
-            source.expect(file.size)
-        stream = self._text.between(0, self.intact, form.is_sequence)
+        start = file.skipped.text_bytes
+        if form.is_seekable and start:
+            stored.seek(start)
+        if source:
+            source.expect(each.stop if form.is_shared else file.size)
+        length = None if self.intact is None else max(self.intact - start, 0)
+        stream = self._text.between(0 if form.is_seekable else start, length, form.is_sequence)
         if not form.is_lines:
-            return self._document(stream, 0, size, (), self._is_partial)
-        return self._lines(stream, 0, each.stop if form.is_shared else None, size, b"")
+            return self._document(stream, start, size, (), self._is_partial)
+        return self._lines(stream, start, each.stop if form.is_shared else None, size, b"")
 
     def _of_later(self, each: StoredRange, stored: BufferedReader, size: int) -> Iterator[Window]:
         with contextlib.suppress(Damage):  # The first range reports it.
@@ -252,7 +267,7 @@ class OpenRange:
             data = window.data
             if self._is_partial and not data.endswith(b"\n") and window.size == len(data):
                 cut = data.rfind(b"\n") + 1
-                window = window if _is_whole(data[cut:]) else cut_at(window, cut)[0]
+                window = window if is_whole_line(data[cut:]) else cut_at(window, cut)[0]
             self.end = window.offset + window.size
             if isinstance(each, TextRange) and each.ends_inside and self.end == each.stop:
                 window = window._replace(after=b"]")
@@ -260,7 +275,7 @@ class OpenRange:
                 yield window
 
 
-def _is_whole(line: bytes) -> bool:
+def is_whole_line(line: bytes) -> bool:
     """A last line without a line end is finished if it closes the object or array that it opens."""
     try:
         return isinstance(json.loads(line), dict | list)

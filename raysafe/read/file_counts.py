@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from raysafe.read.first_look import FirstLook
-from raysafe.read.plan import FILE, OBJECTS
+from raysafe.read.plan import FILE, OBJECTS, STOP
 from raysafe.stores.files import File
 
 
@@ -18,6 +18,7 @@ class FileCounts(NamedTuple):
     has_objects: bool
     may_have_bad_lines: bool
     is_damaged: bool
+    end: int  # Of the text that its records take.
 
 
 def file_counts(look: FirstLook) -> Iterator[FileCounts]:
@@ -26,6 +27,8 @@ def file_counts(look: FirstLook) -> Iterator[FileCounts]:
     owners, count = plan.ranges[:, FILE], len(plan.files)
     rows = np.bincount(owners, plan.rows, count).astype(np.int64).tolist()
     are_dirty = (np.bincount(owners, plan.are_dirty(), count) > 0).tolist()
+    ends = np.array([file.skipped.text_bytes for file in plan.files], np.int64)
+    np.maximum.at(ends, owners, plan.ranges[:, STOP])
     for at, file in enumerate(plan.files):
         yield FileCounts(
             file,
@@ -33,4 +36,5 @@ def file_counts(look: FirstLook) -> Iterator[FileCounts]:
             has_objects=rows[at] > 0 and plan.rows_column == OBJECTS,
             may_have_bad_lines=are_dirty[at],
             is_damaged=file.path in look.damaged_paths,
+            end=int(ends[at]),
         )

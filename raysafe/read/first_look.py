@@ -42,7 +42,7 @@ def look_at(request: Request, files: Sequence[File], declared: pa.Schema | None)
         counts_items=options.max_block_bytes is not None,
         follows_objects=request.follows_objects,
     )
-    report = Report(len(files), sum(file.size for file in files))
+    report = Report(len(files), sum(file.unread_bytes for file in files))
     if _needs_a_pass(request):
         return _by_a_pass(request, spec, files, declared, report)
     guess = _guess(request, spec, files, declared)

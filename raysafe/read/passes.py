@@ -23,7 +23,7 @@ def over_plan(
     if not size:
         return
     bounds = list(pairwise(plan.cuts(-(-size // task_bytes(size)), text_bytes, None)))
-    stored_bytes = sum(plan.files[at].size for at in np.unique(plan.ranges[:, FILE]))
+    stored_bytes = sum(plan.files[at].unread_bytes for at in np.unique(plan.ranges[:, FILE]))
     tasks = (plan.between(start, stop) for start, stop in bounds)
     results = for_size(request.mapper, stored_bytes)(work, tasks)
     with progress_bar(title, size, request.shows_progress) as advance:

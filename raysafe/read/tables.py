@@ -102,7 +102,9 @@ class RangeReader:
             return self._with_record_columns(decoded, placed), decoded
 
         is_scanned = isinstance(each, TextRange)
-        start = each.start // MAX_RANGE_BYTES * MAX_RANGE_BYTES if is_scanned else each.start
+        start = each.start
+        if is_scanned:
+            start = max(start // MAX_RANGE_BYTES * MAX_RANGE_BYTES, each.file.skipped.text_bytes)
         keeping = keeper.open(each.file, start) if keeper else contextlib.nullcontext()
         try:
             with keeping as keep:

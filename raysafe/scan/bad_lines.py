@@ -61,7 +61,10 @@ class Keeper(NamedTuple):
     @contextlib.contextmanager
     def open(self, file: File, start: int) -> Iterator[Callable[[BadLine, bytes], object]]:
         """Nothing reaches the folder before the range ends, so a killed task leaves no trace."""
-        source = hashlib.sha256(file.path.encode(errors="replace")).hexdigest()[:16]
+        name = file.path
+        if file.stored.source_id is not None:
+            name = file.stored.source_id + name.removeprefix(file.stored.path)
+        source = hashlib.sha256(name.encode(errors="replace")).hexdigest()[:16]
         path = posixpath.join(self.folder, f"bad-{source}-{start:015}.jsonl")
         with tempfile.SpooledTemporaryFile(_HELD_BYTES) as held:
             yield lambda bad, data: retried("write", path, lambda: held.write(_record(bad, data)))

@@ -71,7 +71,7 @@ class ScanCache:
             if wait_ns > 0:
                 time.sleep(wait_ns / 1e9)
         place = file.member.place if file.member else None
-        identity = file.path, place, file.damage, tuple(stored)
+        identity = file.path, place, file.damage, tuple(stored._replace(source_id=None))
         return hashlib.sha256(self._scope + ascii(identity).encode()).digest()
 
     def load(self, key: bytes | None, grid: Grid) -> bytes | None:

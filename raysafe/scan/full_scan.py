@@ -26,7 +26,7 @@ _Scanned = Iterator[tuple[StoredRange, Findings]]
 
 
 def grid_for(files: Sequence[File], max_block_bytes: int | None) -> Grid:
-    size = sum(file.size for file in files)
+    size = sum(file.unread_bytes for file in files)
     text = min(max(size // _FEWEST_RANGES, _MIN_RANGE_BYTES), MAX_RANGE_BYTES)
     text = text if max_block_bytes is None else min(text, max_block_bytes // 8)
     least = STEP_BYTES if len(files) < _PLENTY_FILES else _SHARD_BYTES
@@ -79,7 +79,7 @@ class FullScan:
         return Grid(grid.text if form.is_seekable else 0, grid.packed if can_restart else 0)
 
     def _scan(self, files: Sequence[File]) -> _Scanned:
-        size = sum(file.size for file in files)
+        size = sum(file.unread_bytes for file in files)
         most = task_bytes(size)
         sent, ranges = tee(each for file in files for each in cut(file, self._spec.options, most))
         results = run_tasks(partial(scan_ranges, self._spec), sent, size, self._mapper)

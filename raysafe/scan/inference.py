@@ -77,6 +77,8 @@ def advise_on_inner_rows(found: Findings, spec: ScanSpec, files: Sequence[File])
     """Where each file is one row, that row may be an envelope around the real ones."""
     if spec.options.has_inner_rows or found.objects != len(files):
         return
+    if any(file.skipped.text_bytes for file in files):
+        return
     if orient := _orient_of_pandas(found.object_shape):
         logger.warning(
             '%s is read as one row. It looks like a table that pandas wrote with orient="%s". '

@@ -99,7 +99,7 @@ class _RangeScan:
     def __init__(self, spec: ScanSpec, opened: OpenRange) -> None:
         self._spec, self._options, self._opened = spec, spec.options, opened
         self._wanted = None if spec.options.columns is None else wanted_keys(spec.options.columns)
-        self._found = Findings()
+        self._found = Findings(lines=(opened.range.line or 1) - 1)
         self._checker, self._checks_objects = Checker(), True
         self._changes = self._bytes_without_change = 0  # Since the checker was compiled.
         self._last_offset = -1  # Of the latest record.
@@ -188,7 +188,7 @@ class _RangeScan:
         changes = sum(self._observe(value, Place(0, line or 0)) for value in values)
         found.note_fields(changes)
         if len(found.object_shape.keys) > MAX_COLUMNS:
-            line = None if self._opened.range.start else line
+            line = None if self._opened.range.line is None else line
             raise too_many_columns(place(self._opened.name, line, offset))
         self._compile_if_it_pays(changes, len(records.split.texts[index]))
 
@@ -229,5 +229,7 @@ class _RangeScan:
         self._last_offset = int(offsets[-1])
         new = list(counts_of(records, tally, stored, cell, self._spec.counts_items))
         if not found.ranges and not form.is_shared:
-            new[0] = new[0]._replace(stored=0, start=0, line=1, frames=())
+            skipped = self._opened.file.skipped
+            start, line = skipped.text_bytes, skipped.lines + 1
+            new[0] = new[0]._replace(stored=0, start=start, line=line, frames=())
         found.ranges[-1:] = joined([*found.ranges[-1:], *new], cell)

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from raysafe.errors import DataError
-from raysafe.framing.ranges import StoredRange, find_line, may_be_cut
+from raysafe.framing.ranges import StoredRange, find_line, first_range, may_be_cut
 from raysafe.policies import OnBadLines
 from raysafe.scan.bad_lines import refusal
 from raysafe.scan.findings import Findings, Grid
@@ -60,7 +60,7 @@ def glance(spec: ScanSpec, files: Sequence[File]) -> Findings:
     spec = replace(spec, options=options, budget=_GLANCE_BYTES, grid=_ONE_CELL)
     for file in files[:_MOST_RANGES]:
         try:
-            (found,) = scan_ranges(spec, [StoredRange(file, 0, min(file.size, _GLANCE_BYTES))])
+            (found,) = scan_ranges(spec, [first_range(file, _GLANCE_BYTES)])
         except DataError:
             break
         if found.rows:
@@ -70,13 +70,12 @@ def glance(spec: ScanSpec, files: Sequence[File]) -> Findings:
 
 def _ranges(spec: ScanSpec, file: File, share: int, file_count: int) -> list[StoredRange]:
     """Ranges of `share` bytes in all. From two ranges up, they take in both ends of the file."""
-    if file.size <= share or not may_be_cut(file, spec.options):
-        return [StoredRange(file, 0, file.size)]
+    if file.unread_bytes <= share or not may_be_cut(file, spec.options):
+        return [first_range(file, file.size)]
     count = max(_MOST_RANGES // file_count, 2)
     length = share // count
-    return [
-        StoredRange(file, start, start + length) for start in _spread(file.size - length, count)
-    ]
+    starts = [file.start + at for at in _spread(file.unread_bytes - length, count)]
+    return [StoredRange(file, start, start + length) for start in starts]
 
 
 def _spread(last: int, count: int) -> list[int]:

@@ -36,6 +36,14 @@ class Member(NamedTuple):
     sparse: tuple[tuple[int, int], ...] | None = None  # The offset and size of each stored stretch.
 
 
+class Skipped(NamedTuple):
+    """The start of a file that is not read, since an earlier run has read it."""
+
+    text_bytes: int = 0
+    lines: int = 0
+    stored_bytes: int = 0  # Not even fetched. It is 0 unless the stored bytes are the text.
+
+
 class File(NamedTuple):
     """One input as it was listed. A member of an archive is a file too."""
 
@@ -47,6 +55,17 @@ class File(NamedTuple):
     fingerprint: int | None = None  # Of a growing file: a checksum of both ends as listed.
     member: Member | None = None
     damage: str | None = None  # Of an archive: why its listing ended early.
+    skipped: Skipped = Skipped()
+    source_id: str | None = None  # In an append: tells it from earlier files under its path.
+
+    @property
+    def start(self) -> int:
+        """Where its first range starts."""
+        return self.skipped.stored_bytes
+
+    @property
+    def unread_bytes(self) -> int:
+        return self.size - self.start
 
     @property
     def name(self) -> str:

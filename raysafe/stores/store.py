@@ -106,6 +106,8 @@ class Store:
 
     def with_fingerprint(self, file: File) -> File:
         """From now on, the file counts as unchanged while it only grows."""
+        if file.fingerprint is not None:
+            return file
         return file._replace(fingerprint=self._fingerprint(file))
 
     def try_open(self, file: File) -> Handle:
