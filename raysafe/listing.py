@@ -23,6 +23,7 @@ from raysafe.unpack.codecs import codec_by_name, strip_codec_suffix
 logger = logging.getLogger("raysafe")
 
 _HIDDEN = re.compile(r"(^|/)(\.|_(?![^/]*=[^/]*/))")  # `_key=value/` is a Hive folder.
+_ROTATED = re.compile(r"[-._]\d[-._\dTt]*$")  # As logrotate and wget end a name.
 _CLUTTER = re.compile(r"(^|/)(__MACOSX/|\._|\.raysafe|\.incomplete/)")  # Never data.
 # In place of a size, for what stops a read unless it is left out by its name.
 _DANGLING, _DENIED = -1, -2
@@ -45,6 +46,11 @@ def find_files(store: Store, paths: Sequence[str], options: Options) -> Iterator
     """As they are found, so that an archive is not checked before it is used."""
     finder = Finder(store, paths, options, whole_archives=False)
     return finder.files_in(finder.stored_files())
+
+
+def is_rotated(name: str) -> bool:
+    """Whether a name ends as in app.log.1 or app.log-20310304.gz."""
+    return _ROTATED.search(strip_codec_suffix(name)) is not None
 
 
 def _glob(pattern: str) -> Callable[[str], object]:
@@ -70,8 +76,16 @@ class Finder:
     """
 
     def __init__(
-        self, store: Store, paths: Sequence[str], options: Options, whole_archives: bool = True
+        self,
+        store: Store,
+        paths: Sequence[str],
+        options: Options,
+        whole_archives: bool = True,
+        follows_logs: bool = False,
     ) -> None:
+        """`follows_logs`: rotated files such as a.jsonl.1 are read, and there may be none yet."""
+        self._follows_logs = follows_logs
+        self._rotated: set[str] = set()  # Paths that were picked only for their rotated names.
         self._store, self._paths, self._options = store, paths, options
         self._whole_archives = whole_archives
         self._endings = tuple(f".{e.lower().lstrip('.')}" for e in options.file_extensions or ())
@@ -89,7 +103,11 @@ class Finder:
         """An archive is one file here, and is not opened."""
         known = self._in_crowded_folders(self._paths)
         for path in self._paths:
-            for file in self._kept(self._at(path, known.get(path) or self._store.find(path)), path):
+            files = list(
+                self._kept(self._at(path, known.get(path) or self._store.find(path)), path)
+            )
+            self._refuse_rotated(files)
+            for file in files:
                 if file.size == _DENIED:
                     raise FileError(
                         f"Cannot list {printable(file.name)}: permission denied. Grant the right "
@@ -109,7 +127,8 @@ class Finder:
                 empty.append(file.name)
             yield file
         hint = _ARCHIVE_HINT if any(map(archives.is_archive, self.other_names)) else ""
-        if not (has_found or may_be_none):
+        is_empty_log = self._follows_logs and not self.other_names
+        if not (has_found or may_be_none or is_empty_log):
             left_out = self.other_names + self.hidden + self.excluded
             if self.other_names and not hint:
                 hint = f" To read files whatever their suffix, pass {cure(file_extensions=None)}."
@@ -136,8 +155,13 @@ class Finder:
     def _opened(self, file: File) -> Iterable[File]:
         if archives.is_archive(file.name):
             return self._kept(self._in_archive(file), file.name)
-        is_growing = self._options.growing and not file.is_stream
-        return [self._store.with_fingerprint(file) if is_growing else file]
+        return [self.as_it_is_now(file)]
+
+    def as_it_is_now(self, file: File) -> File:
+        """With `growing`, the file from now on counts as unchanged while it only grows."""
+        if self._options.growing and not (file.is_stream or archives.is_archive(file.name)):
+            return self._store.with_fingerprint(file)
+        return file
 
     def is_wanted(self, name: str, endings: tuple[str, ...] | None = None) -> bool:
         lower, endings = name.lower(), self._endings if endings is None else endings
@@ -147,7 +171,8 @@ class Finder:
         if isinstance(found, File):
             return [found]
         if found == fs.FileType.Directory:
-            return [file for name, file in self._list(path, True) if self._picks(name)]
+            files = self._list(path, True)
+            return [f for name, f in files if self._picks_rotated(name, f) or self._picks(name)]
         if found == fs.FileType.Unknown:
             raise FileError(f"{printable(path)} is a pipe or a device. Save its data to a file.")
         if glob.has_magic(File(path, 0, None).name):
@@ -167,6 +192,28 @@ class Finder:
                 self.excluded.append(file.name)
             else:
                 yield file
+
+    def _picks_rotated(self, name: str, file: File) -> bool:
+        """Such as a.jsonl.1 or a.jsonl-20310304.gz. `_refuse_rotated` has the last word."""
+        if _HIDDEN.search(name) or self.is_wanted(name):
+            return False
+        if not self.is_wanted(_ROTATED.sub("", strip_codec_suffix(name.lower()))):
+            return False
+        self._rotated.add(file.path)
+        return True
+
+    def _refuse_rotated(self, files: Iterable[File]) -> None:
+        names = [file.name for file in files if file.path in self._rotated]
+        if not names or self._follows_logs:
+            return
+        unrotated = _ROTATED.sub("", strip_codec_suffix(names[0]))
+        pattern = f"*.{printable(unrotated.rpartition('.')[2])}"
+        raise FileError(
+            f"Found {counted(len(names), 'file')} that may be rotated logs or second downloads: "
+            f"{listed(names, 3)}. To read them, name them outright or by a pattern such as "
+            f"'{pattern}*', or pass {cure(file_extensions=None)}. To leave them out, pass "
+            f"{cure(exclude=f'{pattern}[-._][0-9]*')}."
+        )
 
     def _picks(self, name: str, archive: File | None = None) -> bool:
         """The rules for a name in a folder or an archive."""
@@ -239,10 +286,13 @@ class Finder:
                 missed.append(name)
             elif _HIDDEN.search(name) and not wants_hidden:
                 self.hidden.append(name)
-            elif (is_named and outright) or self.is_wanted(name):
+            elif (is_named and outright) or self.is_wanted(name) or self._picks_rotated(name, file):
                 files.append(file)
             else:
                 self.other_names.append(name)
+        is_empty_log = self._follows_logs and not (files or missed or self.other_names)
+        if is_empty_log and self._store.find(folder) == fs.FileType.Directory:
+            return []
         if not files and not self._options.ignore_missing_paths:
             there = listed(missed + self.other_names + self.hidden) or "nothing"
             shown = printable(redact(pattern))

@@ -26,6 +26,7 @@ class Request:
     needs_rows: bool = True  # Bad lines without any row are an error.
     is_continued: bool = False  # Earlier data had the rows and the fields that these may lack.
     follows_objects: bool = False  # Earlier rows were objects, so any other row is a bad line.
+    follows_logs: bool = False  # Rotated files are read, and no file at all is no error.
 
     def keeper(self) -> Keeper | None:
         if self.options.bad_lines_path is None:
@@ -34,7 +35,8 @@ class Request:
         return Keeper(store, folder)
 
     def finder(self) -> Finder:
-        return Finder(self.location.store, self.location.paths, self.options)
+        store, paths, _ = self.location
+        return Finder(store, paths, self.options, follows_logs=self.follows_logs)
 
     def stored_files(self, finder: Finder) -> list[File]:
         """The folder for bad lines may lie among the input, or be the input's."""
