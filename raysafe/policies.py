@@ -39,3 +39,11 @@ class Infer(Enum):
 
     FULL = "full"
     SAMPLE = "sample"
+
+
+class OnChangedSource(Enum):
+    """What an append makes of a file that no longer holds what it converted of it."""
+
+    ERROR = "error"
+    REPLACE = "replace"
+    KEEP = "keep"

@@ -1,24 +1,34 @@
 """`raysafe convert`"""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from raysafe.cli import flags
 from raysafe.cli.output import show
 from raysafe.cli.session import session
-from raysafe.messages import counted, printable
+from raysafe.messages import counted, listed, printable
+from raysafe.policies import OnChangedSource
+
+if TYPE_CHECKING:
+    from raysafe.convert.outcome import Outcome
 
 
 @click.command(cls=flags.Command)
 @flags.paths
 @click.argument("out")
-@click.option("--append", is_flag=True, help="Convert only the files that are new or changed.")
+@click.option("--append", is_flag=True, help="Convert only what is new, also in rotated logs.")
+@click.option(
+    "--on-changed-source",
+    type=click.Choice([each.value for each in OnChangedSource]),
+    help="With --append, for a file that no longer holds what was converted. Default: error.",
+)
 @click.option(
     "--overwrite",
     is_flag=True,
-    help="Replace the data files in OUT. With --append, start a folder afresh.",
+    help="Replace the data files in OUT, and lose any row that is not in this input. "
+    "With --append, start a folder afresh.",
 )
 @click.option(
     "--to",
@@ -46,6 +56,7 @@ def convert(
     paths: Sequence[str],
     out: str,
     append: bool,
+    on_changed_source: str | None,
     overwrite: bool,
     to: str,
     partition_by: Sequence[str],
@@ -56,32 +67,66 @@ def convert(
     **given: Any,
 ) -> None:
     """Write Parquet files of one schema to the folder OUT. When finished, it holds _SUCCESS."""
+    if on_changed_source and not append:
+        raise click.UsageError("--on-changed-source needs --append.")
     with session(address, workers) as this:
         request = this.request(paths, flags.options_from(given), partitions)
-        from raysafe.blocks.fields import path_text
         from raysafe.convert.run import convert as run
         from raysafe.convert.target import Target
         from raysafe.stores.paths import resolve
 
         location = resolve([out])
         names = tuple(dict.fromkeys(partition_by))
-        target = Target(location, to, append, overwrite, names, uses_cluster=address is not None)
+        target = Target(
+            location,
+            to,
+            append,
+            overwrite,
+            names,
+            uses_cluster=address is not None,
+            on_changed_source=OnChangedSource(on_changed_source or "error"),
+        )
         done = run(request, target)
     files = counted(done.files, f"{target.format.title} file")
     text = [f"Wrote {counted(done.rows, 'row')} to {files} in {printable(location.paths[0])}"]
+    result = _as_dict(done)
     if append:
-        text.append(
-            f"Sources: {done.new_sources:,} new, {done.replaced_sources:,} changed, "
-            f"{done.unchanged_sources:,} unchanged. "
-            f"Rewrote {counted(done.rewritten_files, 'older file')}."
-        )
-    changes = [
-        {"path": path_text(p), "from": a, "to": b} for p, (a, b) in done.changed_fields.items()
-    ]
-    for change in changes:
+        text += _about_sources(done)
+    for change in result["changed_fields"]:
         how = f"changed from {change['from']} to" if change["from"] else "is new, as"
         text.append(printable(f"Field '{change['path']}' {how} {change['to']}."))
-    counts = ("new_sources", "replaced_sources", "unchanged_sources", "rewritten_files")
-    result = {"rows": done.rows, "output_files": done.files, "changed_fields": changes}
-    result |= {name: getattr(done, name) for name in counts}
-    show(as_json, done.report.to_dict() | result, "\n".join(text))
+    show(as_json, result, "\n".join(text))
+
+
+def _about_sources(done: "Outcome") -> list[str]:
+    lines = [
+        f"Sources: {done.new_sources:,} new, {done.replaced_sources:,} changed, "
+        f"{done.unchanged_sources:,} unchanged, {done.grown_sources:,} grown. "
+        f"Rewrote {counted(done.rewritten_files, 'older file')}."
+    ]
+    if done.renamed_sources:
+        lines.append(f"Took as renamed: {listed(done.renamed_sources)}")
+    if done.expired_rows:
+        lines.append(f"{counted(done.expired_rows, 'row')} went with deleted partitions.")
+    return lines
+
+
+def _as_dict(done: "Outcome") -> dict[str, Any]:
+    from raysafe.blocks.fields import path_text
+
+    changes = [
+        {"path": path_text(path), "from": before, "to": after}
+        for path, (before, after) in done.changed_fields.items()
+    ]
+    return done.report.to_dict() | {
+        "rows": done.rows,
+        "output_files": done.files,
+        "changed_fields": changes,
+        "new_sources": done.new_sources,
+        "grown_sources": done.grown_sources,
+        "replaced_sources": done.replaced_sources,
+        "unchanged_sources": done.unchanged_sources,
+        "renamed_sources": done.renamed_sources,
+        "rewritten_files": done.rewritten_files,
+        "expired_rows": done.expired_rows,
+    }

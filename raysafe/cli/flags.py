@@ -43,6 +43,7 @@ _OVERRIDE = re.compile(rf"({_JSON_LIST}|.*?)=(\w+(\[.*\]|\(.*\)|<.*[>\]])?)", re
 _DECLARED = {each.name: each for each in fields(Options) if each.metadata["flag"]}
 _FLAGS = {name: each.metadata["flag"] for name, each in _DECLARED.items()}
 _FLAGS["partitioning"] = Flag("--no-partitions", "", bool)
+_FLAGS["on_changed_source"] = Flag("--on-changed-source", "")
 
 
 def with_flags(text: str) -> str:

@@ -1,22 +1,26 @@
 """JSON to an output of Parquet or JSONL files, whole or only as far as it is new."""
 
 import time
+from collections import Counter
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 import pyarrow as pa
 
 from raysafe.blocks.fields import FieldPath, spellings
 from raysafe.blocks.json_text import json_text_paths, with_json_text
 from raysafe.convert import settings, sources
+from raysafe.convert.agenda import Agenda, Item, Step, agenda_for, everything_new
+from raysafe.convert.ledger import Ledger
+from raysafe.convert.losses import warn_about_losses
+from raysafe.convert.outcome import Outcome
 from raysafe.convert.overlap import refuse_overlap
 from raysafe.convert.target import RECORD, Target
 from raysafe.convert.tasks import Done, run_tasks
 from raysafe.corpus import Corpus
 from raysafe.decode.row_spec import ITEM
-from raysafe.policies import Infer
+from raysafe.policies import Infer, OnBadFiles
 from raysafe.read.request import Request
-from raysafe.scan.report import Report
 from raysafe.scan.tasks import for_size
 from raysafe.schema.merge import Part
 from raysafe.stores.files import File
@@ -24,7 +28,7 @@ from raysafe.write.destination import Destination
 from raysafe.write.files import DataFile
 from raysafe.write.folder import Folder
 from raysafe.write.journal import SUCCESS
-from raysafe.write.manifest import Manifest
+from raysafe.write.manifest import START_AFRESH, Manifest
 from raysafe.write.partitions import check_partition_types, require_partition_columns
 from raysafe.write.pipeline import Mode, Write, require_empty
 
@@ -32,27 +36,13 @@ COMMIT_SECONDS = 5  # An append publishes its finished sources this often, so a 
 MOST_SHARE_IN_COMMITS = 0.1  # Of a run's time.
 
 _NOT_EMPTY = (
-    "Pass --append to add what is new or --overwrite to replace its files, or name another folder."
+    "Pass --append to add what is new, or name another folder. Or pass --overwrite to replace its "
+    "files, which loses every row that is not in this input."
 )
 _NO_MANIFEST = (
     "It has no manifest that says where its rows came from, so nothing can be appended. Name "
-    "another folder, or start afresh with --append --overwrite, which keeps only the rows of the "
-    "sources that it is given."
+    f"another folder. {START_AFRESH}"
 )
-
-
-@dataclass
-class Outcome:
-    """What a conversion has done."""
-
-    report: Report = field(default_factory=lambda: Report(0, 0, 0, 0, bad_lines=0, repairs=0))
-    rows: int = 0
-    files: int = 0
-    new_sources: int = 0
-    unchanged_sources: int = 0
-    replaced_sources: int = 0
-    rewritten_files: int = 0
-    changed_fields: dict[FieldPath, tuple[str | None, str]] = field(default_factory=dict)
 
 
 def convert(request: Request, target: Target) -> Outcome:
@@ -62,7 +52,7 @@ def convert(request: Request, target: Target) -> Outcome:
         options = replace(request.options, columns=(), include_record=RECORD, infer=Infer.FULL)
         request = replace(request, options=options, parse_partition=None, always_counts=True)
     if target.appends:
-        request = replace(request, always_counts=True)
+        request = replace(request, always_counts=True, follows_logs=True)
     store, (path,), _ = target.location
     with Folder(store, path, target.format, marks_success=True) as destination:
         if target.mode is Mode.ERROR:
@@ -80,6 +70,10 @@ class _Conversion:
         self._finder = request.finder()
         self._listed = self._list_sources()
         refuse_overlap(request, target, self._listed.values())
+        serial = 0
+        if target.overwrites:
+            old = warn_about_losses(request, target, destination, self._listed)
+            serial = old.serial if old else 0
         self._write = write = Write(
             destination, target.format, target.mode, request.mapper, self._listed
         )
@@ -88,31 +82,29 @@ class _Conversion:
         elif target.appends:
             if not target.overwrites and destination.entries() != [SUCCESS]:
                 require_empty(destination, _NO_MANIFEST)
-            write.manifest = Manifest(settings=shaping)
+            write.manifest = Manifest(serial=serial, settings=shaping)
         write.begin(target.partition_by)
-        self._known = write.manifest.sources if write.manifest else {}
+        self._ledger = None if write.manifest is None else Ledger(request, write.manifest)
         self._old_rows = write.rows_by_source()
-        self._scanned: dict[str, sources.Scanned] = {}  # This run's sources, until they are in.
+        self._scanned: dict[str, sources.Scanned] = {}  # By id, the sources that are read.
 
     def run(self) -> Outcome:
-        write, outcome, store = self._write, self._outcome, self._request.location.store
-        wanted = {
-            source_id: file
-            for source_id, file in self._listed.items()
-            if not sources.is_done(store, file, self._known.get(source_id), self._request.options)
-        }
-        outcome.unchanged_sources = len(self._listed) - len(wanted)
-        has_known = any(each in self._known or each in self._old_rows for each in self._listed)
-        files = self._finder.all_of(wanted.values(), may_be_none=has_known)
-        corpus = self._scan(wanted, files) if wanted else None
+        write, outcome = self._write, self._outcome
+        if write.manifest is None:
+            agenda = everything_new(self._listed)
+        else:
+            agenda = agenda_for(self._request, write, self._listed, self._target.on_changed_source)
+        corpus = self._scan(agenda)
+        self._count(agenda)
+        if self._ledger:
+            self._ledger.begin(agenda, self._scanned)
         if corpus is not None:
-            self._convert(corpus, wanted)
+            self._convert(corpus, _to_read(agenda))
         elif not write.is_up_to_date():
             write.commit([])
-        outcome.rewritten_files, outcome.changed_fields = (
-            write.rewritten_files,
-            write.changed_fields,
-        )
+        outcome.rewritten_files = write.rewritten_files
+        outcome.expired_rows = write.expired_rows
+        outcome.changed_fields = write.changed_fields
         return outcome
 
     def _list_sources(self) -> dict[str, File]:
@@ -123,39 +115,58 @@ class _Conversion:
         # A time in whole seconds would miss a quick change, so each needs its version now.
         return dict(zip(listed, store.each(store.with_version, listed.values()), strict=True))
 
-    def _scan(self, wanted: dict[str, File], files: list[File]) -> Corpus | None:
-        """Sources that would lose rows to damage are taken out of `wanted`, perhaps all."""
-        corpus = Corpus(self._continued(wanted), files)
-        self._outcome.report = corpus.report
-        if not self._target.appends:
-            return corpus
-        found = sources.scanned(wanted, corpus)
-        harmed = [
-            source_id
-            for source_id, each in found.items()
-            if each.has_lost_rows(
-                self._old_rows[source_id], self._known.get(source_id), self._request
-            )
-        ]
+    def _scan(self, agenda: Agenda) -> Corpus | None:
+        """Sources that would lose rows to damage are put on hold in the agenda."""
+        items, has_known = _to_read(agenda), any(item.earlier for item in agenda.items)
+        held = [item for item in agenda.items if item.step is Step.HOLD]
+        if self._request.options.on_bad_files is OnBadFiles.ERROR:
+            items += held  # For the scan to report them.
+        files = self._finder.all_of([item.file for item in items], may_be_none=has_known)
+        corpus = self._scan_files(items, files)
+        if corpus is not None:
+            self._outcome.report = corpus.report
+        harmed = [item for item in items if item.drops_rows and self._has_lost_rows(item)]
         if harmed:
-            sources.warn_about_harmed([wanted.pop(source_id) for source_id in harmed])
-            if not wanted:
-                return None
-            paths = {file.path for file in wanted.values()}
-            sound = [file for file in files if file.stored.path in paths]
-            corpus = Corpus(self._continued(wanted), sound)
-            found = sources.scanned(wanted, corpus)
-        self._scanned = found
+            for at, item in enumerate(agenda.items):
+                if item in harmed:
+                    agenda.items[at] = replace(item, step=Step.HOLD)
+            paths = {item.file.path for item in harmed}
+            sound = [file for file in files if file.stored.path not in paths]
+            corpus = self._scan_files(_to_read(agenda), sound)
+        if held or harmed:
+            sources.warn_about_harmed(item.file for item in [*held, *harmed])
         return corpus
 
-    def _continued(self, wanted: dict[str, File]) -> Request:
+    def _scan_files(self, items: list[Item], files: list[File]) -> Corpus | None:
+        self._scanned = {}
+        if not items:
+            return None
+        corpus = Corpus(self._continued(items), files)
+        if self._target.appends:
+            self._scanned = sources.scanned({item.source_id: item.file for item in items}, corpus)
+        return corpus
+
+    def _has_lost_rows(self, item: Item) -> bool:
+        found, old_rows = self._scanned[item.source_id], self._old_rows[item.source_id]
+        return found.has_lost_rows(old_rows, item.earlier, self._request)
+
+    def _count(self, agenda: Agenda) -> None:
+        steps, outcome = Counter(item.step for item in agenda.items), self._outcome
+        outcome.new_sources, outcome.unchanged_sources = steps[Step.ADD], steps[Step.LEAVE]
+        outcome.grown_sources = steps[Step.RESUME]
+        outcome.replaced_sources = steps[Step.REDO] + steps[Step.REPLACE]
+        outcome.renamed_sources = [item.file.name for item in agenda.items if item.is_renamed]
+
+    def _continued(self, items: list[Item]) -> Request:
         """The request, with what the rows that stay say about the new ones."""
-        staying = [self._known.get(name) for name in self._old_rows if name not in wanted]
+        known = self._write.manifest.sources if self._write.manifest else {}
+        dropped = {item.source_id for item in items if item.drops_rows}
+        staying = [known.get(each) for each in self._old_rows if each not in dropped]
         kinds = {source.has_objects if source else None for source in staying}
         follows_objects = True in kinds
         if None in kinds and self._target.format.has_schema:
             follows_objects |= ITEM not in self._write.stored_columns()
-        is_continued = bool(self._known or self._old_rows)
+        is_continued = bool(known or self._old_rows)
         return replace(
             self._request,
             is_continued=is_continued,
@@ -163,13 +174,9 @@ class _Conversion:
             settles_types=False,
         )
 
-    def _convert(self, corpus: Corpus, wanted: dict[str, File]) -> None:
+    def _convert(self, corpus: Corpus, items: list[Item]) -> None:
         request, write, outcome = self._request, self._write, self._outcome
-        stale = {name for name in wanted if name in self._old_rows}
-        outcome.replaced_sources = len(stale | (wanted.keys() & self._known.keys()))
-        outcome.new_sources = len(wanted) - outcome.replaced_sources
-        for name in wanted:
-            self._known.pop(name, None)
+        stale = {item.source_id for item in items if item.drops_rows} & self._old_rows.keys()
         write.drop_sources(stale)
         if self._target.format.has_schema:
             schema = self._settle_schema(corpus, has_dropped_rows=bool(stale))
@@ -181,7 +188,7 @@ class _Conversion:
         mapper = request.mapper
         if not self._target.uses_cluster:
             mapper = for_size(mapper, corpus.report.bytes)
-        ids = {file.path: name for name, file in wanted.items()} if self._target.appends else None
+        ids = {item.file.path: item.source_id for item in items} if self._target.appends else None
         replacing = {name for name in stale if self._scanned[name].rows}
         self._publish(run_tasks(corpus, schema, write.stager, ids, mapper), replacing)
         write.warn(corpus.folder_columns)
@@ -228,14 +235,20 @@ class _Conversion:
             replacing = replacing - done.sources
             may_commit = self._target.mode is Mode.APPEND and done.ends_a_source and not replacing
             if may_commit and not done.is_last and (began := time.monotonic()) >= due:
-                self._commit(staged, finished, is_last=False)
+                if self._ledger:
+                    self._ledger.finish(finished)
+                self._commit(staged, is_last=False)
                 staged, finished, now = [], set(), time.monotonic()
                 due = now + max(COMMIT_SECONDS, (now - began) / MOST_SHARE_IN_COMMITS)
-        self._commit(staged, set(self._scanned), is_last=True)
+        if self._ledger:
+            self._ledger.finish_all()
+        self._commit(staged, is_last=True)
 
-    def _commit(self, staged: list[DataFile], finished: set[str], is_last: bool) -> None:
-        for name in sorted(finished):
-            self._known[name] = self._scanned.pop(name).entry(self._request.options)
+    def _commit(self, staged: list[DataFile], is_last: bool) -> None:
         self._write.commit(staged, is_last)
         self._outcome.rows += sum(file.rows for file in staged)
         self._outcome.files += len(staged)
+
+
+def _to_read(agenda: Agenda) -> list[Item]:
+    return [item for item in agenda.items if item.step not in (Step.LEAVE, Step.HOLD)]

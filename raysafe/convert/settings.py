@@ -18,6 +18,7 @@ from raysafe.scan.schema_file import declared_schema
 from raysafe.schema.declared import counts_epoch_seconds
 from raysafe.schema.overrides import checked_overrides
 from raysafe.schema.saved import schema_to_dict
+from raysafe.write.manifest import START_AFRESH
 
 Settings = dict[str, Any]  # By option, as plain JSON values.
 
@@ -69,8 +70,7 @@ def require_same(before: Settings, now: Settings, output: str) -> None:
         was = f"with {flag} {json.dumps(before[name])}" if name in before else f"without {flag}"
         raise OptionError(
             f"{output} was converted {printable(was)}, and this run differs in that, so old and "
-            "new rows would not agree. Pass the same. Or start afresh with --append --overwrite, "
-            "which keeps only the rows of the sources that it is given."
+            f"new rows would not agree. Pass the same. {START_AFRESH}"
         )
 
 

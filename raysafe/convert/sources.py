@@ -1,4 +1,4 @@
-"""A source is one stored file or archive. Which are done, and which may replace their old rows?"""
+"""A source is one stored file or archive. Here are its name, and what a scan found in it."""
 
 import logging
 import posixpath
@@ -8,8 +8,6 @@ from dataclasses import dataclass, field
 from raysafe.corpus import Corpus
 from raysafe.framing.ranges import holds_nul
 from raysafe.messages import counted, listed
-from raysafe.options import Options
-from raysafe.policies import OnBadFiles
 from raysafe.read.file_counts import FileCounts
 from raysafe.read.request import Request
 from raysafe.stores.files import File
@@ -47,24 +45,17 @@ def by_id(store: Store, files: Sequence[File]) -> dict[str, File]:
 
 def _place_id(store: Store, file: File) -> str:
     """Of a link itself, where `file_id` is of what it leads to."""
+    return id_of(_place(store, file))
+
+
+def _place(store: Store, file: File) -> str:
     folder, name = posixpath.split(file.path)
-    return id_of(posixpath.join(store.real_path(folder), name))
+    return posixpath.join(store.real_path(folder), name)
 
 
-def is_done(store: Store, file: File, known: Source | None, options: Options) -> bool:
-    """Whether converting the file again would give just the rows that the output has of it."""
-    if known is None or known.size != file.size:
-        return False
-    has_versions = bool(known.version and file.version)
-    if not has_versions and None in (known.mtime_ns, file.mtime_ns):
-        return False  # Nothing would show a change.
-    if not store.is_same(File(file.path, known.size, known.mtime_ns, known.version), file):
-        return False
-    if known.max_row_bytes is not None and options.max_row_bytes > known.max_row_bytes:
-        return False
-    return not (
-        known.on_bad_files is OnBadFiles.SKIP and options.on_bad_files is OnBadFiles.SALVAGE
-    )
+def real_path_of(store: Store, name: str, file: File) -> str:
+    """The path whose id is the name that `by_id` gave the file."""
+    return store.real_path(file.path) if name == file_id(store, file) else _place(store, file)
 
 
 @dataclass
@@ -86,16 +77,18 @@ class Scanned:
     def may_have_bad_lines(self) -> bool:
         return any(each.may_have_bad_lines for each in self.counts)
 
-    def entry(self, options: Options) -> Source:
-        """For the manifest, once all of its rows are in."""
-        file = self.counts[0].file.stored if self.counts else self.file  # With its version.
-        entry = Source(file.size, file.mtime_ns, file.version)
-        entry.has_objects = any(each.has_objects for each in self.counts)
-        if self.is_damaged:
-            entry.on_bad_files = options.on_bad_files
-        if self.is_damaged or self.may_have_bad_lines:
-            entry.max_row_bytes = options.max_row_bytes
-        return entry
+    @property
+    def has_objects(self) -> bool:
+        return any(each.has_objects for each in self.counts)
+
+    @property
+    def end(self) -> int:
+        """Of the text that was taken."""
+        return max((each.end for each in self.counts), default=0)
+
+    @property
+    def file_with_version(self) -> File:
+        return self.counts[0].file.stored if self.counts else self.file
 
     def has_lost_rows(self, old_rows: int, known: Source | None, request: Request) -> bool:
         """Whether harm, and not a correction, may have taken rows that the output still has."""

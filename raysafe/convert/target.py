@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from raysafe.policies import OnChangedSource
 from raysafe.stores.paths import Location
 from raysafe.write.format import Format
 from raysafe.write.jsonl import JsonLines
@@ -23,6 +24,7 @@ class Target:
     overwrites: bool = False
     partition_by: Sequence[str] = ()
     uses_cluster: bool = False  # Also for a small input.
+    on_changed_source: OnChangedSource = OnChangedSource.ERROR
 
     @property
     def format(self) -> Format:

@@ -1,5 +1,6 @@
 """Where a write goes: a destination takes one change at a time, and commits it or refuses."""
 
+import posixpath
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -18,6 +19,12 @@ class Contents:
     manifest: bytes | None
     touched: set[str]  # Files that may have been changed since the manifest was written.
     is_finished: bool  # False after a write that ended between two of its commits.
+    partitions: set[str]  # The folders that are there, such as "day=1".
+
+    def has_expired(self, name: str) -> bool:
+        """Whether a file went with its whole partition, which is how people delete old data."""
+        folder = posixpath.dirname(name)
+        return bool(folder) and folder not in self.partitions
 
 
 @dataclass(frozen=True)

@@ -121,7 +121,10 @@ class Folder:
                 other_files[name] = data_file
             if (file.mtime_ns or 0) > manifest_time:
                 touched.add(name)
-        return Contents(files, other_files, self._manifest, touched, SUCCESS in listed)
+        partitions = {posixpath.dirname(name) for name in files}
+        if self.store.is_local:  # An object store keeps the markers of folders that are deleted.
+            partitions |= {name_below(self.path, folder) for folder in found.folders}
+        return Contents(files, other_files, self._manifest, touched, SUCCESS in listed, partitions)
 
     def name_for(self, file: DataFile, replaced: str | None = None) -> str:
         """A file that is replaced keeps its name, so that its rows are never there twice."""

@@ -8,18 +8,46 @@ import msgspec
 from raysafe.policies import OnBadFiles
 from raysafe.write.runs import Run
 
-FORMAT, VERSION = "raysafe-manifest", 2
+FORMAT, VERSION = "raysafe-manifest", 3
+START_AFRESH = (
+    "Or start afresh with --append --overwrite, which loses the rows of every source that is not "
+    "among its input, such as logs that have been rotated away."
+)
 
 
-class Source(msgspec.Struct, omit_defaults=True):
-    """An input file as it was when its rows were written, and what was left out of it."""
+class Stamp(msgspec.Struct):
+    """What a listing says of a file. While that stays the same, so does the file."""
 
     size: int
     mtime_ns: int | None
     version: str | None
+
+
+class Content(msgspec.Struct, frozen=True, omit_defaults=True):
+    """The unpacked text of a source, as far as it was converted."""
+
+    size: int
+    lines: int
+    head: str  # A hash of its first KiB, by which a file finds the sources that it may continue.
+    pieces: tuple[str, ...]  # A hash of each MiB.
+    # What followed, and may yet change: an unfinished line, or the bracket that ends an array.
+    rest_size: int = 0
+    rest: str = ""
+    can_resume: bool = True  # What is added to it can be read alone.
+
+
+class Source(msgspec.Struct, omit_defaults=True):
+    """One input as it was when its rows were written. It keeps its id under any name."""
+
+    name: str | None  # The `file_id` under which it was last seen. None: another has that now.
+    stamp: Stamp | None = None  # None: its file must be looked at again.
+    content: Content | None = None  # None: an earlier release converted it.
+    folders: tuple[str, ...] = ()  # Ids of the folders above it, from the top.
+    is_rotated: bool = False  # Its name was such as app.log.1.
     has_objects: bool | None = None  # Whether its rows are objects. None: not known.
     on_bad_files: OnBadFiles | None = None  # If it was damaged: how that was dealt with.
     max_row_bytes: int | None = None  # If it had bad lines or damage: the limit at that time.
+    lacks_rows: bool = False  # A data file with some of them has gone missing.
 
 
 class Entry(msgspec.Struct):
@@ -31,12 +59,13 @@ class Entry(msgspec.Struct):
 
 
 class Manifest(msgspec.Struct):
-    """A source that has rows in `files` but is not in `sources` is not all there."""
+    """The sources of an output, and its data files."""
 
     format: str = FORMAT
     version: int = VERSION
+    serial: int = 0  # Makes the ids of new sources differ from all earlier ones.
     settings: dict[str, Any] = {}  # The options that shape the rows.
-    sources: dict[str, Source] = {}  # By `file_id`.
+    sources: dict[str, Source] = {}  # By their ids.
     files: dict[str, Entry] = {}  # By name in the output.
 
     def encode(self) -> bytes:

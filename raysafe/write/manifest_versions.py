@@ -16,7 +16,7 @@ from raysafe.stores.identity import id_of
 from raysafe.stores.local import host_tag
 from raysafe.write.files import DataFile
 from raysafe.write.folder import is_part_file
-from raysafe.write.manifest import FORMAT, VERSION, Manifest
+from raysafe.write.manifest import FORMAT, START_AFRESH, VERSION, Manifest
 from raysafe.write.runs import NO_SOURCE
 
 
@@ -28,15 +28,14 @@ def load_manifest(
         saved = json.loads(data)
         if (saved["format"], saved["version"]) == (FORMAT, 1):
             saved = _from_version_1(saved, files, inputs)
+        if (saved["format"], saved["version"]) == (FORMAT, 2):
+            saved = _from_version_2(saved)
         if (saved["format"], saved["version"]) != (FORMAT, VERSION):
             raise ValueError(f"it has version {saved['version']}; upgrade raysafe")
         return msgspec.convert(saved, Manifest)
     except (ValueError, LookupError, TypeError, AttributeError, msgspec.ValidationError) as error:
         cause = printable(f"The manifest in {output} is not usable ({error})")
-        raise FileError(
-            f"{cause}. Or start afresh with --append --overwrite, which keeps only the rows of "
-            "the sources that it is given."
-        ) from None
+        raise FileError(f"{cause}. Put back a sound one. {START_AFRESH}") from None
 
 
 def _from_version_1(
@@ -76,3 +75,16 @@ def _from_version_1(
         for name in filter(is_part_file, files.keys() - entries.keys()):
             entries[name] = {"runs": [(NO_SOURCE, 0)], "size": files[name].size}
     return saved | {"version": 2, "settings": settings, "sources": sources, "files": entries}
+
+
+def _from_version_2(saved: dict[str, Any]) -> dict[str, Any]:
+    """Version 2 knows a source by its name alone, and does not list one that lacks rows."""
+    sources = {}
+    for name, source in saved["sources"].items():
+        stamp = {key: source.pop(key) for key in ("size", "mtime_ns", "version")}
+        sources[name] = source | {"name": name, "stamp": stamp}
+    for entry in saved["files"].values():
+        for name, _ in entry["runs"]:
+            if name != NO_SOURCE:
+                sources.setdefault(name, {"name": name, "lacks_rows": True})
+    return saved | {"version": 3, "sources": sources}

@@ -1,7 +1,7 @@
 """The one way from staged files to a commit, for every writer, format and destination."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from enum import Enum
 from functools import partial
@@ -26,7 +26,7 @@ from raysafe.write.format import Format
 from raysafe.write.manifest import Entry, Manifest
 from raysafe.write.manifest_versions import load_manifest
 from raysafe.write.partitions import partitioner_for, require_partition_columns
-from raysafe.write.runs import NO_SOURCE
+from raysafe.write.runs import NO_SOURCE, count_rows
 from raysafe.write.staging import Stager
 
 
@@ -69,6 +69,7 @@ class Write:
         self.stager = Stager(self._store, destination.staging, file_format)
         self.changed_fields: dict[FieldPath, tuple[str | None, str]] = {}
         self.rewritten_files = 0
+        self.expired_rows = 0  # Of partitions that were deleted since the last write.
         self.on_mixed_types = OnMixedTypes.ERROR  # Where the schema is merged only at the commit.
         self.stored_kinds: dict[FieldPath, Kind | None] = {}  # See `settle_schema`.
         self._schema: pa.Schema | None = None
@@ -106,6 +107,13 @@ class Write:
             for run in file.runs:
                 rows[run.source] += run.rows
         return rows
+
+    def rows_of(self, source: str) -> Iterator[pa.Table]:
+        for file in self._kept.values():
+            if any(run.source == source for run in file.runs):
+                for table, (run,) in rewriting.rows_by_run(self.stager, file):
+                    if run.source == source:
+                        yield table
 
     def drop_sources(self, sources: Collection[str]) -> None:
         """The next commit removes their rows."""
@@ -190,7 +198,7 @@ class Write:
         reader_traps.warn_about_partitions(self._staged, from_folders)
 
     def _trace_files(self, manifest: Manifest) -> None:
-        """Give each file its runs. The sources of a file that was deleted are no longer all in."""
+        """Give each file its runs. The sources of a file that has gone missing lack rows."""
         if others := manifest.files.keys() & self._contents.other_files.keys():
             raise OptionError(
                 f"{self._destination.name} was converted to another format ({listed(others, 1)}), "
@@ -206,8 +214,13 @@ class Write:
         touched = [file for name, file in self._kept.items() if name in self._contents.touched]
         self._store.each(partial(rewriting.require_unchanged, self._store), touched)
         for name in manifest.files.keys() - self._kept.keys():
-            for run in manifest.files.pop(name).runs:
-                manifest.sources.pop(run.source, None)
+            runs = manifest.files.pop(name).runs
+            if self._contents.has_expired(name):
+                self.expired_rows += count_rows(runs)
+                continue
+            for run in runs:
+                if run.source in manifest.sources:
+                    manifest.sources[run.source].lacks_rows = True
 
     def _check_partition_columns(self, staged: Sequence[DataFile]) -> None:
         found = {column: None for file in staged for column, _ in file.partition.values}

@@ -19,7 +19,7 @@ def foreign_file(path: str, problem: str) -> FileError:
     return FileError(
         f"{printable(path)} {problem}, so an append could double or lose rows. Put back the "
         "files as they were written, or move it out of the folder: the sources of missing files "
-        "are then converted again, as far as they still exist."
+        "are then converted again, as far as they still exist, unless their partition is gone."
     )
 
 
@@ -40,16 +40,17 @@ def under_new_schema(stager: Stager, kept: KeptKinds, file: DataFile) -> DataFil
 
 def without_sources(stager: Stager, sources: Collection[str], file: DataFile) -> DataFile:
     require_unchanged(stager.store, file)
-    return stager.stage_one_file(file.partition, _other_rows(stager, sources, file))
+    others = (rows for rows in rows_by_run(stager, file) if rows.runs[0].source not in sources)
+    return stager.stage_one_file(file.partition, others)
 
 
-def _other_rows(stager: Stager, sources: Collection[str], file: DataFile) -> Iterator[Rows]:
+def rows_by_run(stager: Stager, file: DataFile) -> Iterator[Rows]:
+    """The file's rows, in tables of one source each."""
     queue, seen = RunQueue(file.runs), 0
     for table in stager.format.read(stager.store, file.path):
         start = 0
         for run in queue.take(table.num_rows):
-            if run.source not in sources:
-                yield Rows(table.slice(start, run.rows), [run])
+            yield Rows(table.slice(start, run.rows), [run])
             start += run.rows
         seen += table.num_rows
     if seen != count_rows(file.runs):

@@ -124,8 +124,12 @@ def test_a_full_disk_is_one_line_and_leaves_the_old_output(tmp_path):
             text=True,
             preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000)),
         )
-        assert (done.returncode, done.stderr.count("\n")) == (2, 1), done.stderr
-        assert done.stderr.startswith("error: Cannot write")
+        warning, error = done.stderr.splitlines()
+        assert (done.returncode, warning[:19], error[:19]) == (
+            2,
+            "--overwrite deletes",
+            "error: Cannot write",
+        )
         assert snapshot(out) == before
 
 

@@ -50,6 +50,8 @@ for left in range(999):
         sys.exit(status)
 """
 
+REPLACE = "--on-changed-source=replace"
+
 
 def day(number, count=20, **more):
     return [{"id": 100 * number + index, "kind": "ab"[index % 2], **more} for index in range(count)]
@@ -70,7 +72,7 @@ def test_new_changed_and_deleted_sources(tmp_path, flags):
     lake = tmp_path / "lake"
     paths = [put(tmp_path, day(number), f"logs/{number}.jsonl") for number in range(30)]
     put(tmp_path, archive("tgz", {"a.jsonl": jsonl(day(50))}), "logs/old.tgz")
-    flags = [*flags, "--extension", "jsonl", "--extension", "tgz"]
+    flags = [*flags, "--extension", "jsonl", "--extension", "tgz", REPLACE]
     append(tmp_path, *flags)
     before = snapshot(lake)
     assert len(list(lake.rglob("*.parquet"))) <= 2
@@ -87,7 +89,7 @@ def test_new_changed_and_deleted_sources(tmp_path, flags):
     paths[3].unlink()
     put(tmp_path, day(4, 25), "logs/4.jsonl")
     put(tmp_path, day(5, 1), "logs/5.jsonl")
-    assert "0 new, 2 changed" in append(tmp_path, *flags).stdout
+    assert "0 new, 1 changed, 29 unchanged, 1 grown" in append(tmp_path, *flags).stdout
     counts = dict.fromkeys([*range(31), 50], 20) | {4: 25, 5: 1}
     assert lake_rows(lake) == [
         row for number, count in counts.items() for row in day(number, count)
@@ -138,7 +140,7 @@ def test_appending_records_as_jsonl(tmp_path):
     for number, count in ((1, 20), (2, 20), (1, 3)):
         put(tmp_path, day(0), "logs/0.jsonl") if count == 20 and number == 1 else None
         put(tmp_path, day(number, count), f"logs/{number}.jsonl")
-        append(tmp_path, "--to", "jsonl")
+        append(tmp_path, "--to", "jsonl", REPLACE)
     assert sorted(read(tmp_path / "lake"), key=lambda row: row["id"]) == day(0) + day(1, 3) + day(2)
 
 
@@ -187,9 +189,9 @@ def test_old_rows_go_only_in_the_commit_that_brings_all_their_replacement(site):
     site.append(options=typed)
     before = site.snapshot()
     site.put("logs/1.jsonl", day(1))
-    site.put("logs/2.jsonl", [*day(2, 90), {"id": "x"}])
+    site.put("logs/2.jsonl", [*day(2, 90)[1:], {"id": "x"}])
     with pytest.raises(raysafe.SchemaError):
-        site.append(options=typed)
+        site.append(options=typed, changed="replace")
     assert site.snapshot() == before
 
 
@@ -215,8 +217,8 @@ def test_on_every_store_the_next_run_finishes_a_killed_one_at_once(site):
         for name, data in before.items():
             site.put(f"lake-{step}/{name}", data)
         with failing_at(step) as was_killed:
-            site.append(f"lake-{step}", partition_by=["kind"])
-        site.append(f"lake-{step}", partition_by=["kind"])
+            site.append(f"lake-{step}", changed="replace", partition_by=["kind"])
+        site.append(f"lake-{step}", changed="replace", partition_by=["kind"])
         assert_rows(site.rows(f"lake-{step}"), [{"id": 100}, {"id": 101}, {"id": 200, "new": 1}])
         assert site.names(f"lake-{step}") == [MANIFEST, "_SUCCESS", *site.parts(f"lake-{step}")]
         if not was_killed():
@@ -228,10 +230,10 @@ def test_killed_at_each_step_the_next_run_finishes(tmp_path):
     for number in (1, 2, 3):
         put(tmp_path, day(number), f"logs/{number}.jsonl")
         append(tmp_path) if number > 1 else None
-    put(tmp_path, day(2, 30), "logs/2.jsonl")
+    put(tmp_path, day(2, 30)[::-1], "logs/2.jsonl")
     put(tmp_path, day(4, new=1), "logs/4.jsonl")
     subprocess.run(
-        [sys.executable, "-c", KILLER, tmp_path / "logs", tmp_path / "lake"],
+        [sys.executable, "-c", KILLER, tmp_path / "logs", tmp_path / "lake", REPLACE],
         check=True,
         timeout=200,
     )
@@ -240,7 +242,9 @@ def test_killed_at_each_step_the_next_run_finishes(tmp_path):
         Path.exists, (tmp_path / f"lake-{n}" for n in itertools.count())
     ):
         written.append(
-            json.loads(run("convert", tmp_path / "logs", step, "--append", "--json").stdout)["rows"]
+            json.loads(
+                run("convert", tmp_path / "logs", step, "--append", "--json", REPLACE).stdout
+            )["rows"]
         )
         assert_rows(lake_rows(step), day(1) + day(2, 30) + day(3) + day(4, new=1))
         assert [path.name for path in step.glob("[._]*") if path.name != MANIFEST] == ["_SUCCESS"]
@@ -273,7 +277,7 @@ with Folder(store, path, Parquet()):
 
 def test_on_s3(remote):
     paths = remote.uri("append/logs"), remote.uri("append/lake")
-    command = ["convert", *paths, "--append", "--partition-by", "day"]
+    command = ["convert", *paths, "--append", "--partition-by", "day", REPLACE]
     for number, rows in ((1, day(1)), (2, day(2, new=1)), (1, day(1, 3))):
         remote.put(f"append/logs/day={number}/a.jsonl", jsonl(rows))
         remote.fail("^PUT .*parquet", [503, 500])

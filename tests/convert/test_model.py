@@ -15,6 +15,7 @@ from raysafe import FileError, SchemaError
 from raysafe.blocks.json_text import json_text_paths
 from raysafe.convert import run as conversion
 from raysafe.convert import tasks
+from tests.support.logrotate import SCHEMES, Log
 from tests.support.outputs import Killed, failing_at
 from tests.support.reading import assert_rows, jsonl
 
@@ -70,7 +71,7 @@ class History:
         self.store(name, self.texts[name])
 
     def append(self):
-        self.site.append(options=self.options, **self.target)
+        self.site.append(options=self.options, changed="replace", **self.target)
 
     def fail(self):
         event = self.random.choice(["none", "stop", "stop", "misfit"])
@@ -100,11 +101,15 @@ class History:
         return rows
 
 
-@pytest.mark.parametrize("seed", range(SEEDS))
-def test_every_row_is_there_once(site, monkeypatch, seed):
+@pytest.fixture(autouse=True)
+def in_small_steps(monkeypatch):
     monkeypatch.setattr(tasks, "TASK_BYTES", 300)
     monkeypatch.setattr(conversion, "COMMIT_SECONDS", 0)
     monkeypatch.setattr(conversion, "MOST_SHARE_IN_COMMITS", float("inf"))
+
+
+@pytest.mark.parametrize("seed", range(SEEDS))
+def test_every_row_is_there_once(site, seed):
     history = History(site, seed)
     for _ in range(6):
         for _ in range(history.random.randint(1, 3)):
@@ -126,3 +131,50 @@ def test_every_row_is_there_once(site, monkeypatch, seed):
         )
         for path in json_text_paths(whole):
             assert any(path[: len(outer)] == outer for outer in json_text_paths(lake))
+
+
+@pytest.mark.parametrize(
+    ("site", "seed"),
+    [*(("local", seed) for seed in range(SEEDS)), *(("s3", seed) for seed in range(SEEDS // 4))],
+    indirect=["site"],
+)
+def test_every_row_of_a_rotating_log_is_there_once(site, seed):
+    """Lines are torn at any byte, days may be empty or start alike, and any run may be killed."""
+    rng, ids = random.Random(seed), itertools.count(1)
+    log, text, unwritten = Log(site, SCHEMES[seed % len(SCHEMES)], kept=4), b"", b""
+    header = rng.choice([b"", jsonl([{"id": 0, "started": "x" * rng.choice([1, 2000])}])])
+    target = rng.choice([{}, {"partition_by": ["k"]}, {"to": "jsonl"}])
+    options = rng.choice([{"growing": True}, {"on_bad_lines": "skip"}])
+    changed = rng.choice(["error", "keep", "replace"])
+
+    has_had_a_quiet_day = False
+
+    def write(data):
+        nonlocal text
+        log.write(data)
+        text += data
+
+    write(header + jsonl([{"id": next(ids), "k": 1}]))
+    for _ in range(9):
+        for _ in range(rng.randint(1, 2)):
+            if rng.random() < 0.4:
+                write(unwritten)
+                if header and site.get("logs/app.jsonl") == header:
+                    if has_had_a_quiet_day:  # A second could not be told from the deleted first.
+                        write(jsonl([{"id": next(ids), "k": 1}]))
+                    has_had_a_quiet_day = True
+                log.rotate()
+                unwritten = header
+            rows = [
+                {"id": next(ids), "k": rng.choice([1, 2])} for _ in range(rng.choice([0, 2, 9]))
+            ]
+            unwritten += jsonl(rows)
+            cut = rng.choice([len(unwritten), rng.randint(0, len(unwritten))])
+            write(unwritten[:cut])
+            unwritten = unwritten[cut:]
+        if rng.random() < 0.5:
+            with failing_at(rng.randrange(20)):
+                site.append(options=options, changed=changed, **target)
+        site.append(options=options, changed=changed, **target)
+        whole = [line for line in text.splitlines() if line.endswith(b"}")]
+        assert site.ids() == sorted(json.loads(line)["id"] for line in whole)

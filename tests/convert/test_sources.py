@@ -15,6 +15,7 @@ from raysafe import FileError
 from raysafe.convert.run import convert
 from raysafe.convert.target import Target
 from raysafe.options import Options
+from raysafe.policies import OnChangedSource
 from raysafe.read.request import Request
 from raysafe.stores.paths import resolve
 from tests.support.commands import run
@@ -100,13 +101,13 @@ def test_kept_bad_lines_are_never_taken_for_data(tmp_path):
 def test_a_quick_change_of_the_same_size_is_seen(site):
     for number in range(1, 5):
         site.put("logs/a.jsonl", ids(number))
-        site.append()
+        site.append(changed="replace")
         assert site.ids() == [number]
     assert site.append().unchanged_sources == 1
 
 
-@pytest.mark.parametrize(("keeps", "unchanged"), [(["blob_id"], 1), ([], 0)])
-def test_a_store_without_times(site, keeps, unchanged):
+@pytest.mark.parametrize("keeps", [["blob_id"], []])
+def test_a_store_without_times(site, keeps):
     class Timeless(MemoryFileSystem):
         def info(self, path, **options):
             info = super().info(path, **options) | {"blob_id": self.cat_file(path).hex()}
@@ -115,9 +116,12 @@ def test_a_store_without_times(site, keeps, unchanged):
     for number in (1, 2, 2):
         fsspec.filesystem("memory").pipe("/timeless.jsonl", jsonl(ids(number)))
         request = Request(resolve("/timeless.jsonl", Timeless()), Options())
-        outcome = convert(request, Target(site.location("lake"), appends=True))
+        target = Target(
+            site.location("lake"), appends=True, on_changed_source=OnChangedSource.REPLACE
+        )
+        outcome = convert(request, target)
         assert site.ids() == [number]
-    assert outcome.unchanged_sources == unchanged
+    assert outcome.unchanged_sources == 1
 
 
 def test_what_was_left_out_comes_in_once_it_is_allowed(site):
@@ -136,7 +140,7 @@ def test_what_was_left_out_comes_in_once_it_is_allowed(site):
 
 
 def test_a_member_that_becomes_damaged_keeps_its_rows_and_an_emptied_archive_has_none(site):
-    flags = ["--extension=zip", "--on-bad-files=skip"]
+    flags = ["--extension=zip", "--on-changed-source=replace", "--on-bad-files=skip"]
     packed = gzip.compress(jsonl(ids(2)))
     for members, found in (
         ({"a.jsonl": jsonl(ids(1)), "b.jsonl.gz": packed}, [1, 2]),
@@ -154,7 +158,7 @@ def test_a_member_that_becomes_damaged_keeps_its_rows_and_an_emptied_archive_has
 )
 @pytest.mark.parametrize("intact", [0, 10, 14])
 def test_a_source_that_a_crash_filled_with_nuls_keeps_its_rows(site, flags, intact):
-    data = jsonl(ids(1, 2, 3))
+    data, flags = jsonl(ids(1, 2, 3)), [*flags, "--on-changed-source=replace"]
     site.put("logs/a.jsonl", data)
     append(site, *flags)
     site.put("logs/a.jsonl", data[:intact].ljust(len(data), b"\0"))
@@ -188,13 +192,13 @@ def test_a_part_file_that_was_changed_by_hand_is_refused_with_a_way_out(site, to
     site.put("logs/b.jsonl", ids(3, 4))
     site.append(to=to)
     change(Path(site.top, "lake", site.parts()[0]))
-    site.put("logs/b.jsonl", ids(3, 4, 5))
+    site.put("logs/b.jsonl", ids(5, 4, 3))
     before = site.snapshot()
     with pytest.raises(FileError, match="move it out of the folder"):
-        site.append(to=to)
+        site.append(to=to, changed="replace")
     assert site.snapshot() == before
     next(Path(site.top, "lake").glob(f"*.{to}")).unlink()
-    site.append(to=to)
+    site.append(to=to, changed="replace")
     assert site.ids() == [1, 2, 3, 4, 5]
 
 
@@ -213,5 +217,5 @@ def test_a_dataset_may_be_appended_to_a_converted_folder(site):
     site.append()
     site.write([[pa.table({"id": [1.5]})]])
     site.put("logs/a.jsonl", ids(2))
-    site.append()
+    site.append(changed="replace")
     assert site.ids() == [1.5, 2]

@@ -45,7 +45,7 @@ def test_appends_equal_one_run(site, history, more):
     for sources in HISTORIES[history]:
         for name, content in sources.items():
             site.put(f"logs/{name}.jsonl", content)
-        site.append(options=SKIP | more)
+        site.append(options=SKIP | more | {"on_mixed_types": "json"}, changed="replace")
     site.convert("whole", SKIP)
     assert repr(site.rows()) == repr(site.rows("whole"))
     assert schema_of(site, "lake") == schema_of(site, "whole")
@@ -66,7 +66,7 @@ def test_a_field_that_is_declared_json_text_stays_so(site):
     options = {"schema_overrides": {"v": "json"}}
     for name, row in (("a", {"id": 1, "v": 1}), ("b", {"id": 2}), ("b", {"id": 30})):
         site.put(f"logs/{name}.jsonl", [row])
-        site.append(options=options)
+        site.append(options=options, changed="replace")
     assert "json" in str(schema_of(site, "lake").field("v").type)
 
 

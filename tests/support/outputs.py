@@ -14,6 +14,7 @@ import raysafe
 from raysafe.convert.run import convert
 from raysafe.convert.target import Target
 from raysafe.options import Options, checked
+from raysafe.policies import OnChangedSource
 from raysafe.read.request import Request
 from raysafe.stores.paths import resolve
 from raysafe.stores.store import Store
@@ -47,6 +48,12 @@ class Site:
         with self.plain.open_input_stream(f"{self.top}/{name}", None) as stream:
             return stream.read()
 
+    def move(self, name, new):
+        self.plain.move(f"{self.top}/{name}", f"{self.top}/{new}")
+
+    def delete(self, name):
+        self.plain.delete_file(f"{self.top}/{name}")
+
     def names(self, folder="lake"):
         infos = self.plain.get_file_info(fs.FileSelector(f"{self.top}/{folder}", True, True))
         return sorted(i.path.removeprefix(f"{self.top}/{folder}/") for i in infos if i.is_file)
@@ -78,7 +85,8 @@ class Site:
         request = Request(self.location("logs"), checked(Options(**options or {})))
         return convert(request, Target(self.location(out), **target))
 
-    def append(self, out="lake", options=None, **target):
+    def append(self, out="lake", options=None, changed="error", **target):
+        target["on_changed_source"] = OnChangedSource(changed)
         return self.convert(out, options, appends=True, **target)
 
     def write(self, tasks, to=None, mode=Mode.APPEND, partition_by=()):

@@ -1,0 +1,41 @@
+"""Run a function on each of many files, in tasks that are worth their cost."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any, TypeVar
+
+from raysafe.framing.text import Texts
+from raysafe.read.request import Request
+from raysafe.scan.tasks import FILE_COST_BYTES, for_size, task_bytes
+from raysafe.stores.files import File
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+def for_each_file(
+    request: Request, work: Callable[[Texts, File, T], R], items: Sequence[tuple[File, T]]
+) -> list[R]:
+    """`work`'s results in the order of `items`, which pair each file with its argument."""
+    size = sum(file.unread_bytes for file, _ in items)
+    texts = Texts(request.location.store, request.options.for_tasks())
+    mapper = for_size(request.mapper, size)
+    results = mapper(partial(_run, texts, work), _tasks(items, task_bytes(size)))
+    return [result for of_task in results for result in of_task]
+
+
+def _run(texts: Texts, work: Callable[..., R], task: list[tuple[File, Any]]) -> Sequence[R]:
+    return texts.store.each(lambda item: work(texts, *item), task)
+
+
+def _tasks(items: Sequence[tuple[File, T]], enough_bytes: int) -> Iterator[list[tuple[File, T]]]:
+    task: list[tuple[File, T]] = []
+    size = 0
+    for file, argument in items:
+        task.append((file, argument))
+        size += max(file.unread_bytes, FILE_COST_BYTES)
+        if size >= enough_bytes:
+            yield task
+            task, size = [], 0
+    if task:
+        yield task
