@@ -1,6 +1,7 @@
 """The reader as its callers see it: files with their schema, report and plan. It needs no Ray."""
 
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -13,12 +14,14 @@ from raysafe.blocks.json_text import json_text_paths
 from raysafe.decode.row_spec import pack
 from raysafe.framing.ranges import MAX_RANGE_BYTES
 from raysafe.framing.text import Texts
+from raysafe.policies import OnMixedTypes
 from raysafe.read.census import take_census
 from raysafe.read.columns import partitions_of, require_utf8
+from raysafe.read.compare import compare_input
 from raysafe.read.file_counts import FileCounts, file_counts
 from raysafe.read.first_look import look_at, spec_of_pass
 from raysafe.read.long_tasks import warn_about_long_tasks
-from raysafe.read.mixed_types import StoredKinds, kinds_to_keep, mixed_fields
+from raysafe.read.mixed_types import choose_kinds, mixed_fields
 from raysafe.read.plan import Plan
 from raysafe.read.profile import Profile, profile_of
 from raysafe.read.request import Request
@@ -29,10 +32,12 @@ from raysafe.read.tables import ReadSpec
 from raysafe.read.task import Task
 from raysafe.scan.report import warn_about
 from raysafe.scan.schema_file import declared_schema
+from raysafe.schema.comparison import Comparisons
 from raysafe.schema.merge import Facts, facts_of_shapes
-from raysafe.schema.mixed import RESCUED
+from raysafe.schema.mixed import RESCUED, shapes_of_kept_kinds
 from raysafe.schema.origin import Origin
 from raysafe.schema.overrides import checked_overrides
+from raysafe.schema.stored_types import misfits_error
 from raysafe.stores.files import File
 
 
@@ -55,23 +60,38 @@ class Corpus:
         self._look = look = look_at(request, files, declared)
         self.inference, self.plan, self.report = look.inference, look.plan, look.report
         self.reasons: dict[FieldPath, str] = {}  # Why each JSON-text field is one.
+        self.rescued: Counter[FieldPath] = Counter()  # By `on_mixed_types`.
         self._make_schema()
         if request.settles_types:
-            self.settle_types({})
+            self.settle_types()
         if self.plan.rows is not None:
             self._save_bad_lines()
             self._finish_plan()
         warn_about_long_tasks(self.plan, Texts(request.location.store, options))
 
-    def settle_types(self, stored: StoredKinds) -> None:
+    def keep_stored_types(self, stored: Comparisons) -> None:
+        """Give these fields the types that an output has for them, and rescue or refuse misfits."""
+        options = self.request.options
+        shapes, misfits = compare_input(self.request, self._look, stored)
+        if misfits and options.on_mixed_types is OnMixedTypes.ERROR:
+            raise misfits_error(misfits)
+        for each in misfits:
+            self.rescued[each.path] += each.seen.values or 0
+        self.inference = self.inference.with_shapes(shapes, options.max_struct_keys)
+        self._make_schema()
+
+    def settle_types(self, stored_as_text: Collection[FieldPath] = ()) -> None:
         """Deal with fields of mixed scalars, as `on_mixed_types` says, and warn of what remains."""
         options, found = self.request.options, self.inference
         columns = [name for name in self.schema.names if not (options.rescues and name == RESCUED)]
-        mixed = mixed_fields(found, columns, self._schemas.overridden, stored)
+        mixed = mixed_fields(found, columns, {*self._schemas.overridden, *stored_as_text})
         count = partial(take_census, self.request, self._look)
         may_override = not self.request.is_continued
-        if kept := kinds_to_keep(options.on_mixed_types, mixed, stored, count, may_override):
-            self.inference = found.with_kept_kinds(kept, options.max_struct_keys)
+        kept, rescued = choose_kinds(options.on_mixed_types, mixed, count, may_override)
+        if kept:
+            shapes = shapes_of_kept_kinds(found.shapes, kept)
+            self.inference = found.with_shapes(shapes, options.max_struct_keys)
+            self.rescued.update(rescued)
             self._make_schema()
         self._report_json_text()
 

@@ -133,7 +133,10 @@ class Options:
     )
     on_mixed_types: OnMixedTypes = _option(
         OnMixedTypes.ERROR,
-        Flag("--on-mixed-types", "For a column of mixed scalars: error, rescue or json."),
+        Flag(
+            "--on-mixed-types",
+            "For mixed scalars, and misfits in an append: error, rescue or json.",
+        ),
     )
     scan_cache: bool = _option(
         True,

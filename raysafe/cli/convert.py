@@ -95,6 +95,8 @@ def convert(
     for change in result["changed_fields"]:
         how = f"changed from {change['from']} to" if change["from"] else "is new, as"
         text.append(printable(f"Field '{change['path']}' {how} {change['to']}."))
+    for path, count in result["rescued_values"].items():
+        text.append(printable(f"Field '{path}': moved {counted(count, 'value')} into _rescued."))
     show(as_json, result, "\n".join(text))
 
 
@@ -122,6 +124,7 @@ def _as_dict(done: "Outcome") -> dict[str, Any]:
         "rows": done.rows,
         "output_files": done.files,
         "changed_fields": changes,
+        "rescued_values": {path_text(path): n for path, n in done.rescued_values.items()},
         "new_sources": done.new_sources,
         "grown_sources": done.grown_sources,
         "replaced_sources": done.replaced_sources,

@@ -21,3 +21,4 @@ class Outcome:
     rewritten_files: int = 0
     expired_rows: int = 0
     changed_fields: dict[FieldPath, tuple[str | None, str]] = field(default_factory=dict)
+    rescued_values: dict[FieldPath, int] = field(default_factory=dict)

@@ -2,17 +2,16 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import replace
 
 import pyarrow as pa
 
-from raysafe.blocks.fields import FieldPath, spellings
-from raysafe.blocks.json_text import json_text_paths, with_json_text
 from raysafe.convert import settings, sources
 from raysafe.convert.agenda import Agenda, Item, Step, agenda_for, everything_new
 from raysafe.convert.ledger import Ledger
 from raysafe.convert.losses import warn_about_losses
+from raysafe.convert.one_type import settle_schema
 from raysafe.convert.outcome import Outcome
 from raysafe.convert.overlap import refuse_overlap
 from raysafe.convert.target import RECORD, Target
@@ -22,7 +21,6 @@ from raysafe.decode.row_spec import ITEM
 from raysafe.policies import Infer, OnBadFiles
 from raysafe.read.request import Request
 from raysafe.scan.tasks import for_size
-from raysafe.schema.merge import Part
 from raysafe.stores.files import File
 from raysafe.write.destination import Destination
 from raysafe.write.files import DataFile
@@ -181,7 +179,7 @@ class _Conversion:
         if self._target.format.has_schema:
             schema = self._settle_schema(corpus, has_dropped_rows=bool(stale))
         else:
-            corpus.settle_types({})
+            corpus.settle_types()
             schema = corpus.schema
         if outcome.report.files == corpus.report.files:  # Or else it also has harmed sources.
             outcome.report = corpus.report
@@ -194,35 +192,13 @@ class _Conversion:
         write.warn(corpus.folder_columns)
 
     def _settle_schema(self, corpus: Corpus, has_dropped_rows: bool) -> pa.Schema:
-        """Returns the schema to read under. JSON text comes from the source, not from Arrow."""
-        options, partition_by = self._request.options, self._target.partition_by
-        may_narrow = self._follows_the_data() if has_dropped_rows else None
-
-        def merge() -> pa.Schema:
-            fields = [each for each in corpus.own_schema if each.name not in partition_by]
-            part = Part(pa.schema(fields, corpus.schema.metadata), corpus.facts())
-            return self._write.settle_schema([part], options.max_struct_keys, may_narrow)
-
-        merged = merge()
-        corpus.settle_types(self._write.stored_kinds)
-        if corpus.inference.rescued:
-            merged = merge()
+        partition_by = self._target.partition_by
+        schema = settle_schema(corpus, self._write, partition_by, has_dropped_rows)
         check_partition_types(corpus.schema, partition_by)
         if self._write.is_first and corpus.report.rows != 0:
             require_partition_columns(corpus.schema.names, partition_by)
-        return with_json_text(corpus.schema, json_text_paths(merged))
-
-    def _follows_the_data(self) -> Callable[[FieldPath], bool]:
-        """A test for the fields whose types come from their values, and not from an option."""
-        options = self._request.options
-        declared = list(options.schema_overrides or ())
-
-        def test(path: FieldPath) -> bool:
-            if options.schema is not None or options.columns is not None:
-                return False
-            return not any(spellings(name, [path]) for name in declared)
-
-        return test
+        self._outcome.rescued_values = dict(corpus.rescued)
+        return schema
 
     def _publish(self, results: Iterable[Done], replacing: set[str]) -> None:
         """Old rows go with the first commit, so that waits for all the sources `replacing` them."""

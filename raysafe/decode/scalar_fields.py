@@ -49,7 +49,8 @@ class Fitting:
 
     def report(self, misfit: Misfit) -> None:
         path = tuple(step if isinstance(step, str) else None for step in misfit.trail)
-        if not (self._rescues_all or path in self._rescued_fields):
+        is_rescued = any(path[: at + 1] in self._rescued_fields for at in range(len(path)))
+        if not (self._rescues_all or is_rescued):
             raise misfit
         self.rescued.append(misfit)
 

@@ -116,7 +116,7 @@ class Schemas:
             partial | ({()} if has_others else set()),
             found.wraps_rows,
             # The data's own `_rescued` has no column, so it is rescued too.
-            found.rescued | {(RESCUED,)} if options.rescues else frozenset(),
+            (found.rescued | {(RESCUED,)}) if options.rescues else frozenset(),
         )
 
     def judging_spec(self) -> RowSpec:

@@ -1,7 +1,7 @@
 """From findings to the data's schema."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import pyarrow as pa
@@ -17,7 +17,6 @@ from raysafe.messages import counted, printable
 from raysafe.scan.findings import Findings
 from raysafe.scan.range_scan import ScanSpec
 from raysafe.schema import mixed
-from raysafe.schema.mixed import KeptKinds
 from raysafe.schema.origin import Origin
 from raysafe.schema.resolve import resolve
 from raysafe.schema.shape import ARRAY, CROWDED, Place, Shape
@@ -38,14 +37,17 @@ class Inference:
     reasons: dict[FieldPath, str] = field(default_factory=dict)  # Why a field is JSON text.
     shapes: dict[str, Shape] = field(default_factory=dict)  # Of the columns.
     unread_keys: Sequence[str] = ()
-    rescued: frozenset[FieldPath] = frozenset()  # Fields of which only one kind is kept.
+    rescued: frozenset[FieldPath] = frozenset()  # Misfits in these fields go into `_rescued`.
 
-    def with_kept_kinds(self, kept: KeptKinds, max_keys: int) -> "Inference":
-        """With only these kinds in those fields."""
-        shapes = mixed.with_kept_kinds(self.shapes, kept)
-        schema, texts = resolve(shapes, max_keys, str)
-        reasons = {path: self.reasons[path] for path in texts}
-        return replace(self, schema=schema, reasons=reasons, shapes=shapes, rescued=frozenset(kept))
+    def with_shapes(self, new: Mapping[FieldPath, Shape], max_keys: int) -> "Inference":
+        """Values that do not fit these shapes are then rescued."""
+        shapes = mixed.with_shapes(self.shapes, new)
+        schema, texts = resolve(shapes, max_keys, lambda _: "a new row")
+        reasons = {path: self.reasons.get(path, why) for path, why in texts.items()}
+        rescued = self.rescued | new.keys()
+        return replace(
+            self, schema=schema, reasons=reasons, shapes=shapes, rescued=frozenset(rescued)
+        )
 
 
 def wraps_rows(found: Findings) -> bool:

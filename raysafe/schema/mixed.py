@@ -69,14 +69,23 @@ def scalar_fields(columns: Mapping[str, Shape]) -> Iterator[tuple[FieldPath, set
         yield from walk((name,), shape)
 
 
-def with_kept_kinds(columns: Mapping[str, Shape], kept: KeptKinds) -> dict[str, Shape]:
-    """The shapes as they would be if those fields held no other kind."""
+def shapes_of_kept_kinds(columns: Mapping[str, Shape], kept: KeptKinds) -> dict[FieldPath, Shape]:
+    """The shapes that those fields would have if they held no other kind."""
+    shapes = {}
+    for path, kind in kept.items():
+        shape = Shape(keys=dict(columns))
+        for key in path:
+            shape = shape.keys[key] if key is not None else shape.item or Shape()
+        kinds = shape.kinds & _BITS[kind]
+        firsts = [first for first in shape.firsts if first.kinds & kinds]
+        shapes[path] = Shape(kinds or _LEAST_BITS[kind], firsts, is_text=conflicts(kinds))
+    return shapes
 
+
+def with_shapes(columns: Mapping[str, Shape], new: Mapping[FieldPath, Shape]) -> dict[str, Shape]:
     def change(path: FieldPath, shape: Shape) -> Shape:
-        if path in kept:
-            kinds = shape.kinds & _BITS[kept[path]]
-            firsts = [first for first in shape.firsts if first.kinds & kinds]
-            return Shape(kinds or _LEAST_BITS[kept[path]], firsts, is_text=conflicts(kinds))
+        if path in new:
+            return new[path]
         keys = {key: change((*path, key), inner) for key, inner in shape.keys.items()}
         item = None if shape.item is None else change((*path, None), shape.item)
         return Shape(shape.kinds, shape.firsts, keys, item, shape.is_text)

@@ -14,6 +14,8 @@ from raysafe.blocks.values import decode_table
 from raysafe.schema.merge import Part
 from raysafe.schema.mixed import RESCUED, KeptKinds, Kind, kind_of_field
 
+Trail = tuple[str, ...]  # The keys that lead to a value, with a list's index as a key.
+
 
 class KindCount(NamedTuple):
     """How many values of one kind a field has."""
@@ -64,13 +66,21 @@ def rescued_tables(table: pa.Table, kept: KeptKinds) -> Iterator[pa.Table]:
     if not moved:
         yield table
         return
-    names = {str(path[0]) for path in moved} | {RESCUED}
+    names = {str(path[0]) for path in moved}
     rows = decode_table(table.select([name for name in table.column_names if name in names]))
-    texts = text_array([_rescued_text(row, moved) for row in rows])
-    if RESCUED in table.column_names:
-        table = table.drop_columns(RESCUED)
-    table = table.append_column(json_text_field(RESCUED), texts)
+    found = [[each for path in moved for each in _found_at(row, path, ())] for row in rows]
+    table = with_rescued(table, found)
     yield from reconciled(table, _without_misfits(table.schema, kept))
+
+
+def with_rescued(table: pa.Table, misfits: Sequence[Sequence[tuple[Trail, Any]]]) -> pa.Table:
+    """Add each row's misfits to what `_rescued` holds of it."""
+    earlier = [None] * table.num_rows
+    if RESCUED in table.column_names:
+        earlier = [row[RESCUED] for row in decode_table(table.select([RESCUED]))]
+        table = table.drop_columns(RESCUED)
+    texts = text_array(list(map(_rescued_text, earlier, misfits)))
+    return table.append_column(json_text_field(RESCUED), texts)
 
 
 def _misfits(schema: pa.Schema, kept: KeptKinds) -> list[FieldPath]:
@@ -87,23 +97,20 @@ def _without_misfits(schema: pa.Schema, kept: KeptKinds) -> pa.Schema:
     )
 
 
-def _rescued_text(row: dict[str, Any], paths: Sequence[FieldPath]) -> bytes:
+def _rescued_text(earlier: Any, misfits: Sequence[tuple[Trail, Any]]) -> bytes:
     """As the reader has it: {"a":{"0":5}} for the first item of the list `a`."""
-    tree = row.get(RESCUED)
+    tree = earlier
     if not isinstance(tree, dict):
         tree = {} if tree is None else {RESCUED: tree}
-    for path in paths:
-        for trail, value in _found_at(row, path, ()):
-            branch = tree
-            for step in trail[:-1]:
-                branch = branch.setdefault(step, {})
-            branch[trail[-1]] = value
+    for trail, value in misfits:
+        branch = tree
+        for step in trail[:-1]:
+            branch = branch.setdefault(step, {})
+        branch[trail[-1]] = value
     return json_bytes(tree) if tree else b""
 
 
-def _found_at(
-    value: Any, path: FieldPath, trail: tuple[str, ...]
-) -> Iterator[tuple[tuple[str, ...], Any]]:
+def _found_at(value: Any, path: FieldPath, trail: Trail) -> Iterator[tuple[Trail, Any]]:
     if value is None:
         return
     if not path:

@@ -68,6 +68,8 @@ def too_many_fields() -> DataError:
 def _reason(shape: Shape, max_keys: int, describe: Callable[[Place], str]) -> str:
     if not shape.is_text:
         return "only empty objects"
+    if not shape.firsts:
+        return "it is JSON text in the output"
     firsts, seen = [], 0
     for first in shape.firsts:  # Up to the value that brought the conflict.
         firsts.append(first)

@@ -10,12 +10,12 @@ from functools import partial
 
 import pyarrow as pa
 
-from raysafe.blocks.fields import FieldPath, arrays_at, map_fields
+from raysafe.blocks.fields import FieldPath, arrays_at
 from raysafe.blocks.json_text import json_text_paths
 from raysafe.scan.tasks import Mapper, for_size
-from raysafe.schema.merge import Part, facts_of_shapes
-from raysafe.schema.resolve import resolve
+from raysafe.schema.merge import Part
 from raysafe.schema.shape import Place, Shape
+from raysafe.schema.stored_types import reshaped
 from raysafe.stores.store import Store
 from raysafe.write import parquet
 from raysafe.write.files import DataFile
@@ -43,19 +43,8 @@ def fitting_shapes(
 
 def narrowed(part: Part, shapes: Shapes, max_keys: int) -> Part:
     """The part with the types of these shapes in place of its JSON text."""
-    facts = dict(part.facts)
-    texts = set(json_text_paths(part.schema)) & shapes.keys()
-    for path in texts:
-        inner = facts_of_shapes({"": shapes[path]})
-        facts |= {(*path, *rest[1:]): kinds for rest, kinds in inner.items()}
-
-    def retyped(path: FieldPath, field: pa.Field) -> pa.Field:
-        if path not in texts:
-            return field
-        schema, _ = resolve({field.name: shapes[path]}, max_keys, str)
-        return schema.field(0)
-
-    return Part(map_fields(part.schema, retyped), facts)
+    texts = set(json_text_paths(part.schema))
+    return reshaped(part, {path: each for path, each in shapes.items() if path in texts}, max_keys)
 
 
 def _observe(store: Store, paths: Collection[FieldPath], max_keys: int, file: DataFile) -> Shapes:

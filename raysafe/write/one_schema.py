@@ -11,6 +11,7 @@ from raysafe.decode.row_spec import ITEM
 from raysafe.read.schemas import with_a_column
 from raysafe.scan.tasks import Mapper, for_size
 from raysafe.schema.merge import Facts, Merger, Part, facts_of_tables
+from raysafe.schema.stored_types import StoredTypes
 from raysafe.stores.store import Store
 from raysafe.write import parquet
 from raysafe.write.files import DataFile
@@ -42,7 +43,8 @@ def stored_parts(
 ) -> list[Part]:
     """What the files bring to a merge with the `new` parts.
 
-    Values are looked at only in the columns whose types alone do not settle it.
+    Values are looked at only in the columns whose types alone do not settle it, and in those that
+    would gain JSON text.
     """
     groups = by_schema(files)
     merger = Merger([*(Part(schema, {}) for schema, _ in groups), *new], max_keys)
@@ -50,7 +52,9 @@ def stored_parts(
     parts = []
     for schema, group in groups:
         may_be_placeholder = parquet.is_placeholder(schema) and len(merger.schema) > 1
-        columns = [name for name in schema.names if name in merger.unsure or may_be_placeholder]
+        threatened = StoredTypes(schema, {}).threatened(merger.schema)
+        unsure = merger.unsure | {path[0] for path in threatened}
+        columns = [name for name in schema.names if name in unsure or may_be_placeholder]
         facts: dict = {}
         if columns:
             for found in mapper(partial(_observe, store, columns), group):

@@ -16,15 +16,15 @@ from raysafe.options import MAX_STRUCT_KEYS
 from raysafe.policies import OnMixedTypes
 from raysafe.scan.tasks import Mapper, for_size
 from raysafe.schema.merge import Part, changed_fields
-from raysafe.schema.mixed import KeptKinds, Kind
-from raysafe.schema.mixed_parts import kinds_by_part, mixed_paths, rescued_parts
+from raysafe.schema.stored_types import NOTHING_STORED, StoredTypes
 from raysafe.stores.files import File
-from raysafe.write import mixed_files, narrowing, one_schema, reader_traps, rewriting
+from raysafe.write import narrowing, one_schema, reader_traps, rewriting
 from raysafe.write.destination import Change, Destination
 from raysafe.write.files import DataFile
 from raysafe.write.format import Format
 from raysafe.write.manifest import Entry, Manifest
 from raysafe.write.manifest_versions import load_manifest
+from raysafe.write.merging import Merged, merge_files
 from raysafe.write.partitions import partitioner_for, require_partition_columns
 from raysafe.write.runs import NO_SOURCE, count_rows
 from raysafe.write.staging import Stager
@@ -71,7 +71,7 @@ class Write:
         self.rewritten_files = 0
         self.expired_rows = 0  # Of partitions that were deleted since the last write.
         self.on_mixed_types = OnMixedTypes.ERROR  # Where the schema is merged only at the commit.
-        self.stored_kinds: dict[FieldPath, Kind | None] = {}  # See `settle_schema`.
+        self.stored_types = NOTHING_STORED  # See `settle_schema`.
         self._schema: pa.Schema | None = None
         self._kept: dict[str, DataFile] = {}  # The files that stay, or what is to replace them.
         self._replaced: set[str] = set()  # Those of them that are replaced.
@@ -142,7 +142,7 @@ class Write:
     ) -> pa.Schema:
         """Choose the schema before anything is staged, so that nothing new must be rewritten.
 
-        For each JSON-text field in it, `stored_kinds` then has the one kind of its stored values.
+        `stored_types` then has what the files that stay have brought to it.
 
         Args:
             new: What is known of the rows to come.
@@ -157,11 +157,7 @@ class Write:
             shapes = narrowing.fitting_shapes(self._store, files, paths, self._mapper, max_keys)
             stored = [narrowing.narrowed(part, shapes, max_keys) for part in stored]
             schema = one_schema.merged_schema([*stored, *new], max_keys)
-        self.stored_kinds = {
-            path: kinds[0] if len(set(kinds)) == 1 else None
-            for path, kinds in kinds_by_part(stored, schema).items()
-            if kinds
-        }
+        self.stored_types = StoredTypes.of(stored, max_keys)
         for part in new:
             schema = schema.with_metadata(part.schema.metadata) if part.schema.metadata else schema
         self._schema = schema
@@ -237,28 +233,21 @@ class Write:
         """Returns the added files under that schema."""
         old = self._files()
         files = one_schema.with_schemas(self._store, [*old, *added.values()])
-        kept: KeptKinds = {}
         if self._schema is None:
-            self._schema, kept = self._merged(files[: len(old)], files[len(old) :])
+            stored, staged = files[: len(old)], files[len(old) :]
+            merged = merge_files(self._store, stored, staged, self.on_mixed_types, self._mapper)
+        else:
+            merged = Merged(self._schema, {}, {})
+        self._schema = merged.schema
         for schema, _ in one_schema.by_schema(old):
             self.changed_fields |= changed_fields(schema, self._schema)
         names = [*self._kept, *added]
         differs = dict(zip(names, one_schema.differing(files, self._schema), strict=True))
         stager = replace(self.stager, format=self._format.under(self._schema))
-        work = partial(rewriting.under_new_schema, stager, kept)
-        self._rewrite([name for name in self._kept if differs[name]], work)
+        rewrite = partial(rewriting.under_new_schema, stager, merged.kept_kinds)
+        self._rewrite([name for name in self._kept if differs[name]], partial(rewrite, {}))
+        work = partial(rewrite, merged.kept_types)
         return added | self._map(work, {name: f for name, f in added.items() if differs[name]})
-
-    def _merged(self, old: list[DataFile], new: list[DataFile]) -> tuple[pa.Schema, KeptKinds]:
-        """For a write whose schema was not settled beforehand."""
-        store, mapper = self._store, self._mapper
-        parts = one_schema.stored_parts(store, [*old, *new], [], mapper, MAX_STRUCT_KEYS)
-        schema = one_schema.merged_schema(parts, MAX_STRUCT_KEYS)
-        mixed = mixed_paths(parts, schema)
-        kept = mixed_files.kinds_to_keep(store, old, new, mixed, self.on_mixed_types, mapper)
-        if kept:
-            schema = one_schema.merged_schema(rescued_parts(parts, kept), MAX_STRUCT_KEYS)
-        return schema, kept
 
     def _rewrite(self, names: Iterable[str], work: Callable[[DataFile], DataFile]) -> None:
         rewritten = self._map(work, {name: self._kept[name] for name in names})

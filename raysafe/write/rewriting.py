@@ -7,6 +7,7 @@ from raysafe.errors import FileError
 from raysafe.messages import printable
 from raysafe.schema.mixed import KeptKinds
 from raysafe.schema.mixed_parts import rescued_tables
+from raysafe.schema.sifting import Targets, sifted
 from raysafe.stores.files import File
 from raysafe.stores.store import Store
 from raysafe.write.files import DataFile, checksum_of
@@ -31,9 +32,10 @@ def require_unchanged(store: Store, file: DataFile) -> None:
         raise foreign_file(file.path, "is not as it was written")
 
 
-def under_new_schema(stager: Stager, kept: KeptKinds, file: DataFile) -> DataFile:
+def under_new_schema(stager: Stager, kept: KeptKinds, types: Targets, file: DataFile) -> DataFile:
+    """Values that are not of these kinds and types go into `_rescued`."""
     require_unchanged(stager.store, file)
-    tables = stager.format.read(stager.store, file.path)
+    tables = (sifted(table, types) for table in stager.format.read(stager.store, file.path))
     rows = (Rows(part, []) for table in tables for part in rescued_tables(table, kept))
     return replace(stager.stage_one_file(file.partition, rows), runs=file.runs)
 

@@ -102,7 +102,7 @@ def test_the_folder_keeps_one_schema(tmp_path):
     put(tmp_path, first, "logs/1.jsonl")
     append(tmp_path)
     put(tmp_path, second, "logs/2.jsonl")
-    text = append(tmp_path).stdout
+    text = append(tmp_path, "--on-mixed-types=json").stdout
     assert "Rewrote 1 older file" in text
     assert "Field 'n' changed from int64 to double" in text
     assert "Field 'new' is new" in text

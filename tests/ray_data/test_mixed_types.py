@@ -72,7 +72,7 @@ def test_a_mix_within_one_block(tmp_path):
 def test_an_append_keeps_the_stored_kind(tmp_path):
     raysafe.write_parquet(ray.data.from_items([{"id": 0, "v": "bob"}]), tmp_path)
     before, numbers = snapshot(tmp_path), ray.data.from_items([{"id": n, "v": n} for n in (1, 2)])
-    with pytest.raises(SchemaError, match="1 string, in the output"):
+    with pytest.raises(SchemaError, match="'v' holds strings: 2 misfits, in the dataset"):
         raysafe.write_parquet(numbers, tmp_path, mode="append")
     assert snapshot(tmp_path) == before
     raysafe.write_parquet(numbers, tmp_path, mode="append", on_mixed_types="rescue")

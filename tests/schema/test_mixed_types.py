@@ -148,7 +148,9 @@ def test_an_append_keeps_the_stored_kind(site):
     site.append()
     site.put("logs/b.jsonl", [{"id": 2, "v": 0, "late": 1}, {"id": 3, "v": 0}])
     before = site.snapshot()
-    with pytest.raises(SchemaError, match=r"1 column.*\n  'v': strings, in the output; 2 numbers"):
+    with pytest.raises(
+        SchemaError, match=r"'v' holds strings: 2 misfits, first at .*b.jsonl, line 1"
+    ):
         site.append()
     assert site.snapshot() == before
     site.append(options=RESCUE)

@@ -14,7 +14,7 @@ import raysafe
 from raysafe.convert.run import convert
 from raysafe.convert.target import Target
 from raysafe.options import Options, checked
-from raysafe.policies import OnChangedSource
+from raysafe.policies import OnChangedSource, OnMixedTypes
 from raysafe.read.request import Request
 from raysafe.stores.paths import resolve
 from raysafe.stores.store import Store
@@ -89,11 +89,12 @@ class Site:
         target["on_changed_source"] = OnChangedSource(changed)
         return self.convert(out, options, appends=True, **target)
 
-    def write(self, tasks, to=None, mode=Mode.APPEND, partition_by=()):
+    def write(self, tasks, to=None, mode=Mode.APPEND, partition_by=(), mixed="error"):
         """As the writers of datasets do, without Ray. Each task is a list of tables."""
         store, (path,), _ = self.location("lake")
         with Folder(store, path, to or Parquet()) as folder:
             write = Write(folder, to or Parquet(), mode, map)
+            write.on_mixed_types = OnMixedTypes(mixed)
             write.begin(partition_by)
             write.commit([file for tables in tasks for file in write.stager.stage(tables)])
         write.warn()

@@ -1,0 +1,56 @@
+"""Compare an input's values with the fields that an output has already."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+
+from raysafe.decode.records import Records
+from raysafe.framing.ranges import Range
+from raysafe.messages import place
+from raysafe.read.first_look import FirstLook
+from raysafe.read.passes import over_plan
+from raysafe.read.plan import Planned
+from raysafe.read.request import Request
+from raysafe.read.values import Fields, values_at
+from raysafe.scan.sample import sampled_ranges
+from raysafe.schema.comparison import Comparisons, Kept, compare, emptied
+from raysafe.schema.origin import Origin
+from raysafe.schema.selection import picked, wanted_keys
+
+
+def compare_input(request: Request, look: FirstLook, empty: Comparisons) -> Kept:
+    """All of it if it was scanned, and else its sample."""
+    store, wraps_rows = request.location.store, look.inference.wraps_rows
+    fields = Fields(store, look.spec.options, list(empty), wraps_rows)
+
+    def run(start: Comparisons) -> Iterator[Comparisons]:
+        if look.inference.origin is Origin.SCANNED:
+            work = partial(_compare_planned, fields, start)
+            yield from over_plan("Comparing types", work, look.plan, request)
+        else:
+            ranges, share = sampled_ranges(look.spec, look.sound_files)
+            yield _compare(replace(fields, budget=share), start, [each for _, each in ranges])
+
+    return compare(empty, run)
+
+
+def _compare_planned(fields: Fields, start: Comparisons, task: Sequence[Planned]) -> Comparisons:
+    return _compare(fields, start, [each.range for each in task])
+
+
+def _compare(fields: Fields, start: Comparisons, ranges: Sequence[Range]) -> Comparisons:
+    found, columns = emptied(start), fields.options.columns
+    wanted = None if columns is None else wanted_keys(columns)
+    for windows in fields.rows(ranges):
+        for rows, owners, records in windows:
+            for row, owner in zip(rows, owners, strict=True):
+                locate = partial(_where, records, owner)
+                for path, comparison in found.items():
+                    for value in values_at([picked(row, wanted)], path):
+                        comparison.observe(value, locate)
+    return found
+
+
+def _where(records: Records, index: int) -> str:
+    offset, line = records.position(index)
+    return f"first at {place(records.name, line, None if line else offset)}"

@@ -1,0 +1,103 @@
+"""The one schema of stored files and of files that were staged before it was known."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from raysafe.blocks.fields import arrays_at, path_text, walk_fields
+from raysafe.blocks.values import parsed_json_text, to_values
+from raysafe.messages import counted, listed
+from raysafe.options import MAX_STRUCT_KEYS
+from raysafe.policies import OnMixedTypes
+from raysafe.scan.tasks import Mapper, for_size
+from raysafe.schema.comparison import Comparisons, compare, comparisons_for, emptied
+from raysafe.schema.merge import Part, normalized
+from raysafe.schema.mixed import KeptKinds
+from raysafe.schema.mixed_parts import mixed_paths, rescued_parts
+from raysafe.schema.sifting import Targets
+from raysafe.schema.stored_types import Misfits, StoredTypes, misfits_error, reshaped
+from raysafe.stores.store import Store
+from raysafe.write import mixed_files, parquet
+from raysafe.write.files import DataFile
+from raysafe.write.one_schema import by_schema, merged_schema, stored_parts
+
+logger = logging.getLogger("raysafe")
+
+
+class Merged(NamedTuple):
+    """A schema, and which values must be rescued on the way to it."""
+
+    schema: pa.Schema
+    kept_kinds: KeptKinds  # Of fields of mixed scalars.
+    kept_types: Targets  # Of stored fields.
+
+
+def merge_files(
+    store: Store,
+    old: Sequence[DataFile],
+    new: Sequence[DataFile],
+    policy: OnMixedTypes,
+    mapper: Mapper,
+) -> Merged:
+    """Raises for a conflict under the policy "error"."""
+    old_parts = stored_parts(store, old, _bare_parts(new), mapper, MAX_STRUCT_KEYS)
+    new_parts = stored_parts(store, new, _bare_parts(old), mapper, MAX_STRUCT_KEYS)
+    stored = StoredTypes.of(old_parts, MAX_STRUCT_KEYS)
+    schema = merged_schema([*old_parts, *new_parts], MAX_STRUCT_KEYS)
+    threatened = [] if policy is OnMixedTypes.JSON else stored.threatened(schema)
+    misfits: list[Misfits] = []
+    if threatened:
+        run = partial(_compare_files, store, stored.schema, new, mapper)
+        shapes, misfits = compare(comparisons_for(stored, threatened, MAX_STRUCT_KEYS), run)
+        if misfits and policy is OnMixedTypes.ERROR:
+            raise misfits_error(misfits)
+        new_parts = [reshaped(part, shapes, MAX_STRUCT_KEYS) for part in new_parts]
+        schema = merged_schema([*old_parts, *new_parts], MAX_STRUCT_KEYS)
+
+    parts = [*old_parts, *new_parts]
+    kept = mixed_files.kinds_to_keep(store, old, new, mixed_paths(parts, schema), policy, mapper)
+    if kept or misfits:
+        schema = merged_schema(rescued_parts(parts, kept), MAX_STRUCT_KEYS)
+    if misfits:
+        counts = (
+            f"{counted(m.seen.values or 0, 'value')} of '{path_text(m.path)}'" for m in misfits
+        )
+        logger.warning("Moving into _rescued, to keep the stored types: %s.", listed(counts))
+    fields = dict(walk_fields(schema))
+    return Merged(schema, kept, {path: fields[path] for path in threatened})
+
+
+def _bare_parts(files: Sequence[DataFile]) -> list[Part]:
+    return [Part(schema, {}) for schema, _ in by_schema(files)]
+
+
+def _compare_files(
+    store: Store, stored: pa.Schema, files: Sequence[DataFile], mapper: Mapper, start: Comparisons
+) -> Iterator[Comparisons]:
+    mapper = for_size(mapper, sum(file.size for file in files))
+    return mapper(partial(_compare_file, store, stored, start), files)
+
+
+def _compare_file(
+    store: Store, stored: pa.Schema, start: Comparisons, file: DataFile
+) -> Comparisons:
+    """Arrow gives each object all the keys of its type, so null keys are left out."""
+    assert file.schema is not None
+    own, theirs = dict(walk_fields(normalized(file.schema))), dict(walk_fields(stored))
+    found = {
+        path: each
+        for path, each in emptied(start).items()
+        if path in own and not own[path].equals(theirs[path], check_metadata=True)
+    }
+    if not found:
+        return found
+    for table in parquet.read_tables(store, file.path, list({str(path[0]) for path in found})):
+        fields = dict(walk_fields(table.schema))
+        for path, comparison in found.items():
+            for array in arrays_at(table, path):
+                for value in to_values(array, fields[path], path, parsed_json_text, True):
+                    comparison.observe(value, lambda: "in the dataset")
+    return found
