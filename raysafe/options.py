@@ -37,7 +37,7 @@ def _option(
 ) -> Any:
     """`scan`: it changes what a scan finds, so it is part of the cache's key.
 
-    `rows`: it changes what good rows become, so it must stay the same from one append to the next.
+    `rows`: it changes what good rows become, so an output's manifest records it.
     """
     choices = (False, True) if isinstance(default, bool) and choices == () else choices
     return field(

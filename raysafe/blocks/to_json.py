@@ -16,7 +16,7 @@ from raysafe.blocks.fields import FieldPath
 from raysafe.blocks.json_text import is_json_text
 from raysafe.blocks.layout import text_array
 from raysafe.blocks.types import is_extension, is_text
-from raysafe.blocks.values import parse, to_rows, to_values
+from raysafe.blocks.values import Special, parse, to_rows, to_values
 from raysafe.errors import SchemaError
 
 _encoder = msgspec.json.Encoder()
@@ -73,9 +73,16 @@ def _for_msgspec(array: pa.Array, field: pa.Field, path: FieldPath) -> list[Any]
     return [v if v is None else msgspec.Raw(json_bytes(v)) for v in to_values(array, field)]
 
 
-def json_lines(table: pa.Table, schema: pa.Schema, omit_nulls: bool) -> bytes:
+def json_lines(
+    table: pa.Table, schema: pa.Schema, omit_nulls: bool, special: Special | None = None
+) -> bytes:
     """JSON text is written as it stands. `schema` says which fields are such."""
-    return _encoder.encode_lines(to_rows(table, schema, _for_msgspec, omit_nulls))
+
+    def values(array: pa.Array, field: pa.Field, path: FieldPath) -> list[Any] | None:
+        own = special(array, field, path) if special else None
+        return _for_msgspec(array, field, path) if own is None else own
+
+    return _encoder.encode_lines(to_rows(table, schema, values, omit_nulls))
 
 
 def as_json_text(array: pa.Array, field: pa.Field) -> pa.Array:

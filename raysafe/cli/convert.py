@@ -106,6 +106,8 @@ def _about_sources(done: "Outcome") -> list[str]:
         f"{done.unchanged_sources:,} unchanged, {done.grown_sources:,} grown. "
         f"Rewrote {counted(done.rewritten_files, 'older file')}."
     ]
+    if done.joined_files:
+        lines.append(f"Joined {counted(done.joined_files, 'small file')}.")
     if done.renamed_sources:
         lines.append(f"Took as renamed: {listed(done.renamed_sources)}")
     if done.expired_rows:
@@ -131,5 +133,6 @@ def _as_dict(done: "Outcome") -> dict[str, Any]:
         "unchanged_sources": done.unchanged_sources,
         "renamed_sources": done.renamed_sources,
         "rewritten_files": done.rewritten_files,
+        "joined_files": done.joined_files,
         "expired_rows": done.expired_rows,
     }

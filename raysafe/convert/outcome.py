@@ -19,6 +19,7 @@ class Outcome:
     replaced_sources: int = 0
     renamed_sources: list[str] = field(default_factory=list)  # By their new names.
     rewritten_files: int = 0
+    joined_files: int = 0
     expired_rows: int = 0
     changed_fields: dict[FieldPath, tuple[str | None, str]] = field(default_factory=dict)
     rescued_values: dict[FieldPath, int] = field(default_factory=dict)

@@ -4,9 +4,11 @@ import time
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 
 import pyarrow as pa
 
+from raysafe.blocks.fields import spellings
 from raysafe.convert import settings, sources
 from raysafe.convert.agenda import Agenda, Item, Step, agenda_for, everything_new
 from raysafe.convert.ledger import Ledger
@@ -14,11 +16,13 @@ from raysafe.convert.losses import warn_about_losses
 from raysafe.convert.one_type import settle_schema
 from raysafe.convert.outcome import Outcome
 from raysafe.convert.overlap import refuse_overlap
+from raysafe.convert.retyping import retyping_for
 from raysafe.convert.target import RECORD, Target
 from raysafe.convert.tasks import Done, run_tasks
 from raysafe.corpus import Corpus
 from raysafe.decode.row_spec import ITEM
 from raysafe.policies import Infer, OnBadFiles
+from raysafe.read.columns import partitions_of
 from raysafe.read.request import Request
 from raysafe.scan.tasks import for_size
 from raysafe.stores.files import File
@@ -76,12 +80,17 @@ class _Conversion:
             destination, target.format, target.mode, request.mapper, self._listed
         )
         if write.manifest is not None:
-            settings.require_same(write.manifest.settings, shaping, destination.name)
+            settings.require_compatible(
+                write.manifest.settings, shaping, destination.name, self._is_stored
+            )
         elif target.appends:
             if not target.overwrites and destination.entries() != [SUCCESS]:
                 require_empty(destination, _NO_MANIFEST)
             write.manifest = Manifest(serial=serial, settings=shaping)
         write.begin(target.partition_by)
+        if write.manifest is not None and write.manifest.settings != shaping:
+            self._retype()
+            write.manifest.settings = shaping
         self._ledger = None if write.manifest is None else Ledger(request, write.manifest)
         self._old_rows = write.rows_by_source()
         self._scanned: dict[str, sources.Scanned] = {}  # By id, the sources that are read.
@@ -100,10 +109,25 @@ class _Conversion:
             self._convert(corpus, _to_read(agenda))
         elif not write.is_up_to_date():
             write.commit([])
+        if self._target.appends:
+            write.join_small_files()
+        outcome.joined_files = write.joined_files
         outcome.rewritten_files = write.rewritten_files
         outcome.expired_rows = write.expired_rows
         outcome.changed_fields = write.changed_fields
         return outcome
+
+    def _is_stored(self, name: str) -> bool:
+        """A name that is a tuple of keys is saved as its text, which tells nothing."""
+        paths = [*self._write.stored_fields(), *((each,) for each in self._target.partition_by)]
+        return name.startswith("(") or bool(spellings(name, paths))
+
+    def _retype(self) -> None:
+        parse, in_folders = self._request.parse_partition, set(self._target.partition_by)
+        if parse is not None:
+            in_folders.update(*partitions_of(list(self._listed.values()), parse).values())
+        options = self._request.options
+        self._write.edit_files(partial(retyping_for, options=options, in_folders=in_folders))
 
     def _list_sources(self) -> dict[str, File]:
         store = self._request.location.store
@@ -163,7 +187,7 @@ class _Conversion:
         kinds = {source.has_objects if source else None for source in staying}
         follows_objects = True in kinds
         if None in kinds and self._target.format.has_schema:
-            follows_objects |= ITEM not in self._write.stored_columns()
+            follows_objects |= (ITEM,) not in self._write.stored_fields()
         is_continued = bool(known or self._old_rows)
         return replace(
             self._request,

@@ -1,7 +1,7 @@
-"""The options that shape an output's rows, and so must stay the same for every append."""
+"""The options that shape an output's rows, and how far they may change between appends."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import fields
 from typing import Any
 
@@ -13,6 +13,7 @@ from raysafe.convert.target import Target
 from raysafe.errors import OptionError
 from raysafe.messages import printable
 from raysafe.options import Options
+from raysafe.policies import OnExtraFields
 from raysafe.read.request import Request
 from raysafe.scan.schema_file import declared_schema
 from raysafe.schema.declared import counts_epoch_seconds
@@ -62,9 +63,12 @@ def require_only_records(settings: Settings) -> None:
         )
 
 
-def require_same(before: Settings, now: Settings, output: str) -> None:
+def require_compatible(
+    before: Settings, now: Settings, output: str, is_stored: Callable[[str], bool]
+) -> None:
+    """Older rows can be brought to what `now` declares. `is_stored` is asked of a field's name."""
     for name in before | now:
-        if before.get(name) == now.get(name):
+        if before.get(name) == now.get(name) or _may_follow(name, before, now, is_stored):
             continue
         flag = _FLAGS.get(name, name)
         was = f"with {flag} {json.dumps(before[name])}" if name in before else f"without {flag}"
@@ -72,6 +76,17 @@ def require_same(before: Settings, now: Settings, output: str) -> None:
             f"{output} was converted {printable(was)}, and this run differs in that, so old and "
             f"new rows would not agree. Pass the same. {START_AFRESH}"
         )
+
+
+def _may_follow(
+    name: str, before: Settings, now: Settings, is_stored: Callable[[str], bool]
+) -> bool:
+    if name == "schema_overrides":
+        dropped = before.get(name, {}).keys() - now.get(name, {}).keys()
+        return not any(map(is_stored, dropped))
+    if name == "on_extra_fields":
+        return now.get(name) == OnExtraFields.RESCUE.value
+    return name == "schema" and name in now
 
 
 def _type_name(field: pa.Field) -> str:

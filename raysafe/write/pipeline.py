@@ -1,5 +1,6 @@
 """The one way from staged files to a commit, for every writer, format and destination."""
 
+import posixpath
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -8,14 +9,14 @@ from functools import partial
 
 import pyarrow as pa
 
-from raysafe.blocks.fields import FieldPath
+from raysafe.blocks.fields import FieldPath, walk_fields
 from raysafe.blocks.json_text import json_text_paths
 from raysafe.errors import DataError, FileError, OptionError
 from raysafe.messages import listed
 from raysafe.options import MAX_STRUCT_KEYS
 from raysafe.policies import OnMixedTypes
 from raysafe.scan.tasks import Mapper, for_size
-from raysafe.schema.merge import Part, changed_fields
+from raysafe.schema.merge import Part, changed_fields, normalized
 from raysafe.schema.stored_types import NOTHING_STORED, StoredTypes
 from raysafe.stores.files import File
 from raysafe.write import narrowing, one_schema, reader_traps, rewriting
@@ -27,6 +28,7 @@ from raysafe.write.manifest_versions import load_manifest
 from raysafe.write.merging import Merged, merge_files
 from raysafe.write.partitions import partitioner_for, require_partition_columns
 from raysafe.write.runs import NO_SOURCE, count_rows
+from raysafe.write.small_files import groups_to_join
 from raysafe.write.staging import Stager
 
 
@@ -68,7 +70,7 @@ class Write:
         self.manifest: Manifest | None = None  # If there is one, each commit keeps it true.
         self.stager = Stager(self._store, destination.staging, file_format)
         self.changed_fields: dict[FieldPath, tuple[str | None, str]] = {}
-        self.rewritten_files = 0
+        self.rewritten_files = self.joined_files = 0
         self.expired_rows = 0  # Of partitions that were deleted since the last write.
         self.on_mixed_types = OnMixedTypes.ERROR  # Where the schema is merged only at the commit.
         self.stored_types = NOTHING_STORED  # See `settle_schema`.
@@ -76,6 +78,7 @@ class Write:
         self._kept: dict[str, DataFile] = {}  # The files that stay, or what is to replace them.
         self._replaced: set[str] = set()  # Those of them that are replaced.
         self._removed: list[str] = []
+        self._stored: dict[str, DataFile] = {}  # All files, from the first commit on.
         self._needs_rows = False
         self._staged: list[DataFile] = []  # By this write, in all its commits.
         if mode is Mode.OVERWRITE:
@@ -99,7 +102,8 @@ class Write:
     def is_up_to_date(self) -> bool:
         """Whether a commit without new rows would change nothing."""
         manifest = None if self.manifest is None else self.manifest.encode()
-        return self._contents.is_finished and manifest == self._contents.manifest
+        is_unchanged = self._contents.is_finished and not self._replaced
+        return is_unchanged and manifest == self._contents.manifest
 
     def rows_by_source(self) -> Counter[str]:
         rows: Counter[str] = Counter()
@@ -128,11 +132,42 @@ class Write:
         stager = replace(self.stager, format=self._format.under(None))
         self._rewrite(shared, partial(rewriting.without_sources, stager, sources))
 
-    def stored_columns(self) -> set[str]:
+    def edit_files(self, edit_for: Callable[[pa.Schema], rewriting.Edit | None]) -> None:
+        """The next commit replaces the files for whose schema there is an edit."""
+        stager = replace(self.stager, format=self._format.under(None))
+        for schema, files in one_schema.by_schema(self._files()):
+            if (edit := edit_for(schema)) is None:
+                continue
+            paths = {file.path for file in files}
+            names = [name for name, file in self._kept.items() if file.path in paths]
+            self._rewrite(names, partial(rewriting.edited, stager, edit))
+            after = self._kept[names[0]].schema
+            self.changed_fields |= changed_fields(schema, normalized(after))
+
+    def join_small_files(self) -> None:
+        """In the partitions that this write has added to, by a commit of its own."""
+        folders = {file.partition.folder for file in self._staged}
+        groups = list(groups_to_join(self._stored, folders))
+        if not groups:
+            return
+        stager = replace(self.stager, format=self._format.under(self._schema))
+        tasks = [[self._stored[name] for name in names] for names in groups]
+        mapper = for_size(self._mapper, sum(file.size for files in tasks for file in files))
+        added = {}
+        for names, file in zip(
+            groups, mapper(partial(rewriting.joined, stager), tasks), strict=True
+        ):
+            added[self._destination.name_for(file, replaced=names[0])] = file
+        removed = [name for names in groups for name in names]
+        self._commit(added, removed, is_last=True)
+        self.joined_files += len(removed)
+
+    def stored_fields(self) -> list[FieldPath]:
         """Of the files that stay."""
         if not self._format.has_schema:
-            return set()
-        return {name for schema, _ in one_schema.by_schema(self._files()) for name in schema.names}
+            return []
+        schemas = (schema for schema, _ in one_schema.by_schema(self._files()))
+        return list({path: None for schema in schemas for path, _ in walk_fields(schema)})
 
     def settle_schema(
         self,
@@ -179,9 +214,8 @@ class Write:
         for name in sorted(self._replaced):
             file = self._kept.pop(name)
             added[destination.name_for(file, replaced=name)] = file
-        removed = [*self._removed, *sorted(self._replaced)]
-        manifest = self._updated_manifest(added, removed)
-        destination.commit(Change(added, removed, self._schema, manifest, is_last))
+        self._stored |= self._kept
+        self._commit(added, [*self._removed, *sorted(self._replaced)], is_last)
         self.rewritten_files += len(self._replaced)
         self._staged += staged
         # What is in the destination now has the schema, so later commits need not look at it.
@@ -240,7 +274,7 @@ class Write:
             merged = Merged(self._schema, {}, {})
         self._schema = merged.schema
         for schema, _ in one_schema.by_schema(old):
-            self.changed_fields |= changed_fields(schema, self._schema)
+            self.changed_fields = changed_fields(schema, self._schema) | self.changed_fields
         names = [*self._kept, *added]
         differs = dict(zip(names, one_schema.differing(files, self._schema), strict=True))
         stager = replace(self.stager, format=self._format.under(self._schema))
@@ -260,14 +294,19 @@ class Write:
         mapper = for_size(self._mapper, sum(file.size for file in files.values()))
         return dict(zip(files, mapper(work, files.values()), strict=True))
 
-    def _updated_manifest(self, added: dict[str, DataFile], removed: list[str]) -> bytes | None:
-        if self.manifest is None:
-            return None
+    def _commit(self, added: dict[str, DataFile], removed: list[str], is_last: bool) -> None:
+        destination, manifest = self._destination, None
+        if self.manifest is not None:
+            for name in removed:
+                self.manifest.files.pop(name, None)
+            for name, file in added.items():
+                self.manifest.files[name] = Entry(file.runs, file.size, file.checksum)
+            manifest = self.manifest.encode()
+        destination.commit(Change(added, removed, self._schema, manifest, is_last))
         for name in removed:
-            self.manifest.files.pop(name, None)
+            self._stored.pop(name, None)
         for name, file in added.items():
-            self.manifest.files[name] = Entry(file.runs, file.size, file.checksum)
-        return self.manifest.encode()
+            self._stored[name] = replace(file, path=posixpath.join(destination.path, name))
 
 
 def _json_text_of(parts: Iterable[Part]) -> set[FieldPath]:

@@ -1,7 +1,9 @@
-"""Write a stored file again: under another schema, or without the rows of some sources."""
+"""Write stored files again: under another schema, joined, or without some sources' rows."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
+
+import pyarrow as pa
 
 from raysafe.errors import FileError
 from raysafe.messages import printable
@@ -13,6 +15,8 @@ from raysafe.stores.store import Store
 from raysafe.write.files import DataFile, checksum_of
 from raysafe.write.runs import Rows, RunQueue, count_rows
 from raysafe.write.staging import Stager
+
+Edit = Callable[[str, pa.Table], pa.Table]  # Is given a file's path, and one of its tables.
 
 
 def foreign_file(path: str, problem: str) -> FileError:
@@ -40,6 +44,21 @@ def under_new_schema(stager: Stager, kept: KeptKinds, types: Targets, file: Data
     return replace(stager.stage_one_file(file.partition, rows), runs=file.runs)
 
 
+def edited(stager: Stager, edit: Edit, file: DataFile) -> DataFile:
+    require_unchanged(stager.store, file)
+    tables = stager.format.read(stager.store, file.path)
+    rows = (Rows(edit(file.path, table), []) for table in tables)
+    return replace(stager.stage_one_file(file.partition, rows), runs=file.runs)
+
+
+def joined(stager: Stager, files: Sequence[DataFile]) -> DataFile:
+    """One file with the rows of several of one partition."""
+    for file in files:
+        require_unchanged(stager.store, file)
+    rows = (each for file in files for each in _traced(stager, file))
+    return stager.stage_one_file(files[0].partition, rows)
+
+
 def without_sources(stager: Stager, sources: Collection[str], file: DataFile) -> DataFile:
     require_unchanged(stager.store, file)
     others = (rows for rows in rows_by_run(stager, file) if rows.runs[0].source not in sources)
@@ -48,12 +67,17 @@ def without_sources(stager: Stager, sources: Collection[str], file: DataFile) ->
 
 def rows_by_run(stager: Stager, file: DataFile) -> Iterator[Rows]:
     """The file's rows, in tables of one source each."""
-    queue, seen = RunQueue(file.runs), 0
-    for table in stager.format.read(stager.store, file.path):
+    for table, runs in _traced(stager, file):
         start = 0
-        for run in queue.take(table.num_rows):
+        for run in runs:
             yield Rows(table.slice(start, run.rows), [run])
             start += run.rows
+
+
+def _traced(stager: Stager, file: DataFile) -> Iterator[Rows]:
+    queue, seen = RunQueue(file.runs), 0
+    for table in stager.format.read(stager.store, file.path):
+        yield Rows(table, queue.take(table.num_rows))
         seen += table.num_rows
     if seen != count_rows(file.runs):
         raise foreign_file(file.path, "does not have the rows that the manifest lists")

@@ -148,7 +148,6 @@ def test_appending_records_as_jsonl(tmp_path):
     "flags",
     [
         ["--column", "id"],
-        ["--type", "id=int32"],
         ["--partition-by", "kind"],
         ["--no-partitions"],
         ["--to", "jsonl"],
