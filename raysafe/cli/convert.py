@@ -37,7 +37,10 @@ if TYPE_CHECKING:
     help="jsonl writes the records as they were.",
 )
 @click.option(
-    "--partition-by", multiple=True, metavar="COLUMN", help="Write key=value folders. Repeatable."
+    "--partition-by",
+    multiple=True,
+    metavar="COLUMN",
+    help="Write key=value folders. Also year(FIELD), month, day or hour. Repeatable.",
 )
 @flags.takes(
     *flags.INPUT,

@@ -218,9 +218,9 @@ class _Conversion:
     def _settle_schema(self, corpus: Corpus, has_dropped_rows: bool) -> pa.Schema:
         partition_by = self._target.partition_by
         schema = settle_schema(corpus, self._write, partition_by, has_dropped_rows)
-        check_partition_types(corpus.schema, partition_by)
+        check_partition_types(schema, partition_by)
         if self._write.is_first and corpus.report.rows != 0:
-            require_partition_columns(corpus.schema.names, partition_by)
+            require_partition_columns([schema], (), partition_by)
         self._outcome.rescued_values = dict(corpus.rescued)
         return schema
 

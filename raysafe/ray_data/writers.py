@@ -91,7 +91,8 @@ def write_parquet(
         path: The folder, as a path or URI.
         mode: "error" refuses a folder that is not empty, "append" adds files, and "overwrite"
             replaces the folder's data files.
-        partition_cols: Columns whose values become `key=value` folders.
+        partition_cols: Columns whose values become `key=value` folders. "day(ts)", and year, month
+            and hour, make such a column from a field that holds a time.
         compression: "zstd", "snappy", "gzip", "brotli", "lz4" or None.
         json_fields: JSON-text fields that have lost their metadata on the way.
         on_mixed_types: For a column with strings, numbers or booleans in different blocks or files:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 from urllib.parse import quote, unquote
 
@@ -16,6 +17,7 @@ from raysafe.errors import OptionError
 from raysafe.messages import listed, printable
 from raysafe.read.columns import HIVE_NULL
 from raysafe.schema.shape import FLOAT_EXACT
+from raysafe.write.time_keys import folder_columns, time_key
 
 _MAX_NAME_BYTES = 255
 _ESCAPED_BY_HIVE = re.compile(r"""[\x00-\x1f\x7f"#%'*/:=?\\{\[\]^]""")
@@ -43,12 +45,19 @@ class Share(NamedTuple):
 class Partitioner:
     """Sorts rows into partitions. A folder that is there already keeps its spelling."""
 
-    columns: Sequence[str] = ()
+    keys: Sequence[str] = ()  # As users give them: a column, or such as "day(ts)".
     known_names: Collection[str] = frozenset()  # Of the folders that are there, such as "day=1".
+
+    @cached_property
+    def columns(self) -> list[str]:
+        """Those that become folders, and so are not in the files."""
+        return folder_columns(self.keys)
 
     def shares(self, table: pa.Table) -> Iterator[Share]:
         """A column that the table lacks is null."""
-        check_partition_types(table.schema, self.columns)
+        check_partition_types(table.schema, self.keys)
+        for key in filter(None, map(time_key, self.keys)):
+            table = table.append_column(key.column, key.values(table))
         present = [name for name in self.columns if name in table.column_names]
         labels = np.zeros(table.num_rows, np.int64)
         for name in present:
@@ -93,7 +102,7 @@ def partitioner_for(columns: Sequence[str], files: Iterable[str], output: str) -
     known_names: set[str] = set()
     for folders in {tuple(name.split("/")[:-1]) for name in files}:
         keys = [unquote(folder.partition("=")[0]) for folder in folders]
-        if keys != list(columns):
+        if keys != folder_columns(columns):
             raise OptionError(
                 f"{output} is partitioned by {listed(keys) or 'nothing'}, and this write by "
                 f"{listed(columns) or 'nothing'}. Partition alike, or name another folder."
@@ -109,21 +118,33 @@ def _sorted_set(names: Iterable[str]) -> Collection[str]:
 
 def check_partition_types(schema: pa.Schema, columns: Sequence[str]) -> None:
     for name in columns:
-        if name.startswith((".", "_")) or not name:
+        if key := time_key(name):
+            key.path_in(schema)
+        elif name.startswith((".", "_")) or not name:
             raise OptionError(
                 f"Cannot partition by '{printable(name)}': readers leave out folders whose "
                 'names start with "." or "_". Rename the column.'
             )
-        if name in schema.names:
+        elif name in schema.names:
             column = schema.field(name)
             if column.type.num_fields or is_json_text(column):
                 what = "JSON text" if is_json_text(column) else column.type
                 raise OptionError(printable(f"Cannot partition by '{name}', which is {what}."))
 
 
-def require_partition_columns(found: Collection[str], columns: Sequence[str]) -> None:
-    """Of the first rows of an output: there, a column that no row has is likely a typo."""
-    if missing := [name for name in columns if name not in found]:
+def require_partition_columns(
+    schemas: Sequence[pa.Schema], in_folders: Collection[str], keys: Sequence[str]
+) -> None:
+    """Of the first rows of an output: there, a field that no row has is likely a typo."""
+    found = [name for name in in_folders if name in keys]
+    found += dict.fromkeys(name for schema in schemas for name in schema.names)
+
+    def is_there(name: str) -> bool:
+        if (key := time_key(name)) and schemas:
+            return any(key.path_in(schema) for schema in schemas)
+        return key is not None or name in found
+
+    if missing := [name for name in keys if not is_there(name)]:
         raise OptionError(
             f"Cannot partition by {listed(missing)}. The columns are {listed(found)}."
         )

@@ -225,7 +225,7 @@ class Write:
         """About what has been committed. The columns `from_folders` were folders in the input."""
         if self._staged and self._schema is not None:
             reader_traps.warn_about_names(self._schema, self.stager.partitioner.columns)
-        reader_traps.warn_about_partitions(self._staged, from_folders)
+        reader_traps.warn_about_partitions(self._staged, self.stager.partitioner.keys, from_folders)
 
     def _trace_files(self, manifest: Manifest) -> None:
         """Give each file its runs. The sources of a file that has gone missing lack rows."""
@@ -253,9 +253,12 @@ class Write:
                     manifest.sources[run.source].lacks_rows = True
 
     def _check_partition_columns(self, staged: Sequence[DataFile]) -> None:
-        found = {column: None for file in staged for column, _ in file.partition.values}
-        found |= dict.fromkeys(staged[0].schema.names if staged[0].schema else ())
-        require_partition_columns(found, self.stager.partitioner.columns)
+        in_folders = {column: None for file in staged for column, _ in file.partition.values}
+        schemas: list[pa.Schema] = []
+        if self._format.has_schema:
+            described = one_schema.with_schemas(self._store, staged)
+            schemas = [schema for schema, _ in one_schema.by_schema(described)]
+        require_partition_columns(schemas, in_folders, self.stager.partitioner.keys)
 
     def _files(self) -> list[DataFile]:
         """The files that stay, with their schemas."""

@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 
 import pyarrow as pa
@@ -11,9 +11,11 @@ from raysafe.blocks.fields import path_text, walk_fields
 from raysafe.messages import counted, listed, printable
 from raysafe.read.columns import HIVE_NULL
 from raysafe.write.files import DataFile
+from raysafe.write.time_keys import time_key
 
 logger = logging.getLogger("raysafe")
 
+_MANY_PARTITIONS, _TINY_BYTES = 50, 32 << 10
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|0[xX][0-9a-fA-F]+")
 _PLAIN_INTEGER = re.compile(r"0|-?[1-9]\d{0,17}")
 
@@ -31,15 +33,56 @@ def warn_about_names(schema: pa.Schema, partition_columns: Sequence[str]) -> Non
         )
 
 
-def warn_about_partitions(staged: Sequence[DataFile], from_folders: Collection[str]) -> None:
+def warn_about_partitions(
+    staged: Sequence[DataFile], keys: Sequence[str], from_folders: Collection[str]
+) -> None:
     """The values of the columns `from_folders` were folder names in the input already."""
+    _warn_about_rows_without_a_time(staged, keys)
+    _warn_about_tiny_files(staged, keys)
+    _warn_about_strings(staged, [name for name in keys if not time_key(name)], from_folders)
+
+
+def _warn_about_rows_without_a_time(staged: Sequence[DataFile], keys: Sequence[str]) -> None:
+    for key in filter(None, map(time_key, keys)):
+        rows = sum(file.rows for file in staged if (key.column, None) in file.partition.values)
+        if rows:
+            logger.warning(
+                "'%s' is null or no ISO 8601 time in %s. Those go to the folder %s.",
+                printable(key.field),
+                counted(rows, "row"),
+                printable(f"{key.column}={HIVE_NULL}"),
+            )
+
+
+def _warn_about_tiny_files(staged: Sequence[DataFile], keys: Sequence[str]) -> None:
+    folders = {file.partition.folder for file in staged}
+    rows = sum(file.rows for file in staged)
+    if len(folders) < _MANY_PARTITIONS or sum(f.size for f in staged) > _TINY_BYTES * len(staged):
+        return
+    plain = [name for name in keys if not time_key(name)]
+    advice = "Partition by a longer time, such as month(...) or year(...)."
+    if plain:
+        values = Counter(name for name, _ in {v for f in staged for v in f.partition.values})
+        name = printable(max(plain, key=values.__getitem__))
+        advice = f"If '{name}' is a time, partition by 'day({name})'. Or choose fewer values."
+    logger.warning(
+        "Partitioning put %s into %s, which are tiny and so slow to read. %s",
+        counted(rows, "row"),
+        counted(len(staged), "file"),
+        advice,
+    )
+
+
+def _warn_about_strings(
+    staged: Sequence[DataFile], columns: Collection[str], from_folders: Collection[str]
+) -> None:
     texts: dict[str, set[str]] = defaultdict(set)
     emptied: dict[str, int] = defaultdict(int)
     for file in staged:
         for column, value in file.partition.values:
             if value == "" and HIVE_NULL in file.partition.folder:
                 emptied[column] += file.rows
-            elif isinstance(value, str):
+            elif isinstance(value, str) and column in columns:
                 texts[column].add(value)
     for column, rows in emptied.items():
         logger.warning(
