@@ -11,18 +11,27 @@ export AWS_EC2_METADATA_DISABLED := true
 .PHONY: demo test test-big test-cluster test-notebooks lint bench clean
 .PRECIOUS: $(VENV)/.has-%
 
+LOG := demo-output/logs/app.log
+APPEND := $(BIN)/raysafe convert '$(LOG)*' demo-output/lake --append --on-changed-source keep \
+	--on-mixed-types rescue --partition-by 'day(ts)' --growing --skip-bad-lines
+
 demo: $(VENV)/.has-base
-	@rm -rf demo-output && mkdir -p demo-output/logs/day=1
-	@echo "== Day 1: 40 MB whose types drift"
-	@$(BIN)/python -m benchmarks.corpus drift 40 demo-output/logs/day=1/a.jsonl
-	$(BIN)/raysafe schema demo-output/logs
-	$(BIN)/raysafe convert demo-output/logs demo-output/lake --append --partition-by day
-	@echo "== Day 2: a conflict, a new field and a cut line"
-	@mkdir demo-output/logs/day=2
-	@printf '%s\n' '{"id": "x1", "text": "late", "new": true}' '{"id": "x2", "te' > demo-output/logs/day=2/a.jsonl
-	$(BIN)/raysafe check demo-output/logs || test $$? = 1
-	$(BIN)/raysafe profile demo-output/logs --skip-bad-lines --column id
-	$(BIN)/raysafe convert demo-output/logs demo-output/lake --append --partition-by day --skip-bad-lines --on-mixed-types rescue
+	@rm -rf demo-output && mkdir -p demo-output/logs
+	@echo "== Day 1: two requests, and a third that is still being written"
+	@printf '%s\n' '{"ts": "2031-03-04T09:00:00Z", "user": "bob"}' '{"ts": "2031-03-04T10:00:00Z", "user": "al"}' > $(LOG)
+	@printf '%s' '{"ts": "2031-03-04T23:59:59Z", "us' >> $(LOG)
+	$(APPEND)
+	@echo "== Day 2: the log is rotated; a number among the names, a new field and a torn line"
+	@printf '%s\n' 'er": "eve"}' >> $(LOG) && mv $(LOG) $(LOG).1
+	@printf '%s\n' '{"ts": "2031-03-05T09:00:00Z", "user": 0, "ms": 12}' '{"ts": "2031-' > $(LOG)
+	$(BIN)/raysafe check '$(LOG)*' || test $$? = 1
+	$(APPEND)
+	@echo "== Day 3: it is rotated again, and day 1 is compressed"
+	@mv $(LOG).1 $(LOG).2 && gzip $(LOG).2 && mv $(LOG) $(LOG).1
+	@printf '%s\n' '{"ts": "2031-03-06T09:00:00Z", "user": "bob", "ms": 0.5}' > $(LOG)
+	$(APPEND)
+	@echo "== Every row once"
+	@$(BIN)/python -c "import pandas; print(pandas.read_parquet('demo-output/lake').sort_values('ts').to_string(index=False))"
 
 test: $(VENV)/.has-test
 	$(BIN)/python -m pytest $(ARGS)

@@ -1,5 +1,6 @@
 """Every Python block and every `raysafe` command in the manual runs, page by page."""
 
+import gzip
 import inspect
 import json
 import re
@@ -27,8 +28,9 @@ INPUTS = {
     "chats/a.jsonl": [
         {"score": s, "messages": [{"role": "user", "content": "Hi"}, CALL]} for s in (0.2, 0.9)
     ],
-    "logs/day=1/a.jsonl": [{"status": 200}, {"status": "n/a"}],
-    "logs/day=2/a.jsonl": [{"status": 404}],
+    "logs/app.log.2.gz": gzip.compress(b'{"ts": "2031-03-03T09:00:00Z", "user": "bob"}\n'),
+    "logs/app.log.1": [{"ts": "2031-03-04T09:00:00Z", "user": "al"}],
+    "logs/app.log": [{"ts": "2031-03-05T09:00:00Z", "user": 0}],
 }
 
 
