@@ -18,8 +18,10 @@ if TYPE_CHECKING:
     from raysafe.ray_data.datasets import from_arrow, protect
     from raysafe.ray_data.datasource import SafeJSONDatasource
     from raysafe.ray_data.functions import filter as filter
-    from raysafe.ray_data.functions import flat_map, map_batches
+    from raysafe.ray_data.functions import flat_map, iter_batches, map_batches
     from raysafe.ray_data.functions import map as map
+    from raysafe.ray_data.grouping import drop_duplicates, map_groups
+    from raysafe.ray_data.join import join
     from raysafe.ray_data.read_json import read_json
     from raysafe.ray_data.union import union
     from raysafe.ray_data.writers import write_json, write_parquet
@@ -39,10 +41,14 @@ __all__ = [
     "concat_blocks",
     "copy_block",
     "decode_json",
+    "drop_duplicates",
     "flat_map",
     "from_arrow",
+    "iter_batches",
+    "join",
     "load_schema",
     "map_batches",
+    "map_groups",
     "promote",
     "protect",
     "read_json",
@@ -73,6 +79,10 @@ _LAZY = {
     "map": "ray_data.functions",
     "flat_map": "ray_data.functions",
     "filter": "ray_data.functions",
+    "iter_batches": "ray_data.functions",
+    "drop_duplicates": "ray_data.grouping",
+    "map_groups": "ray_data.grouping",
+    "join": "ray_data.join",
     "union": "ray_data.union",
     "protect": "ray_data.datasets",
     "read_json": "ray_data.read_json",

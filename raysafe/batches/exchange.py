@@ -9,10 +9,12 @@ import pandas as pd
 import pyarrow as pa
 
 from raysafe.batches.column import Column
-from raysafe.batches.output import Output, Pins, is_column, output_table
+from raysafe.batches.output import Output, is_column, output_table
 from raysafe.batches.parsing import Originals, Visit, visitor
+from raysafe.batches.pins import Pin, Pins, pinned
 from raysafe.batches.to_numpy import objects
-from raysafe.blocks.json_text import is_json_text
+from raysafe.blocks.fields import spellings
+from raysafe.blocks.json_text import json_text_paths
 from raysafe.blocks.split import split_block
 from raysafe.blocks.values import to_values
 from raysafe.errors import OptionError, SchemaError
@@ -96,26 +98,29 @@ class Exchange:
                 f"The function returned {type(output).__name__}, not a dict of columns, "
                 "a pandas DataFrame or a pyarrow Table."
             )
-        if missing := [name for name in self.pins.fields if name not in output]:
+        pins = self.pins.by_column(list(output))
+        if missing := [name for name in pins if name not in output]:
             raise SchemaError(f"schema= names {listed(missing)}, which the output lacks.")
         by_identity = {id(column.handed): column for column in inputs.values()}
         columns = []
         for key, values in output.items():
             name, source = str(key), by_identity.get(id(values)) or inputs.get(key)
-            field = self._encoded_as(name, source)
-            visit = None if field is None else visitor(field, (name,))
+            field = self._encoded_as(name, source, pins.get(name, []))
+            visit = visitor(field, (name,))
             if visit is not None and is_column(values):
                 values = [visit(value, originals.encode) for value in _as_list(values)]
             encoded = None if visit is None else field
             columns.append(Output(name, values, source, encoded, own_fields.get(key)))
         return output_table(columns, self.pins)
 
-    def _encoded_as(self, name: str, source: Column | None) -> pa.Field | None:
-        """The field whose JSON text the function gives as values."""
+    def _encoded_as(self, name: str, source: Column | None, pins: list[Pin]) -> pa.Field:
+        """A field that has JSON text wherever the function gives that as values."""
+        unknown = pa.field(name, pa.null())
+        before = unknown if source is None else source.field.with_name(name)
         if self.parses_json:
-            return self.pins.fields.get(name, None if source is None else source.field)
-        is_text_already = source is not None and is_json_text(source.field)
-        return self.pins.fields[name] if name in self.pins.encoded and not is_text_already else None
+            return pinned(before, pins)
+        texts = json_text_paths([before])
+        return pinned(unknown, [p for p in pins if p.encodes and not spellings(p.path, texts)])
 
 
 def _as_list(values: Any) -> list[Any]:

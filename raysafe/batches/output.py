@@ -1,6 +1,6 @@
 """The columns that a user's function returned, as one table."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,15 +8,15 @@ import pyarrow as pa
 
 from raysafe.batches.column import Column
 from raysafe.batches.from_python import CANNOT_CONVERT, to_arrow
+from raysafe.batches.pins import Pin, Pins, pinned
 from raysafe.blocks.convert import convert_column
 from raysafe.blocks.fields import map_fields
 from raysafe.blocks.json_text import json_text_field, json_text_paths
 from raysafe.blocks.layout import make_table
 from raysafe.blocks.to_json import to_json
 from raysafe.blocks.types import is_text, large_field
-from raysafe.errors import OptionError, RaySafeError, SchemaError
+from raysafe.errors import RaySafeError, SchemaError
 from raysafe.messages import printable
-from raysafe.schema.declared import field_of
 
 
 class Output(NamedTuple):
@@ -29,40 +29,28 @@ class Output(NamedTuple):
     own: pa.Field | None = None  # Its field, if the function returned a table.
 
 
-class Pins(NamedTuple):
-    """The types that `schema=` gives to output columns."""
-
-    fields: Mapping[str, pa.Field]
-    encoded: frozenset[str]  # Pinned as "json".
-
-    @classmethod
-    def checked(cls, schema: Any) -> "Pins":
-        try:
-            if isinstance(schema, Mapping):
-                fields = [field_of(name, kind) for name, kind in schema.items()]
-                encoded = frozenset(
-                    n for n, k in schema.items() if isinstance(k, str) and k == "json"
-                )
-            else:
-                fields = list(schema if isinstance(schema, pa.Schema) else pa.schema(schema or ()))
-                encoded = frozenset()
-        except (TypeError, ValueError):
-            raise OptionError(
-                'schema must be a pyarrow.Schema, or map names to types or "json".'
-            ) from None
-        return cls({field.name: large_field(field) for field in fields}, encoded)
-
-
 def is_column(values: Any) -> bool:
     return hasattr(values, "__len__") and not isinstance(values, str | bytes | Mapping | np.generic)
 
 
-def output_table(outputs: Iterable[Output], pins: Pins) -> pa.Table:
+def no_one_type(name: str, cause: object) -> SchemaError:
+    problem = printable(f"Output column '{name}' fits no one Arrow type: {cause}")
+    pin = printable(f'schema={{{to_json(name)}: "json"}}')
+    return SchemaError(f"{problem}. Return values of one type, or pass {pin}.")
+
+
+def output_table(outputs: Sequence[Output], pins: Pins) -> pa.Table:
+    by_column = pins.by_column([output.name for output in outputs])
     fields: list[pa.Field] = []
     columns: list[list[pa.Array]] = []
     rows = 0
     for output in outputs:
-        field, data = _column(output, pins.fields.get(output.name))
+        own = by_column.get(output.name, [])
+        inner = [pin for pin in own if len(pin.path) > 1]
+        field, data = _column(output, next((pin for pin in own if len(pin.path) == 1), None))
+        if data.null_count < len(data):
+            pins.warn_if_absent(inner, field)
+        field = pinned(field, inner)
         if columns and len(data) != rows:
             raise SchemaError(
                 f"Output column '{printable(field.name)}' has {len(data)} rows, but "
@@ -74,10 +62,10 @@ def output_table(outputs: Iterable[Output], pins: Pins) -> pa.Table:
     return make_table(pa.schema(fields), columns, rows)
 
 
-def _column(output: Output, pinned: pa.Field | None) -> tuple[pa.Field, pa.ChunkedArray]:
+def _column(output: Output, pin: Pin | None) -> tuple[pa.Field, pa.ChunkedArray]:
     """The output field, and data that converts to it."""
     name, values, source, encoded, own = output
-    pinned_type = None if pinned is None else pinned.type
+    pinned_type = None if pin is None else pin.field.type
     if not is_column(values):
         kind = type(values).__name__
         raise SchemaError(f"Output column '{printable(name)}' is {kind}, not a list or array.")
@@ -90,20 +78,18 @@ def _column(output: Output, pinned: pa.Field | None) -> tuple[pa.Field, pa.Chunk
     except RaySafeError:
         raise
     except CANNOT_CONVERT as error:
-        problem = printable(f"Output column '{name}' fits no one Arrow type: {error}")
-        pin = printable(f'schema={{{to_json(name)}: "json"}}')
-        raise SchemaError(f"{problem}. Return values of one type, or pass {pin}.") from None
+        raise no_one_type(name, error) from None
     field = field.with_name(name)
     if encoded is not None:
         field = _marked_like(field, encoded)
     elif own is not None and own.metadata:
         field = field.with_metadata(own.metadata)
-    if pinned is not None:
+    if pin is not None:
         is_parsed = source is not None and source.is_parsed
         # JSON text that is pinned as a string, and was not parsed, keeps its mark.
-        if field.type != pinned.type or pinned.metadata or is_parsed:
-            field = pinned
-        if not pinned.nullable and data.null_count:
+        if field.type != pin.field.type or pin.field.metadata or is_parsed:
+            field = pin.field.with_name(name)
+        if not pin.field.nullable and data.null_count:
             raise SchemaError(f"Output column '{printable(name)}' must not hold nulls.")
     return field, data
 

@@ -27,6 +27,8 @@ def visitor(field: pa.Field, path: FieldPath) -> Visit | None:
     each = inner.get(None)
 
     def in_struct(value: Any, change: Any) -> Any:
+        if isinstance(value, list | tuple | np.ndarray):  # A pin may leave out the [] of a list.
+            return [in_struct(item, change) for item in value]
         if not isinstance(value, dict):
             return value
         return value | {k: visit(value[k], change) for k, visit in inner.items() if k in value}

@@ -7,24 +7,38 @@ from typing import Any
 
 import pyarrow as pa
 
+from raysafe.batches.agreement import Agreement
 from raysafe.batches.exchange import Exchange
-from raysafe.batches.rows import RowExchange
+from raysafe.batches.groups import GroupExchange
+from raysafe.batches.rows import RowExchange, snapshot
 from raysafe.errors import OptionError
+from raysafe.schema.lost_marks import Watch
 
 _AWAITED_ROWS = 16  # At a time.
 
 Function = Callable[..., Any]
+AnyExchange = Exchange | RowExchange | GroupExchange
 
 
-def wrap(fn: Function, exchange: Exchange | RowExchange) -> Function:
-    """A function for a function and a class for a class, under the same name."""
+def wrap(fn: Function, exchange: AnyExchange, watch: Callable[[], Watch] = Watch) -> Function:
+    """A function for a function and a class for a class, under the same name.
+
+    `watch` is called in the task, and says which fields must not have lost their marks.
+    """
     if not callable(fn):
         raise OptionError(f"fn must be a function or a class, not {type(fn).__name__}.")
     name = getattr(fn, "__name__", type(fn).__name__)
+
+    def run(inner: Function, table: pa.Table) -> Iterator[pa.Table]:
+        watched, agreement = watch(), Agreement()
+        watched.check(table)
+        for block in _call(inner, exchange, table):
+            yield watched.vouched(agreement.admit(block))
+
     if not inspect.isclass(fn):
 
         def function(table: pa.Table, /, *args: Any, **kwargs: Any) -> Iterator[pa.Table]:
-            yield from _call(lambda given: fn(given, *args, **kwargs), exchange, table)
+            yield from run(lambda given: fn(given, *args, **kwargs), table)
 
         function.__name__ = function.__qualname__ = name
         return function
@@ -33,30 +47,37 @@ def wrap(fn: Function, exchange: Exchange | RowExchange) -> Function:
         self.inner = fn(*args, **kwargs)
 
     def call(self: Any, table: pa.Table, /, *args: Any, **kwargs: Any) -> Iterator[pa.Table]:
-        yield from _call(lambda given: self.inner(given, *args, **kwargs), exchange, table)
+        yield from run(lambda given: self.inner(given, *args, **kwargs), table)
 
     async def call_async(
         self: Any, table: pa.Table, /, *args: Any, **kwargs: Any
     ) -> AsyncIterator[pa.Table]:
-        async for block in _call_async(
-            lambda given: self.inner(given, *args, **kwargs), exchange, table
-        ):
-            yield block
+        assert not isinstance(exchange, GroupExchange)
+        watched, agreement = watch(), Agreement()
+        watched.check(table)
+        blocks = _call_async(lambda given: self.inner(given, *args, **kwargs), exchange, table)
+        async for block in blocks:
+            yield watched.vouched(agreement.admit(block))
 
     is_async = inspect.iscoroutinefunction(fn.__call__) or inspect.isasyncgenfunction(fn.__call__)
+    if is_async and isinstance(exchange, GroupExchange):
+        raise OptionError("map_groups cannot run an async function.")
     return type(name, (), {"__init__": construct, "__call__": call_async if is_async else call})
 
 
-def _call(fn: Function, exchange: Exchange | RowExchange, table: pa.Table) -> Iterator[pa.Table]:
-    if isinstance(exchange, RowExchange):
+def _call(fn: Function, exchange: AnyExchange, table: pa.Table) -> Iterator[pa.Table]:
+    if isinstance(exchange, GroupExchange):
+        groups = exchange.groups(table)
+        yield from exchange.joined(t for each in groups for t in _call(fn, exchange.inner, each))
+    elif isinstance(exchange, RowExchange):
         for part in exchange.parts(table):
             yield from part.tables(map(fn, part.rows))
-        return
-    batch, take_back = exchange.hand_over(table)
-    result = fn(batch)
-    outputs = result if isinstance(result, Iterator) else [result]
-    for output in outputs:
-        yield from take_back(output)
+    else:
+        batch, take_back = exchange.hand_over(table)
+        result = fn(batch)
+        outputs = result if isinstance(result, Iterator) else [result]
+        for output in outputs:
+            yield from take_back(output)
 
 
 async def _call_async(
@@ -79,7 +100,7 @@ async def _call_async(
 
 
 async def _whole(result: Any) -> Any:
-    return [row async for row in result] if inspect.isasyncgen(result) else await result
+    return [snapshot(row) async for row in result] if inspect.isasyncgen(result) else await result
 
 
 async def _awaited(result: Any) -> AsyncIterator[Any]:

@@ -28,7 +28,12 @@ def promote(table: pa.Table | pa.RecordBatch) -> pa.Table:
         table: Any table or record batch.
     """
     table = layout.as_table(table)
-    schema = pa.schema([large_field(field) for field in table.schema], table.schema.metadata)
+    fields = [large_field(field) for field in table.schema]
+    return with_schema(table, pa.schema(fields, table.schema.metadata))
+
+
+def with_schema(table: pa.Table, schema: pa.Schema) -> pa.Table:
+    """The same columns, in these types and with this metadata."""
     columns = [
         convert_column(column, field) for column, field in zip(table.columns, schema, strict=True)
     ]

@@ -11,6 +11,7 @@ from raysafe.messages import listed, printable
 from raysafe.options import FieldName, field_names
 
 _KEY, _VALUE = b"raysafe.encoding", b"json"
+_PLAIN = b"plain"
 
 
 def json_text_field(name: str) -> pa.Field:
@@ -19,6 +20,15 @@ def json_text_field(name: str) -> pa.Field:
 
 def is_json_text(field: pa.Field) -> bool:
     return (field.metadata or {}).get(_KEY) == _VALUE or isinstance(field.type, pa.JsonType)
+
+
+def as_plain(field: pa.Field) -> pa.Field:
+    """With a mark that says it holds no JSON text, for a field that might be taken for such."""
+    return field.with_metadata({**(field.metadata or {}), _KEY: _PLAIN})
+
+
+def is_unmarked_string(field: pa.Field) -> bool:
+    return is_text(field.type) and _KEY not in (field.metadata or {})
 
 
 def map_json_text(schema: pa.Schema, change: Callable[[pa.Field], pa.Field]) -> pa.Schema:

@@ -8,13 +8,15 @@ import ray
 from ray.data import DataContext, Dataset
 
 from raysafe.blocks.concat import concat_blocks
-from raysafe.blocks.convert import convert_column, promote
+from raysafe.blocks.convert import promote, with_schema
 from raysafe.blocks.copy import copy_block
-from raysafe.blocks.json_text import json_text_field, map_json_text
-from raysafe.blocks.layout import make_table
+from raysafe.blocks.json_text import json_text_field, json_text_paths, map_json_text, marked
 from raysafe.blocks.split import split_block
 from raysafe.errors import OptionError
+from raysafe.options import FieldName, field_names
+from raysafe.ray_data import known
 from raysafe.ray_data.sizing import block_bytes, checked_limit
+from raysafe.schema.lost_marks import Watch
 
 
 def from_arrow(
@@ -34,18 +36,28 @@ def from_arrow(
     return ray.data.from_arrow_refs(blocks)
 
 
-def protect(ds: Dataset, *, max_block_bytes: int | None = None) -> Dataset:
+def protect(
+    ds: Dataset,
+    *,
+    json_fields: Iterable[FieldName] | None = None,
+    max_block_bytes: int | None = None,
+) -> Dataset:
     """Promote every block, cut it by its rows' real sizes, and mark Parquet's JSON as JSON text.
 
     Args:
         ds: Any dataset.
+        json_fields: The fields that are JSON text, beside those that still have their mark. All
+            other strings are then plain.
         max_block_bytes: The largest block. Default: `DataContext.target_max_block_size`.
     """
     limit = checked_limit(max_block_bytes)
     half = max(block_bytes(limit, ds.context) // 2, 1)
+    names = None if json_fields is None else field_names(json_fields)
+    _note_parquets_json(ds)
 
     def protect(block: pa.Table) -> Iterator[pa.Table]:
-        yield from _bounded(_with_marks(block), half)
+        for part in _bounded(_with_marks(block, names or ()), half):
+            yield part if names is None else known.watch_in_task().vouched(part)
 
     protected = ds.map_batches(protect, batch_format="pyarrow", batch_size=None)
     if limit is not None:  # Ray joins blocks until they pass this target.
@@ -53,14 +65,23 @@ def protect(ds: Dataset, *, max_block_bytes: int | None = None) -> Dataset:
     return protected
 
 
-def _with_marks(table: pa.Table) -> pa.Table:
-    schema = map_json_text(table.schema, lambda field: json_text_field(field.name))
-    if schema.equals(table.schema, check_metadata=True):
-        return table
-    columns = [
-        convert_column(column, field) for column, field in zip(table.columns, schema, strict=True)
-    ]
-    return make_table(schema, columns, table.num_rows)
+def ready_for_shuffle(block: pa.Table, watch: Watch) -> pa.Table:
+    """A shuffle joins blocks, perhaps past 2 GiB, and all of them get the marks of the first."""
+    watch.check(block)
+    return watch.vouched(promote(_with_marks(block, ())))
+
+
+def _note_parquets_json(ds: Dataset) -> None:
+    """So that it shows when a later step drops the marks that such fields get here."""
+    schema = getattr(ds.schema(fetch_if_missing=False), "base_schema", None)
+    is_foreign = isinstance(schema, pa.Schema) and not known.reads_in(ds.context)
+    if is_foreign and (paths := json_text_paths(schema or ())):
+        known.note_json_text(ds.context, paths)
+
+
+def _with_marks(table: pa.Table, names: Iterable[FieldName]) -> pa.Table:
+    schema = map_json_text(marked(table.schema, names), lambda field: json_text_field(field.name))
+    return table if schema.equals(table.schema, check_metadata=True) else with_schema(table, schema)
 
 
 def _bounded(table: pa.Table, max_bytes: int) -> Iterator[pa.Table]:

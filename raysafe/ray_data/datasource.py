@@ -3,7 +3,7 @@
 import copy
 import inspect
 import logging
-import weakref
+import uuid
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import fields
 from difflib import get_close_matches
@@ -19,6 +19,7 @@ from ray.data.block import BlockMetadata
 from ray.data.datasource import Partitioning, PathPartitionFilter
 
 from raysafe.corpus import Corpus
+from raysafe.decode.row_spec import pack
 from raysafe.errors import ArgumentError
 from raysafe.messages import printable
 from raysafe.options import (
@@ -31,7 +32,7 @@ from raysafe.options import (
     checked,
     one_of,
 )
-from raysafe.ray_data import inputs, lineage, sizing
+from raysafe.ray_data import inputs, known, sizing
 from raysafe.ray_data.connect import ensure_ray
 from raysafe.ray_data.mapper import driver_node, ray_map
 from raysafe.read.plan import FILE
@@ -153,13 +154,13 @@ class SafeJSONDatasource(Datasource):
         self._corpus = corpus = Corpus(
             request, inputs.filtered(request.list_files(), partition_filter)
         )
-        if len(indices := np.unique(corpus.plan.ranges[:, FILE])):
-            first = corpus.plan.files[indices[0]].name
-            lineage.remember(
-                lineage.Read(
-                    first, len(indices), corpus.schema, corpus.facts(), weakref.ref(corpus)
-                )
-            )
+        self._read = known.Read(
+            uuid.uuid4().hex,
+            pack(corpus.schema),
+            corpus.facts(),
+            file_count=len(np.unique(corpus.plan.ranges[:, FILE])),
+            size=int(corpus.sizes(corpus.plan).sum()) if len(corpus.plan.ranges) else 0,
+        )
         self._driver_only = location.driver_only
         self._max_block_bytes = max_block_bytes
         self._shuffle = FileShuffleConfig() if isinstance(shuffle, str) else shuffle
@@ -208,6 +209,8 @@ class SafeJSONDatasource(Datasource):
     ) -> list[ReadTask]:
         corpus, plan, schema = self._corpus, self._corpus.plan, self.schema
         context = data_context or DataContext.get_current()
+        if data_context is not None:
+            known.note_read(data_context, self._read)
         if not len(plan.ranges):
             return []
         if isinstance(self._shuffle, FileShuffleConfig):
@@ -294,6 +297,7 @@ def to_dataset(source: SafeJSONDatasource, **ray_args: Any) -> Dataset:
         # Ray would split our blocks to reach its own guess, and then not fuse the next step.
         ray_args["override_num_blocks"] = sizing.block_count(source._corpus.plan)
     dataset = ray.data.read_datasource(source, **ray_args)
+    known.note_read(dataset.context, source._read)
     if source._max_block_bytes and source._joins_too_much(dataset.context):
         # Up to half the limit waits in Ray's buffer when a block of half the limit arrives.
         dataset.context.target_max_block_size = max(source._max_block_bytes // 2, 1)

@@ -1,18 +1,19 @@
-"""`map_batches`, `map`, `flat_map` and `filter` that keep types and values."""
+"""`map_batches`, `map`, `flat_map`, `filter` and `iter_batches` that keep types and values."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeAlias
 
 import pyarrow as pa
-from ray.data import Dataset
+from ray.data import DataIterator, Dataset
 
 from raysafe.batches.exchange import Exchange
-from raysafe.batches.output import Pins
+from raysafe.batches.pins import Pins
 from raysafe.batches.rows import RowExchange, RowStep
 from raysafe.batches.udf import wrap
+from raysafe.ray_data.known import watch_for, watch_in_task
 from raysafe.ray_data.sizing import block_bytes
 
-Pinned: TypeAlias = pa.Schema | Mapping[str, pa.DataType | str] | None
+Pinned: TypeAlias = pa.Schema | Mapping[Any, pa.DataType | str] | None
 
 
 def map_batches(
@@ -32,12 +33,12 @@ def map_batches(
         ds: Any dataset.
         fn: A function, a generator or an actor class that takes a batch.
         batch_format: "numpy", "pandas" or "pyarrow".
-        schema: Types for the output columns that it names. "json" makes JSON text of any values.
+        schema: Types for the output fields that it names. "json" makes JSON text of any values.
         parse_json: Hand JSON text over as Python values, and take it back as JSON text.
         **ray_args: For `Dataset.map_batches`, such as `batch_size` or `compute`.
     """
     exchange = Exchange.checked(batch_format, schema, block_bytes(None, ds.context), parse_json)
-    return ds.map_batches(wrap(fn, exchange), batch_format="pyarrow", **ray_args)
+    return ds.map_batches(wrap(fn, exchange, watch_in_task), batch_format="pyarrow", **ray_args)
 
 
 def map(ds: Dataset, fn: Callable[..., Any], *, schema: Pinned = None, **ray_args: Any) -> Dataset:
@@ -50,7 +51,7 @@ def map(ds: Dataset, fn: Callable[..., Any], *, schema: Pinned = None, **ray_arg
     Args:
         ds: Any dataset.
         fn: A function or an actor class that takes a dict and returns one.
-        schema: Types for the output columns that it names. "json" makes JSON text of any values.
+        schema: Types for the output fields that it names. "json" makes JSON text of any values.
         **ray_args: As for `Dataset.map`, such as `compute`, `fn_args` or `num_cpus`.
     """
     return _by_row(ds, fn, RowStep.MAP, schema, ray_args)
@@ -64,7 +65,7 @@ def flat_map(
     Args:
         ds: Any dataset.
         fn: A function or an actor class that takes a dict, and returns or yields dicts.
-        schema: Types for the output columns that it names. "json" makes JSON text of any values.
+        schema: Types for the output fields that it names. "json" makes JSON text of any values.
         **ray_args: As for `Dataset.flat_map`.
     """
     return _by_row(ds, fn, RowStep.FLAT_MAP, schema, ray_args)
@@ -81,10 +82,39 @@ def filter(ds: Dataset, fn: Callable[..., Any], **ray_args: Any) -> Dataset:
     return _by_row(ds, fn, RowStep.FILTER, None, ray_args)
 
 
+def iter_batches(
+    ds: Dataset | DataIterator,
+    *,
+    batch_format: str | None = "numpy",
+    parse_json: bool = False,
+    **ray_args: Any,
+) -> Iterator[Any]:
+    """Yield batches as `map_batches` would hand them to a function.
+
+    Args:
+        ds: Any dataset, or an iterator such as one of `streaming_split`.
+        batch_format: "numpy", "pandas" or "pyarrow".
+        parse_json: Give JSON text as Python values.
+        **ray_args: For `Dataset.iter_batches`, such as `batch_size` or `drop_last`.
+    """
+    context = ds.context if isinstance(ds, Dataset) else ds.get_context()
+    exchange = Exchange.checked(batch_format, None, block_bytes(None, context), parse_json)
+    tables = ds.iter_batches(batch_format="pyarrow", **ray_args)
+
+    def batches() -> Iterator[Any]:
+        watch = None
+        for table in tables:
+            watch = watch or watch_for(context)  # A bare datasource fills that in as it runs.
+            watch.check(table)
+            yield exchange.hand_over(table)[0]
+
+    return batches()
+
+
 def _by_row(
     ds: Dataset, fn: Callable[..., Any], step: RowStep, schema: Pinned, ray_args: dict[str, Any]
 ) -> Dataset:
     exchange = RowExchange(step, Pins.checked(schema), block_bytes(None, ds.context))
     # Ray insists on a batch size where a step has GPUs.
     ray_args = {"batch_size": 1024 if ray_args.get("num_gpus") else None, **ray_args}
-    return ds.map_batches(wrap(fn, exchange), batch_format="pyarrow", **ray_args)
+    return ds.map_batches(wrap(fn, exchange, watch_in_task), batch_format="pyarrow", **ray_args)

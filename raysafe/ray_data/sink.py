@@ -1,22 +1,25 @@
 """A datasink whose tasks stage files and report them. Publishing is left to the caller."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from ray.data import Datasink
+from ray.data import DataContext, Datasink
 from ray.data.block import BlockAccessor
 
 from raysafe.batches.from_python import CANNOT_CONVERT, to_arrow
-from raysafe.blocks.json_text import json_text_field
+from raysafe.blocks.convert import with_schema
+from raysafe.blocks.fields import FieldPath, walk_fields
+from raysafe.blocks.json_text import is_json_text, json_text_field, marked
 from raysafe.blocks.layout import text_array
 from raysafe.blocks.take import take_rows
 from raysafe.blocks.to_json import json_bytes
+from raysafe.options import FieldName
+from raysafe.ray_data import known
 from raysafe.schema.mixed import KIND_OF_VALUE, Kind
 from raysafe.write.files import DataFile
-from raysafe.write.lost_json_text import Marks
 from raysafe.write.staging import Stager
 
 
@@ -25,16 +28,26 @@ class _Report(NamedTuple):
 
     task: int
     staged: list[DataFile]
-    marks: Marks
+    disputed: dict[FieldPath, bool]  # Whether all of its blocks had such a field as JSON text.
 
 
 class StagingSink(Datasink[_Report]):
-    """After the write, `staged` has the files of all tasks in their order."""
+    """After the write, `staged` has the files of all tasks in their order.
 
-    def __init__(self, stager: Stager, driver_only: bool, splits_kinds: bool) -> None:
+    `json_fields` get their marks back. With None, no mark matters.
+    """
+
+    def __init__(
+        self,
+        stager: Stager,
+        driver_only: bool,
+        splits_kinds: bool,
+        json_fields: Sequence[FieldName] | None,
+    ) -> None:
         self._stager, self._driver_only, self._splits_kinds = stager, driver_only, splits_kinds
+        self._json_fields = json_fields
         self.staged: list[DataFile] = []
-        self.marks = Marks()
+        self.joined_fields: list[FieldPath] = []  # Strings in some read, but in no block.
 
     @property
     def supports_distributed_writes(self) -> bool:
@@ -44,22 +57,36 @@ class StagingSink(Datasink[_Report]):
         return "SafeWrite"
 
     def write(self, blocks: Iterable[Any], ctx: Any) -> _Report:
-        marks = Marks()
+        context, disputed = DataContext.get_current(), dict[FieldPath, bool]()
+        watch = known.watch_for(context)
+
+        def checked(table: pa.Table) -> pa.Table:
+            if self._json_fields is None:
+                return table
+            if self._json_fields:
+                table = with_schema(table, marked(table.schema, self._json_fields))
+            watch.check(table)
+            if watch.disputed and not known.is_settled(context):
+                for path, field in walk_fields(table.schema):
+                    if path in watch.disputed:
+                        disputed[path] = disputed.get(path, True) and is_json_text(field)
+            return table
 
         def tables() -> Iterator[pa.Table]:
             for block in blocks:
-                for table in plain_tables(
-                    BlockAccessor.for_block(block).to_arrow(), self._splits_kinds
-                ):
-                    marks.observe(table)
-                    yield table
+                table = BlockAccessor.for_block(block).to_arrow()
+                if table.num_rows:
+                    yield from map(checked, plain_tables(table, self._splits_kinds))
 
-        return _Report(ctx.task_idx, self._stager.stage(tables()), marks)
+        return _Report(ctx.task_idx, self._stager.stage(tables()), disputed)
 
     def on_write_complete(self, write_result: Any) -> None:
+        disputed: dict[FieldPath, bool] = {}
         for report in sorted(write_result.write_returns, key=lambda report: report.task):
             self.staged += report.staged
-            self.marks.merge(report.marks)
+            for path, is_text in report.disputed.items():
+                disputed[path] = disputed.get(path, True) and is_text
+        self.joined_fields = [path for path, is_text in disputed.items() if is_text]
 
 
 def plain_tables(block: pa.Table, splits_kinds: bool) -> list[pa.Table]:

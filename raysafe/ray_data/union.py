@@ -9,11 +9,12 @@ from ray.data import Dataset
 from ray.data.dataset import MaterializedDataset
 
 from raysafe.blocks.fields import FieldPath, walk_fields
+from raysafe.blocks.json_text import json_text_paths
 from raysafe.blocks.reconcile import reconciled
 from raysafe.errors import OptionError, SchemaError
 from raysafe.options import MixedTypesName, choice
 from raysafe.policies import OnMixedTypes
-from raysafe.ray_data.lineage import UNITED, reads_behind
+from raysafe.ray_data import known
 from raysafe.ray_data.sink import plain_tables
 from raysafe.schema.merge import Facts, Merger, Part, facts_of_tables
 from raysafe.schema.mixed import (
@@ -53,23 +54,30 @@ def union(*datasets: Dataset, on_mixed_types: MixedTypesName = "error") -> Datas
     parts_by_dataset = [_parts_of(ds, splits_kinds) for ds in datasets]
     schema, kept = _one_schema(datasets, parts_by_dataset, policy)
 
+    first, *others = (_under(ds, schema, kept, splits_kinds and bool(kept)) for ds in datasets)
+    if not others:
+        return first
+    united = first.union(*others)
+    known.note_json_text(united.context, json_text_paths(schema))
+    return united
+
+
+def _under(ds: Dataset, schema: pa.Schema, kept: KeptKinds, splits_kinds: bool) -> Dataset:
+    own = known.watch_for(ds.context)  # In the task, the context has the reads of all datasets.
+
     def to_one_schema(block: pa.Table) -> Iterator[pa.Table]:
+        own.check(block)
         try:
-            for table in plain_tables(block, splits_kinds and bool(kept)):
+            for table in plain_tables(block, splits_kinds):
                 for part in rescued_tables(table, kept):
-                    yield from reconciled(part, schema)
+                    yield from map(known.watch_in_task().vouched, reconciled(part, schema))
         except SchemaError as error:
             raise SchemaError(
                 f"{error} union chose the types before it saw these values. Call materialize() on "
                 "the dataset first, so that it sees them all."
             ) from None
 
-    first, *others = (
-        ds.map_batches(to_one_schema, batch_format="pyarrow", batch_size=None) for ds in datasets
-    )
-    united = first.union(*others) if others else first
-    united.context.set_config(UNITED, True)
-    return united
+    return ds.map_batches(to_one_schema, batch_format="pyarrow", batch_size=None)
 
 
 def _one_schema(
@@ -150,22 +158,29 @@ def _parts_of(ds: Dataset, splits_kinds: bool) -> list[Part]:
         describe = ray.remote(_described)
         found = ray.get([describe.remote(block, splits_kinds) for block in ds.to_arrow_refs()])
         return [part for parts in found for part in parts]
-    reads, is_certain = reads_behind(ds)
-    known = getattr(ds.schema(fetch_if_missing=False), "base_schema", None)
-    schemas = [known] if isinstance(known, pa.Schema) else []
-    if not (is_certain and any(r.schema.equals(s, True) for r in reads for s in schemas)):
+    inferred = getattr(ds.schema(fetch_if_missing=False), "base_schema", None)
+    schemas = [inferred] if isinstance(inferred, pa.Schema) else []
+    read = _own_read(ds)
+    if read is None or not any(read.schema.equals(each, check_metadata=True) for each in schemas):
         # What Ray infers for a step may show marks that the step drops.
         for block in ds.limit(1).iter_batches(batch_size=None, batch_format="pyarrow"):
+            known.watch_for(ds.context).check(block)
             schemas = [table.schema for table in plain_tables(block, splits_kinds)]
-    parts = []
-    for schema in schemas:
-        facts: Facts = {}
-        if is_certain and reads and reads[0].file_count == len(set(ds.input_files())):
-            now, then = dict(walk_fields(schema)), dict(walk_fields(reads[0].schema))
-            same = (path for path in reads[0].facts if path in then and now.get(path) == then[path])
-            facts = {path: reads[0].facts[path] for path in same}
-        parts.append(Part(schema, facts))
-    return parts
+        read = _own_read(ds)  # A bare datasource has been heard from by now.
+    return [Part(schema, {} if read is None else _facts(read, schema)) for schema in schemas]
+
+
+def _own_read(ds: Dataset) -> known.Read | None:
+    """None also after Ray's union, where the facts of one read are not those of all rows."""
+    reads = known.reads_in(ds.context)
+    return reads[0] if reads and reads[0].file_count == len(set(ds.input_files())) else None
+
+
+def _facts(read: known.Read, schema: pa.Schema) -> Facts:
+    """Of the fields that are still as they were read."""
+    now, then = dict(walk_fields(schema)), dict(walk_fields(read.schema))
+    same = (path for path in read.facts if path in then and now.get(path) == then[path])
+    return {path: read.facts[path] for path in same}
 
 
 def _described(block: pa.Table, splits_kinds: bool) -> list[Part]:

@@ -9,21 +9,19 @@ from typing import Any, Literal
 from ray.data import Dataset
 from ray.exceptions import RayError
 
-from raysafe.blocks.fields import spellings
-from raysafe.errors import DataError, FileError, OptionError
+from raysafe.errors import DataError, FileError, OptionError, SchemaError
 from raysafe.options import FieldName, MixedTypesName, choice, field_names, names_of, one_of
 from raysafe.policies import OnMixedTypes
-from raysafe.ray_data import lineage
 from raysafe.ray_data.inputs import locate
 from raysafe.ray_data.mapper import ray_map
 from raysafe.ray_data.sink import StagingSink
+from raysafe.schema.lost_marks import joined_blocks_error
 from raysafe.stores.paths import PathLike
 from raysafe.unpack.codecs import WRITABLE
 from raysafe.write import parquet
 from raysafe.write.folder import Folder
 from raysafe.write.format import Format
 from raysafe.write.jsonl import JsonLines
-from raysafe.write.lost_json_text import Marks
 from raysafe.write.pipeline import Mode, Write, require_empty
 
 ModeName = Literal["append", "overwrite", "error"]
@@ -63,9 +61,8 @@ def write_json(
     names = field_names(json_fields)
     policy = choice("on_mixed_types", on_mixed_types, OnMixedTypes)
     job = _Job(ds, choice("mode", mode, Mode), policy, concurrency, ray_remote_args)
-    marks = job.write(path, filesystem, JsonLines(compression, names, column, omit_nulls))
-    if column is None:
-        _warn_about_marks(ds, marks, names)
+    lines = JsonLines(compression, column, omit_nulls)
+    job.write(path, filesystem, lines, names if column is None else None)
 
 
 def write_parquet(
@@ -106,8 +103,7 @@ def write_parquet(
     partition_by = names_of("partition_cols", partition_cols) if partition_cols else ()
     policy = choice("on_mixed_types", on_mixed_types, OnMixedTypes)
     job = _Job(ds, choice("mode", mode, Mode), policy, concurrency, ray_remote_args)
-    marks = job.write(path, filesystem, parquet.Parquet(compression, names), partition_by)
-    _warn_about_marks(ds, marks, names)
+    job.write(path, filesystem, parquet.Parquet(compression), names, partition_by)
 
 
 @dataclass(frozen=True)
@@ -121,8 +117,13 @@ class _Job:
     remote_args: dict[str, Any] | None
 
     def write(
-        self, path: PathLike, filesystem: Any, file_format: Format, partition_by: Sequence[str] = ()
-    ) -> Marks:
+        self,
+        path: PathLike,
+        filesystem: Any,
+        file_format: Format,
+        json_fields: Sequence[FieldName] | None,
+        partition_by: Sequence[str] = (),
+    ) -> None:
         if self.ds.context.checkpoint_config is not None:
             raise OptionError(
                 "raysafe's writers do not go with checkpoint_config: they publish nothing until "
@@ -142,14 +143,15 @@ class _Job:
             write.on_mixed_types = self.on_mixed_types
             write.begin(partition_by)
             splits_kinds = file_format.has_schema and self.on_mixed_types is not OnMixedTypes.JSON
-            sink = StagingSink(write.stager, driver_only, splits_kinds)
+            sink = StagingSink(write.stager, driver_only, splits_kinds, json_fields)
             with _without_traceback(), self._dropping_no_task():
                 self.ds.write_datasink(
                     sink, concurrency=self.concurrency, ray_remote_args=self.remote_args
                 )
+            if sink.joined_fields:
+                raise joined_blocks_error(sink.joined_fields)
             write.commit(sink.staged)
         write.warn()
-        return sink.marks
 
     @contextlib.contextmanager
     def _dropping_no_task(self) -> Iterator[None]:
@@ -177,18 +179,6 @@ def _without_traceback() -> Iterator[None]:
     """Ray wraps its traceback around the error of a task."""
     try:
         yield
-    except FileError as error:
+    except (FileError, SchemaError) as error:
         cause = getattr(error, "cause", error)
         raise type(cause)(cause.template) from None
-
-
-def _warn_about_marks(ds: Dataset, marks: Marks, json_fields: Sequence[FieldName]) -> None:
-    if not (marks.plain or marks.marked):
-        return
-    outer = list({path[:n] for path in marks.plain for n in range(1, len(path) + 1)})
-    named = [path for name in json_fields for path in spellings(name, outer)]
-    inside = {path for path in marks.plain if any(path[: len(n)] == n for n in named)}
-    reads, is_certain = lineage.reads_behind(ds)
-    marks.warn((read.schema for read in reads), is_certain and len(reads) == 1, inside)
-    if marks.marked and not (is_certain or ds.context.get_config(lineage.UNITED, False)):
-        marks.warn_if_joined(lineage.marked_in_some(reads))

@@ -1,20 +1,19 @@
 """Tables as JSON lines."""
 
 import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import IO
 
 import pyarrow as pa
 
-from raysafe.blocks.json_text import marked
 from raysafe.blocks.layout import text_array
 from raysafe.blocks.split import split_block
 from raysafe.blocks.to_json import json_lines, one_line
 from raysafe.blocks.types import is_extension, is_text
 from raysafe.errors import OptionError, SchemaError
 from raysafe.messages import listed, printable
-from raysafe.options import JSON_EXTENSIONS, FieldName
+from raysafe.options import JSON_EXTENSIONS
 from raysafe.stores.files import File, vanished
 from raysafe.stores.source import open_source
 from raysafe.stores.store import Store
@@ -28,7 +27,6 @@ class JsonLines:
     """The JSONL format."""
 
     codec: str | None = None
-    json_fields: Sequence[FieldName] = ()
     column: str | None = None  # Its texts are the lines.
     omit_nulls: bool = False
 
@@ -47,10 +45,9 @@ class JsonLines:
 
     def prepare(self, table: pa.Table) -> Iterator[pa.Table]:
         """As one column of lines, so that tables of any schema share a file."""
-        schema = marked(table.schema, self.json_fields)
         for part in split_block(table, _ENCODED_BYTES):
             if self.column is None:
-                yield lines_table(json_lines(part, schema, self.omit_nulls), part.num_rows)
+                yield lines_table(json_lines(part, part.schema, self.omit_nulls), part.num_rows)
             else:
                 yield lines_table(b"\n".join([*self._texts(part, self.column), b""]), part.num_rows)
 

@@ -12,16 +12,13 @@ from typing import IO
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from raysafe.blocks.convert import convert_column
 from raysafe.blocks.fields import walk_fields
-from raysafe.blocks.json_text import map_json_text, marked
-from raysafe.blocks.layout import make_table
+from raysafe.blocks.json_text import map_json_text
 from raysafe.blocks.reconcile import reconciled
 from raysafe.blocks.split import split_block
 from raysafe.decode.row_spec import ITEM
 from raysafe.errors import FileError
 from raysafe.messages import printable
-from raysafe.options import FieldName
 from raysafe.read.schemas import with_a_column
 from raysafe.schema.merge import Merger, Part
 from raysafe.stores.store import Store
@@ -53,7 +50,6 @@ class Parquet:
     """The Parquet format. Without a `schema`, each table has its own, as the type rules have it."""
 
     compression: str | None = "zstd"
-    json_fields: Sequence[FieldName] = ()
     schema: pa.Schema | None = None
 
     title = "Parquet"
@@ -64,15 +60,12 @@ class Parquet:
         return name.endswith(self.suffix)
 
     def under(self, schema: pa.Schema | None) -> "Parquet":
-        return replace(self, schema=schema, json_fields=())
+        return replace(self, schema=schema)
 
     def prepare(self, table: pa.Table) -> Iterator[pa.Table]:
         schema = self.schema
         if schema is None:
-            own = marked(table.schema, self.json_fields)
-            pairs = zip(table.columns, own, strict=True)
-            table = make_table(own, [convert_column(*pair) for pair in pairs], table.num_rows)
-            schema = with_a_column(Merger([Part(own, {})]).schema)
+            schema = with_a_column(Merger([Part(table.schema, {})]).schema)
         if is_placeholder(table.schema) and table[ITEM].null_count == table.num_rows:
             table = table.select([])
         stored = stored_schema(schema)

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from raysafe import SafeJSONDatasource, SchemaError, decode_json
 from raysafe.batches.exchange import Exchange
-from raysafe.batches.output import Pins
+from raysafe.batches.pins import Pins
 from raysafe.batches.rows import RowExchange, RowStep
 from raysafe.batches.udf import wrap
 from raysafe.blocks.json_text import is_json_text, json_text_field
@@ -227,3 +227,60 @@ def test_drifting_rows_through_map_merge_parquet_and_json(tmp_path_factory, grou
     table = pq.read_table(folder / "p")
     found = list(map(json.loads, json_lines(table, table.schema, True).splitlines()))
     assert_rows(found, [row for rows in groups for row in rows])
+
+
+NESTED = pa.table({"meta": [{"year": None, "url": "u"}], "turns": [[{"role": "user"}]]})
+
+
+@pytest.mark.parametrize("is_batch", [False, True])
+def test_a_pin_may_name_a_nested_field(caplog, is_batch):
+    def edit(row):
+        return row | {"turns": [{"args": 1}, {"args": "a"}], "new": {"n": 1}, "a.b": 1}
+
+    schema = {"meta.year": pa.int64(), "turns.args": "json", ("new", "n"): "int8", "a.b": "int8"}
+    if is_batch:
+        found = by_batch(
+            lambda b: {k: [v] for k, v in edit({"meta": b["meta"][0]}).items()},
+            NESTED,
+            schema=schema,
+        )
+    else:
+        found = by_row(edit, NESTED, schema=schema)
+    assert found.column_names == ["meta", "turns", "new", "a.b"]
+    assert found["meta"].type.field("year").type == pa.int64()
+    assert (found["new"].type, found["a.b"].type) == (pa.struct({"n": pa.int8()}), pa.int8())
+    assert decode_json(found) == [edit(NESTED.to_pylist()[0])]
+    assert not caplog.text
+
+
+def test_a_pin_that_no_row_has_is_warned_about(caplog):
+    found = by_row(lambda row: row, NESTED, schema={"meta.yaer": pa.int64(), "scroe": pa.int64()})
+    assert found.column_names == ["meta", "turns", "scroe"]
+    assert "pins 'meta.yaer'" in caplog.text
+    assert "pins 'scroe'" in caplog.text
+
+
+@pytest.mark.parametrize("later", [b"a", 1, ["a"]], ids=repr)
+@pytest.mark.parametrize("at", [5, 1 << 14])
+def test_a_change_of_kind_is_the_same_error_wherever_it_lies(at, later):
+    with pytest.raises(SchemaError, match="Output column 'v' fits no one Arrow type"):
+        by_row(lambda _: [{"v": "a"}] * at + [{"v": later}], NESTED, "flat_map")
+
+
+def test_each_row_is_taken_as_it_was_when_it_was_given():
+    ids = np.zeros(1, np.int64)
+
+    def prefixes(row):
+        for number in range(3):
+            row["turns"].append({"role": str(number)})
+            ids[0] = number
+            yield row | {"ids": ids}
+
+    found = by_row(prefixes, NESTED, "flat_map").to_pylist()
+    assert [(len(row["turns"]), row["ids"]) for row in found] == [(2, [0]), (3, [1]), (4, [2])]
+
+    def reusing(row):
+        ids[0] = row["n"]
+        return {"n": ids}
+
+    assert by_row(reusing, pa.table({"n": [1, 2]}))["n"].to_pylist() == [[1], [2]]

@@ -2,7 +2,6 @@
 
 import gzip
 import json
-import logging
 
 import numpy as np
 import pyarrow as pa
@@ -114,7 +113,7 @@ def test_union_rounds_nothing_that_it_could_not_foresee():
 
 
 @pytest.mark.parametrize("order", [1, -1])
-def test_after_rays_union_a_string_stays_a_string(tmp_path, caplog, order):
+def test_after_rays_union_a_string_stays_a_string(tmp_path, order):
     plain = [{"id": 3, "v": "42", "m": {"a": "7"}}]
     first, second = [
         raysafe.read_json(put(tmp_path, rows, f"{len(rows)}.jsonl"), **AS_JSON)
@@ -123,35 +122,6 @@ def test_after_rays_union_a_string_stays_a_string(tmp_path, caplog, order):
     assert written(first.union(second), tmp_path / "json") == MIXED + plain
     raysafe.write_parquet(first.union(second), tmp_path / "parquet")
     assert raysafe.decode_json(pq.read_table(tmp_path / "parquet").sort_by("id")) == MIXED + plain
-    assert caplog.text.count("JSON text in some blocks and plain strings in others") == 2
-
-
-STEPS = {
-    "map": lambda ds: ds.map(lambda row: row),
-    "rename": lambda ds: ds.rename_columns({"v": "w"}),
-    "join": lambda ds: ds.select_columns(["id", "v"]).join(
-        ray.data.range(3), "inner", num_partitions=1
-    ),
-    "materialize": lambda ds: ds.map(lambda row: row).materialize(),
-}
-
-
-@pytest.mark.parametrize("step", STEPS)
-def test_a_lost_mark_is_warned_about_on_the_driver(tmp_path, caplog, step):
-    ds = STEPS[step](ray.data.read_datasource(SafeJSONDatasource(put(tmp_path, MIXED), **AS_JSON)))
-    name = "w" if step == "rename" else "v"
-    for write in (raysafe.write_json, raysafe.write_parquet):
-        caplog.clear()
-        write(ds, tmp_path / write.__name__)
-        assert f"what was read as JSON text: {name}" in caplog.text
-    caplog.clear()
-    names = [name, *["m.a"] * (step != "join")]
-    assert [row[name] for row in written(ds, tmp_path / "named", json_fields=names)] == [1, "42"]
-    assert not [
-        record
-        for record in caplog.records
-        if record.name == "raysafe" and record.levelno >= logging.WARNING
-    ]
 
 
 def test_rays_own_steps_leave_a_folder_that_every_reader_opens(tmp_path):
@@ -320,12 +290,13 @@ def test_a_function_may_leave_no_rows(tmp_path):
     )
 
 
-def test_blocks_that_ray_joins_after_its_union_are_warned_about(tmp_path, caplog):
+@pytest.mark.parametrize(("order", "cure"), [(1, "raysafe.union"), (-1, "raysafe.protect")])
+def test_blocks_that_ray_joins_after_its_union_are_refused(tmp_path, order, cure):
     marked = raysafe.read_json(put(tmp_path, MIXED), **AS_JSON)
     plain = raysafe.read_json(put(tmp_path, [{"id": 3, "v": "42"}], "b.jsonl"))
-    written(raysafe.union(marked, plain).repartition(1), tmp_path / "out")
-    written(marked, tmp_path / "out")
-    assert "raysafe.union" not in caplog.text
-    marked.context.execution_options.preserve_order = True
-    written(marked.union(plain).repartition(1), tmp_path / "out")
-    assert "all written as JSON text: v." in caplog.text
+    first, second = [marked, plain][::order]
+    assert written(raysafe.union(first, second).repartition(1), tmp_path / "out")[2]["v"] == "42"
+    first.context.execution_options.preserve_order = True
+    with pytest.raises(SchemaError, match=cure):
+        written(first.union(second).repartition(1), tmp_path / "out")
+    assert len(written(marked, tmp_path / "out") + written(plain, tmp_path / "out")) == 3

@@ -1,0 +1,69 @@
+"""Ray's join, with the marks and types of both sides kept."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import pyarrow as pa
+from ray.data import Dataset
+
+from raysafe.batches.sides import HASH, Side, Unpacking, packed
+from raysafe.errors import OptionError
+from raysafe.options import names_of
+from raysafe.ray_data import known
+from raysafe.ray_data.datasets import ready_for_shuffle
+
+
+def join(
+    ds: Dataset,
+    other: Dataset,
+    join_type: str,
+    num_partitions: int,
+    on: Sequence[str] = ("id",),
+    right_on: Sequence[str] | None = None,
+    left_suffix: str | None = None,
+    right_suffix: str | None = None,
+    **ray_args: Any,
+) -> Dataset:
+    """Join two datasets as `ds.join(other, ...)` does, and keep the marks and types of both.
+
+    Args:
+        ds: The left side.
+        other: The right side.
+        join_type: Such as "inner", "left_outer", "full_outer", "left_semi" or "left_anti".
+        num_partitions: Of the shuffle. Each is held in memory by one task.
+        on: The key columns. They are equal as for `drop_duplicates`, but null matches nothing.
+        right_on: Those of the right side, if they have other names.
+        left_suffix: For the left one of two columns with one name.
+        right_suffix: For the right one.
+        **ray_args: For `Dataset.join`.
+    """
+    if not isinstance(ds, Dataset) or not isinstance(other, Dataset):
+        raise OptionError("join takes two Ray datasets.")
+    left_keys, right_keys = names_of("on", on), names_of("right_on", right_on or on)
+    if len(left_keys) != len(right_keys):
+        raise OptionError("on and right_on must name as many columns as each other.")
+    has_condition = ray_args.get("condition") is not None
+    left = _packed(ds, Side.LEFT, left_keys, has_condition)
+    right = _packed(other, Side.RIGHT, right_keys, has_condition)
+    joined = left.join(
+        right, join_type, num_partitions, HASH, HASH, left_suffix, right_suffix, **ray_args
+    )
+    known.note_json_text(joined.context, ())
+    unpacking = Unpacking(join_type, left_keys, right_keys, left_suffix, right_suffix)
+
+    def unpack_sides(block: pa.Table) -> pa.Table:
+        return known.watch_in_task().vouched(unpacking.unpacked(block))
+
+    return joined.map_batches(unpack_sides, batch_format="pyarrow", batch_size=None)
+
+
+def _packed(ds: Dataset, side: Side, keys: Sequence[str], has_condition: bool) -> Dataset:
+    # In the task, the context has the reads of both sides.
+    own = known.watch_for(ds.context) if known.reads_in(ds.context) else None
+
+    def pack_side(block: pa.Table) -> pa.Table:
+        block = ready_for_shuffle(block, own or known.watch_in_task())
+        return packed(block, side, keys, has_condition)
+
+    lazy = ds.map_batches(pack_side, batch_format="pyarrow", batch_size=None)
+    return lazy.materialize() if has_condition else lazy  # For a condition, Ray needs its schema.

@@ -1,0 +1,62 @@
+"""What a read knows of its fields. It travels in the dataset's context, which all steps keep.
+
+`raysafe.read_json` puts it there at once. A bare datasource is first shown the context when its
+dataset runs, which is still before any task gets a copy.
+"""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import pyarrow as pa
+from ray.data import DataContext
+
+from raysafe.blocks.fields import FieldPath
+from raysafe.decode.row_spec import unpack
+from raysafe.schema.lost_marks import Watch
+from raysafe.schema.merge import Facts
+
+_READS, _STATED = "raysafe.reads", "raysafe.json_text"
+
+
+class Read(NamedTuple):
+    """One of the reads that a dataset comes from."""
+
+    id: str
+    packed_schema: bytes
+    facts: Facts
+    file_count: int
+    size: int  # About, in Arrow.
+
+    @property
+    def schema(self) -> pa.Schema:
+        return unpack(self.packed_schema)
+
+
+def reads_in(context: DataContext) -> tuple[Read, ...]:
+    """The dataset's own read comes first, and then those that it was joined or united with."""
+    return tuple(context.get_config(_READS, ()))
+
+
+def note_read(context: DataContext, read: Read) -> None:
+    reads = reads_in(context)
+    if all(each.id != read.id for each in reads):
+        context.set_config(_READS, (*reads, read))
+
+
+def note_json_text(context: DataContext, paths: Iterable[FieldPath]) -> None:
+    """For a step of ours that has settled which fields are JSON text."""
+    context.set_config(_STATED, frozenset(context.get_config(_STATED, ())) | frozenset(paths))
+
+
+def is_settled(context: DataContext) -> bool:
+    """Whether a step of ours has dealt with any dispute between the reads."""
+    return context.get_config(_STATED, None) is not None
+
+
+def watch_for(context: DataContext) -> Watch:
+    schemas = (read.schema for read in reads_in(context))
+    return Watch.of(schemas, context.get_config(_STATED, ()))
+
+
+def watch_in_task() -> Watch:
+    return watch_for(DataContext.get_current())
