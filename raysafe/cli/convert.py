@@ -37,6 +37,12 @@ if TYPE_CHECKING:
     help="jsonl writes the records as they were.",
 )
 @click.option(
+    "--compression",
+    "codec",
+    metavar="CODEC",
+    help="Of the output, such as zstd, gzip or none. Default: zstd for Parquet, none for JSONL.",
+)
+@click.option(
     "--partition-by",
     multiple=True,
     metavar="COLUMN",
@@ -62,6 +68,7 @@ def convert(
     on_changed_source: str | None,
     overwrite: bool,
     to: str,
+    codec: str | None,
     partition_by: Sequence[str],
     partitions: bool,
     address: str | None,
@@ -75,19 +82,20 @@ def convert(
     with session(address, workers) as this:
         request = this.request(paths, flags.options_from(given), partitions)
         from raysafe.convert.run import convert as run
-        from raysafe.convert.target import Target
+        from raysafe.convert.target import Kind, Target
         from raysafe.stores.paths import resolve
 
         location = resolve([out])
         names = tuple(dict.fromkeys(partition_by))
         target = Target(
             location,
-            to,
+            Kind(to),
             append,
             overwrite,
             names,
             uses_cluster=address is not None,
             on_changed_source=OnChangedSource(on_changed_source or "error"),
+            compression=codec,
         )
         done = run(request, target)
     files = counted(done.files, f"{target.format.title} file")

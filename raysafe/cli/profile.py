@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from raysafe.advice import cure, field_name
 from raysafe.blocks.fields import FieldPath, path_text, walk_fields
+from raysafe.blocks.json_text import is_json_text
 from raysafe.cli import flags
 from raysafe.cli.output import show
 from raysafe.cli.session import session
@@ -72,7 +73,17 @@ def _entry(path: FieldPath, field: pa.Field, tally: FieldProfile, places: int) -
             KINDS[k]: dict(zip(("file", "line"), tally.firsts[k], strict=True)) for k in counts
         },
         "rescue": flag,
+        "as_json": None if is_json_text(field) else _for_unlike_objects(path, tally),
     }
+
+
+def _for_unlike_objects(path: FieldPath, tally: FieldProfile) -> str | None:
+    """For the items of an outermost list: as structs, each would gain the others' keys as nulls."""
+    if path[-1] is not None or None in path[:-1]:
+        return None
+    if all(sum(inner.counts.values()) == places for _, inner, places in tally.walk()):
+        return None
+    return flags.with_flags(cure(schema_overrides={field_name(path): "json"}))
 
 
 def _spread(sizes: Counter[int]) -> dict[str, int]:
@@ -104,4 +115,8 @@ def _table(fields: list[dict[str, Any]]) -> list[str]:
                 )
         if entry["rescue"]:
             lines.append(f"    to keep the usual type: {entry['rescue']}")
+        if entry["as_json"]:
+            lines.append(
+                f"    the objects differ in their keys; to keep each as it is: {entry['as_json']}"
+            )
     return lines

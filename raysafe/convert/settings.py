@@ -9,7 +9,7 @@ import msgspec
 import pyarrow as pa
 
 from raysafe.blocks.json_text import is_json_text
-from raysafe.convert.target import Target
+from raysafe.convert.target import NO_CODEC, Kind, Target
 from raysafe.errors import OptionError
 from raysafe.messages import printable
 from raysafe.options import Options
@@ -26,9 +26,22 @@ Settings = dict[str, Any]  # By option, as plain JSON values.
 _FLAGS = {
     each.name: each.metadata["flag"].name for each in fields(Options) if each.metadata["flag"]
 }
-_FLAGS |= {"to": "--to", "partition_by": "--partition-by", "no_partitions": "--no-partitions"}
+_FLAGS |= {
+    "to": "--to",
+    "compression": "--compression",
+    "partition_by": "--partition-by",
+    "no_partitions": "--no-partitions",
+}
 # These say where the records are, and not what becomes of their values.
-_ABOUT_RECORDS = {"to", "encoding", "lines", "record_path", "key_column", "no_partitions"}
+_ABOUT_RECORDS = {
+    "to",
+    "compression",
+    "encoding",
+    "lines",
+    "record_path",
+    "key_column",
+    "no_partitions",
+}
 
 
 def settings_of(request: Request, target: Target) -> Settings:
@@ -45,8 +58,10 @@ def settings_of(request: Request, target: Target) -> Settings:
         for each in fields(options)
         if each.metadata["shapes_rows"] and values[each.name] != each.default
     }
-    if target.to != "parquet":
+    if target.to is not Kind.PARQUET:
         settings["to"] = target.to
+    if target.to is Kind.JSONL and target.compression not in (None, NO_CODEC):
+        settings["compression"] = target.compression  # A file that is rewritten keeps its suffix.
     if target.partition_by:
         settings["partition_by"] = target.partition_by
     if request.parse_partition is None:

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Literal
 
@@ -10,7 +10,15 @@ from ray.data import Dataset
 from ray.exceptions import RayError
 
 from raysafe.errors import DataError, FileError, OptionError, SchemaError
-from raysafe.options import FieldName, MixedTypesName, choice, field_names, names_of, one_of
+from raysafe.options import (
+    FieldName,
+    MixedTypesName,
+    choice,
+    field_names,
+    names_of,
+    one_of,
+    positive_int,
+)
 from raysafe.policies import OnMixedTypes
 from raysafe.ray_data.inputs import locate
 from raysafe.ray_data.mapper import ray_map
@@ -35,6 +43,7 @@ def write_json(
     column: str | None = None,
     omit_nulls: bool = False,
     compression: str | None = None,
+    max_rows_per_file: int | None = None,
     json_fields: Iterable[FieldName] = (),
     on_mixed_types: MixedTypesName = "error",
     filesystem: Any = None,
@@ -51,6 +60,7 @@ def write_json(
         column: Write this column's texts as the lines, such as "_record", and nothing else.
         omit_nulls: Leave out the null keys of rows and structs. List items and JSON text stay.
         compression: "gzip", "zstd", "bz2", "xz", "lz4" or "brotli".
+        max_rows_per_file: No new file has more rows.
         json_fields: JSON-text fields that have lost their metadata on the way.
         on_mixed_types: As for `write_parquet`. Lines of JSON hold any mix, so none is refused.
         filesystem: A pyarrow or fsspec filesystem, if the path does not say which.
@@ -60,7 +70,9 @@ def write_json(
     one_of("compression", compression, (None, *WRITABLE))
     names = field_names(json_fields)
     policy = choice("on_mixed_types", on_mixed_types, OnMixedTypes)
-    job = _Job(ds, choice("mode", mode, Mode), policy, concurrency, ray_remote_args)
+    job = _Job(
+        ds, choice("mode", mode, Mode), policy, concurrency, ray_remote_args, max_rows_per_file
+    )
     lines = JsonLines(compression, column, omit_nulls)
     job.write(path, filesystem, lines, names if column is None else None)
 
@@ -72,6 +84,8 @@ def write_parquet(
     mode: ModeName = "error",
     partition_cols: Sequence[str] | None = None,
     compression: str | None = "zstd",
+    max_rows_per_file: int | None = None,
+    row_group_size: int | None = None,
     json_fields: Iterable[FieldName] = (),
     on_mixed_types: MixedTypesName = "error",
     filesystem: Any = None,
@@ -91,6 +105,8 @@ def write_parquet(
         partition_cols: Columns whose values become `key=value` folders. "day(ts)", and year, month
             and hour, make such a column from a field that holds a time.
         compression: "zstd", "snappy", "gzip", "brotli", "lz4" or None.
+        max_rows_per_file: No new file has more rows.
+        row_group_size: The rows in each row group but a file's last. Default: those of 32 MiB.
         json_fields: JSON-text fields that have lost their metadata on the way.
         on_mixed_types: For a column with strings, numbers or booleans in different blocks or files:
             "error", "rescue" all but the stored or most frequent kind, or make it "json" text.
@@ -102,7 +118,15 @@ def write_parquet(
     names = field_names(json_fields)
     partition_by = names_of("partition_cols", partition_cols) if partition_cols else ()
     policy = choice("on_mixed_types", on_mixed_types, OnMixedTypes)
-    job = _Job(ds, choice("mode", mode, Mode), policy, concurrency, ray_remote_args)
+    job = _Job(
+        ds,
+        choice("mode", mode, Mode),
+        policy,
+        concurrency,
+        ray_remote_args,
+        max_rows_per_file,
+        row_group_size,
+    )
     job.write(path, filesystem, parquet.Parquet(compression), names, partition_by)
 
 
@@ -115,6 +139,13 @@ class _Job:
     on_mixed_types: OnMixedTypes
     concurrency: int | None
     remote_args: dict[str, Any] | None
+    max_rows_per_file: int | None
+    row_group_size: int | None = None
+
+    def __post_init__(self) -> None:
+        for name in ("max_rows_per_file", "row_group_size"):
+            if getattr(self, name) is not None:
+                positive_int(name, getattr(self, name))
 
     def write(
         self,
@@ -141,6 +172,11 @@ class _Job:
                 require_empty(folder, 'Pass mode="append" or "overwrite", or name another folder.')
             write = Write(folder, file_format, self.mode, mapper)
             write.on_mixed_types = self.on_mixed_types
+            write.stager = replace(
+                write.stager,
+                max_rows_per_file=self.max_rows_per_file,
+                row_group_size=self.row_group_size,
+            )
             write.begin(partition_by)
             splits_kinds = file_format.has_schema and self.on_mixed_types is not OnMixedTypes.JSON
             sink = StagingSink(write.stager, driver_only, splits_kinds, json_fields)

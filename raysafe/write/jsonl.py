@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import IO
 
+import numpy as np
 import pyarrow as pa
 
-from raysafe.blocks.layout import text_array
+from raysafe.blocks.layout import raw_offsets, text_array
 from raysafe.blocks.split import split_block
 from raysafe.blocks.to_json import json_lines, one_line
 from raysafe.blocks.types import is_extension, is_text
@@ -17,7 +18,7 @@ from raysafe.options import JSON_EXTENSIONS
 from raysafe.stores.files import File, vanished
 from raysafe.stores.source import open_source
 from raysafe.stores.store import Store
-from raysafe.unpack.codecs import SUFFIXES, compressing, strip_codec_suffix
+from raysafe.unpack.codecs import SUFFIXES, Unpacked, compressing, strip_codec_suffix
 
 _ENCODED_BYTES = 4 << 20  # Python's objects take many times the room of Arrow's buffers.
 
@@ -47,9 +48,9 @@ class JsonLines:
         """As one column of lines, so that tables of any schema share a file."""
         for part in split_block(table, _ENCODED_BYTES):
             if self.column is None:
-                yield lines_table(json_lines(part, part.schema, self.omit_nulls), part.num_rows)
+                yield _lines_table(json_lines(part, part.schema, self.omit_nulls))
             else:
-                yield lines_table(b"\n".join([*self._texts(part, self.column), b""]), part.num_rows)
+                yield _lines_table(b"\n".join([*self._texts(part, self.column), b""]))
 
     def _texts(self, table: pa.Table, name: str) -> Iterator[bytes]:
         if name not in table.column_names:
@@ -73,16 +74,18 @@ class JsonLines:
         file = store.find(path)
         if not isinstance(file, File):
             raise vanished(File(path, 0, None))
-        with io.BufferedReader(open_source(store, file, 0, file.size)) as stream:
+        with io.BufferedReader(open_source(store, file, 0, file.size)) as stored:
+            stream = Unpacked(stored, self.codec, file.name).stream if self.codec else stored
             while lines := stream.readlines(_ENCODED_BYTES):
                 texts = text_array([line.removesuffix(b"\n") for line in lines])
                 yield pa.Table.from_arrays([texts], [self.column])
 
 
-def lines_table(data: bytes, count: int) -> pa.Table:
-    """A table of `count` rows whose first holds all the lines, which spares cutting them apart."""
-    offsets = pa.py_buffer(bytes(8) + len(data).to_bytes(8, "little") * count)
-    lines = pa.Array.from_buffers(pa.large_binary(), count, [None, offsets, pa.py_buffer(data)])
+def _lines_table(data: bytes) -> pa.Table:
+    """Each line, with its line end, is a row. Nothing is copied."""
+    ends = np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n")) + 1
+    buffers = [None, pa.py_buffer(np.append(0, ends).astype(np.int64)), pa.py_buffer(data)]
+    lines = pa.Array.from_buffers(pa.large_binary(), len(ends), buffers)
     return pa.Table.from_arrays([lines], ["lines"])
 
 
@@ -94,7 +97,8 @@ class _LineWriter:
 
     def write(self, table: pa.Table) -> None:
         for chunk in table["lines"].chunks:
-            self._stream.write(chunk.buffers()[2])
+            offsets = raw_offsets(chunk)
+            self._stream.write(chunk.buffers()[2][int(offsets[0]) : int(offsets[-1])])
 
     def close(self) -> None:
         self._stream.close()

@@ -16,6 +16,7 @@ from raysafe.blocks.fields import walk_fields
 from raysafe.blocks.json_text import map_json_text
 from raysafe.blocks.reconcile import reconciled
 from raysafe.blocks.split import split_block
+from raysafe.blocks.tensors import has_tensors, without_tensors
 from raysafe.decode.row_spec import ITEM
 from raysafe.errors import FileError
 from raysafe.messages import printable
@@ -63,7 +64,7 @@ class Parquet:
         return replace(self, schema=schema)
 
     def prepare(self, table: pa.Table) -> Iterator[pa.Table]:
-        schema = self.schema
+        table, schema = without_tensors(table), self.schema
         if schema is None:
             schema = with_a_column(Merger([Part(table.schema, {})]).schema)
         if is_placeholder(table.schema) and table[ITEM].null_count == table.num_rows:
@@ -75,11 +76,24 @@ class Parquet:
         for part in split_block(table, _PART_BYTES):
             yield from reconciled(part, stored)
 
-    def open(self, file: IO[bytes], schema: pa.Schema) -> pq.ParquetWriter:
-        return _open_writer(file, schema, self.compression)
+    def open(self, file: IO[bytes], schema: pa.Schema) -> "_RowGroupWriter":
+        return _RowGroupWriter(_open_writer(file, schema, self.compression))
 
     def read(self, store: Store, path: str) -> Iterator[pa.Table]:
         return read_tables(store, path)
+
+
+class _RowGroupWriter:
+    """Writes each table as one row group."""
+
+    def __init__(self, writer: pq.ParquetWriter) -> None:
+        self._writer = writer
+
+    def write(self, table: pa.Table) -> None:
+        self._writer.write_table(table, row_group_size=table.num_rows or None)
+
+    def close(self) -> None:
+        self._writer.close()
 
 
 def _open_writer(file: IO[bytes], schema: pa.Schema, compression: str | None) -> pq.ParquetWriter:
@@ -102,7 +116,10 @@ def described(store: Store, file: DataFile) -> DataFile:
     if saved := (footer.metadata.metadata or {}).get(_ARROW_SCHEMA):
         fields = walk_fields(pa.ipc.read_schema(pa.py_buffer(base64.b64decode(saved))))
         is_outdated = any(isinstance(field.type, pa.JsonType) for _, field in fields)
-    return replace(file, schema=footer.schema_arrow.remove_metadata(), is_outdated=is_outdated)
+    schema = footer.schema_arrow.remove_metadata()
+    if has_tensors(schema):
+        schema, is_outdated = without_tensors(pa.Table.from_batches([], schema)).schema, True
+    return replace(file, schema=schema, is_outdated=is_outdated)
 
 
 def read_footer(store: Store, path: str) -> pq.ParquetFile:
@@ -129,4 +146,4 @@ def read_tables(
     # pyarrow reads a dot in a column's name as a path, so such a name gets all columns.
     names = None if columns is None or any("." in name for name in columns) else columns
     batches = file.iter_batches(rows, columns=names, use_threads=False)
-    yield from (pa.Table.from_batches([batch]) for batch in batches)
+    yield from (without_tensors(pa.Table.from_batches([batch])) for batch in batches)

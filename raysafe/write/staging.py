@@ -1,7 +1,9 @@
 """What a write task does: put its tables into files of bounded size that no reader sees yet."""
 
 import contextlib
+import math
 import posixpath
+import sys
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -20,6 +22,7 @@ from raysafe.write.sorting import by_partition
 
 MAX_FILE_BYTES = 940 << 20  # With one more row group, about 1 GiB. S3 copies at most 5 GB.
 ROW_GROUP_BYTES = 32 << 20
+_LARGEST_ROW_GROUP_BYTES = 512 << 20  # Where the user names its rows.
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,8 @@ class Stager:
     staging: str
     format: Format
     partitioner: Partitioner = field(default_factory=Partitioner)
+    max_rows_per_file: int | None = None
+    row_group_size: int | None = None  # In rows.
 
     def stage(
         self, tables: Iterable[pa.Table], runs: Sequence[Run] | None = None
@@ -49,12 +54,13 @@ class Stager:
         parts = _Lookahead(self._prepared(rows))
         if parts.next is None:
             parts = _Lookahead(self._prepared([Rows(pa.table({}), [])]))
-        return self._stage_file(partition, parts, most_bytes=float("inf"))
+        return self._stage_file(partition, parts, math.inf, sys.maxsize)
 
     def _stage_partition(self, partition: Partition, rows: Iterable[Rows]) -> list[DataFile]:
         parts, staged = _Lookahead(self._prepared(rows)), []
+        most_rows = self.max_rows_per_file or sys.maxsize
         while parts.next is not None:
-            staged.append(self._stage_file(partition, parts, MAX_FILE_BYTES))
+            staged.append(self._stage_file(partition, parts, MAX_FILE_BYTES, most_rows))
         return staged
 
     def _prepared(self, rows: Iterable[Rows]) -> Iterator[Rows]:
@@ -63,18 +69,23 @@ class Stager:
             for part in self.format.prepare(table):
                 yield Rows(part, queue.take(part.num_rows))
 
-    def _stage_file(self, partition: Partition, parts: "_Lookahead", most_bytes: float) -> DataFile:
+    def _stage_file(
+        self, partition: Partition, parts: "_Lookahead", most_bytes: float, most_rows: int
+    ) -> DataFile:
         """Takes parts until the file is full, or one of another schema comes."""
         assert parts.next is not None
         schema, runs = parts.next.table.schema, list[Run]()
         path = posixpath.join(self.staging, f"{uuid.uuid4().hex}.tmp")
+        group_bytes = _LARGEST_ROW_GROUP_BYTES if self.row_group_size else ROW_GROUP_BYTES
         with writing(self.store, path) as file:
             with (
                 _borrowed(file) as out,
                 contextlib.closing(self.format.open(out, schema)) as writer,
             ):
-                while out.tell() < most_bytes:
-                    group = parts.take(schema, min(ROW_GROUP_BYTES, most_bytes))
+                while out.tell() < most_bytes and most_rows:
+                    group_rows = min(self.row_group_size or most_rows, most_rows)
+                    group = parts.take(schema, min(group_bytes, most_bytes), group_rows)
+                    most_rows -= sum(part.table.num_rows for part in group)
                     if not group:
                         break
                     writer.write(pa.concat_tables(part.table for part in group))
@@ -98,13 +109,19 @@ class _Lookahead:
         self._parts = parts
         self.next = next(parts, None)
 
-    def take(self, schema: pa.Schema, enough_bytes: float) -> list[Rows]:
+    def take(self, schema: pa.Schema, enough_bytes: float, most_rows: int) -> list[Rows]:
         """The parts that come next and have this schema, until they are large enough."""
         taken, size = [], 0
-        while self.next is not None and size < enough_bytes:
-            if not self.next.table.schema.equals(schema, check_metadata=True):
+        while self.next is not None and size < enough_bytes and most_rows:
+            table, runs = self.next
+            if not table.schema.equals(schema, check_metadata=True):
+                break
+            if table.num_rows > most_rows:
+                queue, rest = RunQueue(runs), table.slice(most_rows)
+                taken.append(Rows(table.slice(0, most_rows), queue.take(most_rows)))
+                self.next = Rows(rest, queue.take(rest.num_rows))
                 break
             taken.append(self.next)
-            size += self.next.table.nbytes
+            size, most_rows = size + table.nbytes, most_rows - table.num_rows
             self.next = next(self._parts, None)
         return taken

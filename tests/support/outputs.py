@@ -12,7 +12,7 @@ from pyarrow import fs
 
 import raysafe
 from raysafe.convert.run import convert
-from raysafe.convert.target import Target
+from raysafe.convert.target import Kind, Target
 from raysafe.options import Options, checked
 from raysafe.policies import OnChangedSource, OnMixedTypes
 from raysafe.read.request import Request
@@ -81,9 +81,9 @@ class Site:
     def ids(self, folder="lake"):
         return [row["id"] for row in self.rows(folder)]
 
-    def convert(self, out="lake", options=None, **target):
+    def convert(self, out="lake", options=None, to="parquet", **target):
         request = Request(self.location("logs"), checked(Options(**options or {})))
-        return convert(request, Target(self.location(out), **target))
+        return convert(request, Target(self.location(out), Kind(to), **target))
 
     def append(self, out="lake", options=None, changed="error", **target):
         target["on_changed_source"] = OnChangedSource(changed)
