@@ -92,6 +92,18 @@ def _map(folder: Path, is_ours: bool) -> Iterator[int]:
     return _blocks(raysafe.map(ds, edit) if is_ours else ds.map(edit))
 
 
+def _distinct(folder: Path, is_ours: bool) -> Iterator[int]:
+    """By the text, with each row there twice. Both after raysafe's read, with its scan cached."""
+    import raysafe
+
+    ds = raysafe.read_json(folder)
+    ds = ds.union(ds)
+    if is_ours:
+        return _blocks(raysafe.drop_duplicates(ds, "text"))
+    grouped = ds.groupby("text")
+    return _blocks(grouped.map_groups(lambda group: {k: v[:1] for k, v in group.items()}))
+
+
 ON_RAY: dict[str, Reader] = {
     "raysafe": partial(_raysafe, cached=False),
     "raysafe cached": partial(_raysafe, cached=True),
@@ -103,6 +115,8 @@ ON_RAY: dict[str, Reader] = {
     "ray filter": partial(_filter, is_ours=False),
     "raysafe map": partial(_map, is_ours=True),
     "ray map": partial(_map, is_ours=False),
+    "raysafe drop_duplicates": partial(_distinct, is_ours=True),
+    "ray drop_duplicates": partial(_distinct, is_ours=False),
 }
 READERS: dict[str, Reader] = ON_RAY | {"duckdb": _duckdb, "polars": _polars}
 

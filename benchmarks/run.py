@@ -20,7 +20,13 @@ CONVERTED = {
 _READS = ("text", "events", "array", "gzip")
 _LONG_READS = ("chat", "mixed", "books", "tokens", "small-files", "text-small")
 _RAY_NEEDS_LINES = ("mixed", "books")  # Its default reader fails on these.
-_PIPELINES = (("filter", "text"), ("filter", "chat"), ("map", "text"), ("map", "chat"))
+_PIPELINES = (
+    ("filter", "text"),
+    ("filter", "chat"),
+    ("map", "text"),
+    ("map", "chat"),
+    ("drop_duplicates", "text-128"),
+)
 _WEIGHED = ("text", "events", "array", "gzip")
 
 

@@ -45,9 +45,8 @@ def join(
     has_condition = ray_args.get("condition") is not None
     left = _packed(ds, Side.LEFT, left_keys, has_condition)
     right = _packed(other, Side.RIGHT, right_keys, has_condition)
-    joined = left.join(
-        right, join_type, num_partitions, HASH, HASH, left_suffix, right_suffix, **ray_args
-    )
+    # These suffixes go to the copies that a condition looks at, which are dropped.
+    joined = left.join(right, join_type, num_partitions, HASH, HASH, ".left", ".right", **ray_args)
     known.note_json_text(joined.context, ())
     unpacking = Unpacking(join_type, left_keys, right_keys, left_suffix, right_suffix)
 

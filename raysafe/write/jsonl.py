@@ -1,6 +1,5 @@
 """Tables as JSON lines."""
 
-import io
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import IO
@@ -19,6 +18,7 @@ from raysafe.stores.files import File, vanished
 from raysafe.stores.source import open_source
 from raysafe.stores.store import Store
 from raysafe.unpack.codecs import SUFFIXES, Unpacked, compressing, strip_codec_suffix
+from raysafe.unpack.streams import buffered
 
 _ENCODED_BYTES = 4 << 20  # Python's objects take many times the room of Arrow's buffers.
 
@@ -74,7 +74,7 @@ class JsonLines:
         file = store.find(path)
         if not isinstance(file, File):
             raise vanished(File(path, 0, None))
-        with io.BufferedReader(open_source(store, file, 0, file.size)) as stored:
+        with buffered(open_source(store, file, 0, file.size)) as stored:
             stream = Unpacked(stored, self.codec, file.name).stream if self.codec else stored
             while lines := stream.readlines(_ENCODED_BYTES):
                 texts = text_array([line.removesuffix(b"\n") for line in lines])

@@ -87,6 +87,19 @@ def corpus(tmp_path_factory, cluster):
     path.unlink()
 
 
+def test_duplicates_groups_and_joins_cross_nodes(cluster, tmp_path):
+    rows = [{"id": id, "k": id % 50, "x": ["a", {"b": 1}][id % 2]} for id in range(1000)]
+    ds = ray.data.read_datasource(SafeJSONDatasource(put(tmp_path, rows)), override_num_blocks=4)
+    sizes = raysafe.map_groups(
+        ds, "k", lambda g: {"k": g["k"][:1], "n": [len(g["k"])]}, num_partitions=2
+    )
+    distinct = raysafe.drop_duplicates(ds, ["k", "x"], num_partitions=2).materialize()
+    joined = raysafe.join(distinct, sizes.materialize(), "inner", 2, ["k"])
+    (batch,) = raysafe.iter_batches(joined, batch_size=99, parse_json=True)
+    found = sorted(zip(batch["k"], batch["n"], batch["x"], strict=True))
+    assert found == [(k, 20, rows[k]["x"]) for k in range(50)]
+
+
 def open_source(corpus, notes, action="die", **options):
     return SafeJSONDatasource(
         corpus[0],

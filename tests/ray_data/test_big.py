@@ -1,5 +1,6 @@
 """Inputs past 2 GiB. Memory is measured in a new driver with a Ray of its own."""
 
+import re
 import shutil
 
 import numpy as np
@@ -13,6 +14,7 @@ import raysafe
 from benchmarks.corpus import write_corpus
 from benchmarks.isolate import isolated
 from raysafe import SafeJSONDatasource
+from raysafe.blocks.json_text import is_json_text
 from tests.support.reading import put
 
 pytestmark = [pytest.mark.big, pytest.mark.timeout(900)]
@@ -117,3 +119,51 @@ class TestOnRay:
             assert block.equals(raysafe.promote(table.slice(start, len(block))))
             start += len(block)
         assert start == len(table)
+
+    def test_duplicates_in_one_partition_past_2_gib(self, corpus):
+        ds = raysafe.read_json(corpus[0], columns=["id", "text"])
+        some = ds.filter(expr=ray.data.expressions.col("id") < 5000)
+        ids, _ = summary(raysafe.drop_duplicates(ds.union(some), num_partitions=1))
+        assert sorted(ids) == list(range(corpus[1]))
+
+    def test_a_document_that_is_repeated_a_million_times(self):
+        def documents(batch):
+            return {"id": batch["id"], "text": ["x" * 2500] * len(batch["id"])}
+
+        ds = raysafe.map_batches(ray.data.range(10**6, override_num_blocks=40), documents)
+        kept = raysafe.drop_duplicates(ds, "text", num_partitions=4).materialize()
+        assert kept.count() == 1
+        assert re.search(r"num rows per block: 1 min, 1 max, 1 mean, 40 total", kept.stats())
+
+    def test_a_group_past_2_gib_and_batches_of_it(self, corpus):
+        def measure(group):
+            return {
+                "rows": [len(group)],
+                "bytes": [pc.sum(pc.binary_length(group["text"])).as_py()],
+            }
+
+        ds = raysafe.read_json(corpus[0], columns=["id", "text"])
+        skewed = raysafe.map_batches(
+            ds, lambda t: t.append_column("key", pc.greater(t["id"], 9)), "pyarrow", batch_size=None
+        )
+        groups = raysafe.map_groups(skewed, "key", measure, "pyarrow", num_partitions=1).take_all()
+        small, large = sorted(groups, key=lambda group: group["rows"])
+        assert (small["rows"], large["rows"]) == (10, corpus[1] - 10)
+        assert large["bytes"] > 2**31
+        (batch,) = raysafe.iter_batches(ds, batch_size=corpus[1], batch_format="pyarrow")
+        assert batch["text"].nbytes > 2**31
+
+    def test_a_join_on_one_key_past_2_gib(self, corpus):
+        ds = raysafe.read_json(corpus[0], columns=["id", "text"], schema_overrides={"text": "json"})
+        ds = raysafe.map_batches(
+            ds, lambda t: t.append_column("key", pa.repeat(1, len(t))), "pyarrow", batch_size=None
+        )
+        joined = raysafe.join(ds, ray.data.from_items([{"key": 1, "s": 2}]), "inner", 2, ["key"])
+
+        def measure(table):
+            assert is_json_text(table.field("text"))
+            return {"rows": [len(table)], "bytes": [table["text"].nbytes]}
+
+        parts = raysafe.map_batches(joined, measure, "pyarrow", batch_size=None).take_all()
+        assert sum(part["rows"] for part in parts) == corpus[1]
+        assert sum(part["bytes"] for part in parts) > 2**31
