@@ -23,10 +23,17 @@ ROWS = [
     {"id": 2, "text": "second row", "meta": None, "payload": "plain"},
 ]
 CALL = {"role": "assistant", "tool_calls": [{"name": "add", "arguments": {"a": 1}}]}
+
+
+def ask(number):
+    return {"role": "user", "content": f"Add {number}."}
+
+
 INPUTS = {
     "corpus/a.jsonl": ROWS,
     "chats/a.jsonl": [
-        {"score": s, "messages": [{"role": "user", "content": "Hi"}, CALL]} for s in (0.2, 0.9)
+        {"id": n, "score": n / 5, "messages": [ask(n % 4), CALL], "tools": [{"name": "add"}]}
+        for n in range(9)
     ],
     "logs/app.log.2.gz": gzip.compress(b'{"ts": "2031-03-03T09:00:00Z", "user": "bob"}\n'),
     "logs/app.log.1": [{"ts": "2031-03-04T09:00:00Z", "user": "al"}],
@@ -37,6 +44,9 @@ INPUTS = {
 @pytest.mark.usefixtures("local_ray")
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_page(page, tmp_path, monkeypatch):
+    import datasets
+
+    monkeypatch.setattr(datasets.config, "HF_DATASETS_CACHE", tmp_path / "hf")
     # Ray resolves a relative output path in its workers, which stay in the folder they started in.
     text = page.read_text().replace('.write_parquet("', f'.write_parquet("{tmp_path}/ray-')
     text = text.replace('.read_parquet("', f'.read_parquet("{tmp_path}/')
