@@ -10,7 +10,7 @@ from raysafe.batches.exchange import Exchange
 from raysafe.batches.pins import Pins
 from raysafe.batches.rows import RowExchange, RowStep
 from raysafe.batches.udf import wrap
-from raysafe.ray_data.known import watch_for, watch_in_task
+from raysafe.ray_data.known import watch_for, watch_of_step
 from raysafe.ray_data.sizing import block_bytes
 
 Pinned: TypeAlias = pa.Schema | Mapping[Any, pa.DataType | str] | None
@@ -38,7 +38,9 @@ def map_batches(
         **ray_args: For `Dataset.map_batches`, such as `batch_size` or `compute`.
     """
     exchange = Exchange.checked(batch_format, schema, block_bytes(None, ds.context), parse_json)
-    return ds.map_batches(wrap(fn, exchange, watch_in_task), batch_format="pyarrow", **ray_args)
+    return ds.map_batches(
+        wrap(fn, exchange, watch_of_step(ds.context)), batch_format="pyarrow", **ray_args
+    )
 
 
 def map(ds: Dataset, fn: Callable[..., Any], *, schema: Pinned = None, **ray_args: Any) -> Dataset:
@@ -117,4 +119,6 @@ def _by_row(
     exchange = RowExchange(step, Pins.checked(schema), block_bytes(None, ds.context))
     # Ray insists on a batch size where a step has GPUs.
     ray_args = {"batch_size": 1024 if ray_args.get("num_gpus") else None, **ray_args}
-    return ds.map_batches(wrap(fn, exchange, watch_in_task), batch_format="pyarrow", **ray_args)
+    return ds.map_batches(
+        wrap(fn, exchange, watch_of_step(ds.context)), batch_format="pyarrow", **ray_args
+    )

@@ -21,7 +21,7 @@ from raysafe.messages import printable
 from raysafe.options import FieldName, field_names, is_field_name, positive_int
 from raysafe.ray_data.datasets import ready_for_shuffle
 from raysafe.ray_data.functions import Pinned
-from raysafe.ray_data.known import reads_in, watch_in_task
+from raysafe.ray_data.known import reads_in, watch_of_step
 from raysafe.ray_data.mapper import cluster_cpus
 from raysafe.ray_data.sizing import block_bytes
 
@@ -44,10 +44,10 @@ def drop_duplicates(
         num_partitions: Of the shuffle. Each is held in memory by one task.
     """
     names = None if columns is None else _checked_names("columns", columns)
-    partitions = _partition_count(ds, num_partitions)
+    partitions, watch = _partition_count(ds, num_partitions), watch_of_step(ds.context)
 
     def hash_rows(block: pa.Table) -> pa.Table:
-        block = ready_for_shuffle(block, watch_in_task())
+        block = ready_for_shuffle(block, watch())
         keys = row_keys(block, names, "columns")
         kept = distinct_rows(block, keys, are_whole=names is None)
         return with_keys(_rows_at(block, kept), keys[kept], partitions * _BUCKETS_PER_PARTITION)
@@ -85,10 +85,11 @@ def map_groups(
     """
     names, partitions = _checked_names("keys", keys), _partition_count(ds, num_partitions)
     exchange = Exchange.checked(batch_format, schema, block_bytes(None, ds.context), parse_json)
-    for_bucket = wrap(fn, GroupExchange(exchange), watch_in_task)
+    watch = watch_of_step(ds.context)
+    for_bucket = wrap(fn, GroupExchange(exchange), watch)
 
     def hash_rows(block: pa.Table) -> pa.Table:
-        block = ready_for_shuffle(block, watch_in_task())
+        block = ready_for_shuffle(block, watch())
         return with_keys(block, row_keys(block, names, "keys"), partitions * _BUCKETS_PER_PARTITION)
 
     keyed = ds.map_batches(hash_rows, batch_format="pyarrow", batch_size=None)

@@ -57,11 +57,10 @@ def join(
 
 
 def _packed(ds: Dataset, side: Side, keys: Sequence[str], has_condition: bool) -> Dataset:
-    # In the task, the context has the reads of both sides.
-    own = known.watch_for(ds.context) if known.reads_in(ds.context) else None
+    watch = known.watch_of_step(ds.context)
 
     def pack_side(block: pa.Table) -> pa.Table:
-        block = ready_for_shuffle(block, own or known.watch_in_task())
+        block = ready_for_shuffle(block, watch())
         return packed(block, side, keys, has_condition)
 
     lazy = ds.map_batches(pack_side, batch_format="pyarrow", batch_size=None)

@@ -4,7 +4,7 @@
 dataset runs, which is still before any task gets a copy.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -60,3 +60,21 @@ def watch_for(context: DataContext) -> Watch:
 
 def watch_in_task() -> Watch:
     return watch_for(DataContext.get_current())
+
+
+def watch_of_step(context: DataContext) -> Callable[[], Watch]:
+    """For a step that is added to a dataset now. Call the result in its task.
+
+    There, the context is that of the whole run. It may have heard of more reads, but also of a
+    later union or join of ours, which says nothing of the rows that this step gets.
+    """
+    stated = context.get_config(_STATED, None)
+    own = watch_for(context) if reads_in(context) else None
+
+    def watch() -> Watch:
+        current = DataContext.get_current()
+        if own is not None and current.get_config(_STATED, None) != stated:
+            return own
+        return Watch.of((read.schema for read in reads_in(current)), stated or ())
+
+    return watch

@@ -81,3 +81,13 @@ def test_an_append_keeps_the_stored_kind(tmp_path):
         (None, {"v": 1}),
         (None, {"v": 2}),
     ]
+
+
+def test_a_step_before_a_union_is_not_held_to_the_other_sides_json_text(tmp_path):
+    texts = raysafe.read_json(
+        put(tmp_path, [{"id": 0, "x": "a"}, {"id": 1, "x": [1]}], "texts.jsonl")
+    )
+    plain = raysafe.read_json(put(tmp_path, [{"id": 2, "x": "[2]"}], "plain.jsonl"))
+    united = raysafe.union(texts, raysafe.map(plain, lambda row: row))
+    rows = raysafe.decode_json(dataset_table(united))
+    assert [row["x"] for row in rows] == ["a", [1], "[2]"]
