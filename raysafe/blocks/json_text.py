@@ -12,6 +12,7 @@ from raysafe.options import FieldName, field_names
 
 _KEY, _VALUE = b"raysafe.encoding", b"json"
 _PLAIN = b"plain"
+_ITEMS_KEY = b"raysafe.item_encoding"
 
 
 def json_text_field(name: str) -> pa.Field:
@@ -68,3 +69,38 @@ def marked(schema: pa.Schema, names: Iterable[FieldName]) -> pa.Schema:
         return field.with_metadata({_KEY: _VALUE}) if is_chosen else field
 
     return map_fields(schema, mark)
+
+
+def with_items_noted(schema: pa.Schema) -> pa.Schema:
+    """For a format without metadata on items: a list or map of JSON text says so itself."""
+
+    def note(path: FieldPath, field: pa.Field) -> pa.Field:
+        item_path, item = _innermost_item(path, field)
+        if path[-1] is None or item_path == path or not is_json_text(item):
+            return field
+        return field.with_metadata({**(field.metadata or {}), _ITEMS_KEY: _VALUE})
+
+    return map_fields(schema, note)
+
+
+def with_item_marks(schema: pa.Schema) -> pa.Schema:
+    """The marks that `with_items_noted` stood in for."""
+    noted = {
+        _innermost_item(path, field)[0]
+        for path, field in walk_fields(schema)
+        if (field.metadata or {}).get(_ITEMS_KEY) == _VALUE
+    }
+
+    def mark(path: FieldPath, field: pa.Field) -> pa.Field:
+        if path in noted and is_text(field.type):
+            return field.with_metadata({_KEY: _VALUE})
+        others = {key: text for key, text in (field.metadata or {}).items() if key != _ITEMS_KEY}
+        return field.with_metadata(others) if others else field.remove_metadata()
+
+    return map_fields(schema, mark) if noted else schema
+
+
+def _innermost_item(path: FieldPath, field: pa.Field) -> tuple[FieldPath, pa.Field]:
+    while item := dict(children(field.type)).get(None):
+        path, field = (*path, None), item
+    return path, field

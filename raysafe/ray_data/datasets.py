@@ -10,7 +10,13 @@ from ray.data import DataContext, Dataset
 from raysafe.blocks.concat import concat_blocks
 from raysafe.blocks.convert import promote, with_schema
 from raysafe.blocks.copy import copy_block
-from raysafe.blocks.json_text import json_text_field, json_text_paths, map_json_text, marked
+from raysafe.blocks.json_text import (
+    json_text_field,
+    json_text_paths,
+    map_json_text,
+    marked,
+    with_item_marks,
+)
 from raysafe.blocks.split import split_block
 from raysafe.errors import OptionError
 from raysafe.options import FieldName, field_names
@@ -75,12 +81,13 @@ def _note_parquets_json(ds: Dataset) -> None:
     """So that it shows when a later step drops the marks that such fields get here."""
     schema = getattr(ds.schema(fetch_if_missing=False), "base_schema", None)
     is_foreign = isinstance(schema, pa.Schema) and not known.reads_in(ds.context)
-    if is_foreign and (paths := json_text_paths(schema or ())):
+    if is_foreign and (paths := json_text_paths(with_item_marks(schema))):
         known.note_json_text(ds.context, paths)
 
 
 def _with_marks(table: pa.Table, names: Iterable[FieldName]) -> pa.Table:
-    schema = map_json_text(marked(table.schema, names), lambda field: json_text_field(field.name))
+    schema = marked(with_item_marks(table.schema), names)
+    schema = map_json_text(schema, lambda field: json_text_field(field.name))
     return table if schema.equals(table.schema, check_metadata=True) else with_schema(table, schema)
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import pyarrow as pa
 from pyarrow import types
 
-from raysafe.blocks.fields import FieldPath, children, map_fields
+from raysafe.blocks.fields import FieldPath, children, map_fields, walk_fields
 from raysafe.blocks.json_text import is_json_text, json_text_field
 from raysafe.blocks.layout import list_parts
 from raysafe.blocks.types import is_any_list, is_number, large_type
@@ -219,3 +219,19 @@ def changed_fields(old: pa.Schema, new: pa.Schema) -> dict[FieldPath, tuple[str 
 
     compare((), {field.name: field for field in normalized(old)}, pa.struct(list(new)))
     return changes
+
+
+def is_only_wider(old: pa.Schema, new: pa.Schema) -> bool:
+    """Whether each old field, at any depth, is still there with its type."""
+    fields = dict(walk_fields(normalized(new)))
+    return all(
+        path in fields and _outline(field) == _outline(fields[path])
+        for path, field in walk_fields(normalized(old))
+    )
+
+
+def _outline(field: pa.Field) -> str:
+    """Its type without the fields inside."""
+    if types.is_map(field.type):
+        return "map"
+    return f"{_label(field)} {getattr(field.type, 'list_size', '')}"
