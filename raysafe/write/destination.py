@@ -6,8 +6,11 @@ from typing import Protocol
 
 import pyarrow as pa
 
+from raysafe.schema.merge import Part
 from raysafe.stores.store import Store
 from raysafe.write.files import DataFile
+
+DELTA_LOG = "_delta_log"
 
 
 @dataclass(frozen=True)
@@ -20,6 +23,8 @@ class Contents:
     touched: set[str]  # Files that may have been changed since the manifest was written.
     is_finished: bool  # False after a write that ended between two of its commits.
     partitions: set[str]  # The folders that are there, such as "day=1".
+    is_shared: bool = False  # Other programs may rewrite its files, and delete rows.
+    partition_types: Part | None = None  # Of the partition columns, if it keeps them.
 
     def has_expired(self, name: str) -> bool:
         """Whether a file went with its whole partition, which is how people delete old data."""
@@ -36,6 +41,8 @@ class Change:
     schema: pa.Schema | None = None  # Of all files afterwards, if the format has one.
     manifest: bytes | None = None  # The record of sources. None: there is none afterwards.
     is_last: bool = True  # No further commit of this write follows.
+    partition_schema: pa.Schema | None = None  # Of the partition columns. None: as they were.
+    changes_rows: bool = True  # False if the same rows only move to other files.
 
 
 class Destination(Protocol):
@@ -45,11 +52,16 @@ class Destination(Protocol):
     path: str
     name: str  # For messages.
     staging: str  # The folder in which tasks put their files.
+    prefix_in_place: str | None  # See `Stager`.
+    keeps_schema: bool  # It has one of its own, so a file may lack some of the fields.
 
     def entries(self) -> list[str]:
         """Names that show that it is not empty."""
 
     def contents(self) -> Contents: ...
+
+    def require_storable(self, schema: pa.Schema, partition_schema: pa.Schema) -> None:
+        """Refuses types and names that it cannot hold."""
 
     def name_for(self, file: DataFile, replaced: str | None = None) -> str:
         """The name that a staged file will have. It may hold the rows of the file `replaced`."""

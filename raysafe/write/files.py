@@ -21,6 +21,7 @@ class DataFile:
     checksum: str | None = None
     schema: pa.Schema | None = None  # Of a stored file, only once its footer has been read.
     is_outdated: bool = False  # Stored in a way that some reader cannot take beside a new file.
+    statistics: str | None = None  # Of a staged file, if its format keeps them outside of it.
 
     @property
     def rows(self) -> int:

@@ -9,6 +9,7 @@ import re
 import uuid
 from types import TracebackType
 
+import pyarrow as pa
 from pyarrow import fs
 
 from raysafe.errors import FileError
@@ -17,7 +18,7 @@ from raysafe.scan.bad_lines import is_kept_lines_file
 from raysafe.stores.files import File
 from raysafe.stores.output import put
 from raysafe.stores.store import Store, name_below
-from raysafe.write.destination import Change, Contents
+from raysafe.write.destination import DELTA_LOG, Change, Contents
 from raysafe.write.files import DataFile
 from raysafe.write.format import Format
 from raysafe.write.journal import SUCCESS, Journal, Move, Steps
@@ -45,6 +46,9 @@ class Folder:
         marks_success: The last commit leaves `_SUCCESS`, also if the folder had none.
     """
 
+    prefix_in_place: str | None = None
+    keeps_schema = False
+
     def __init__(
         self,
         store: Store,
@@ -70,6 +74,11 @@ class Folder:
         self._is_new = there == fs.FileType.NotFound
         if isinstance(there, File):
             raise FileError(f"{self.name} is a file. Name a folder for the output.")
+        if self.store.list(self._below(DELTA_LOG), False).files:
+            raise FileError(
+                f"{self.name} is a Delta table, which this write would break. Only `raysafe "
+                "convert --to delta` writes to one."
+            )
         self.store.make_folder(self.staging)
         try:
             self._lease.take()
@@ -125,6 +134,9 @@ class Folder:
         if self.store.is_local:  # An object store keeps the markers of folders that are deleted.
             partitions |= {name_below(self.path, folder) for folder in found.folders}
         return Contents(files, other_files, self._manifest, touched, SUCCESS in listed, partitions)
+
+    def require_storable(self, schema: pa.Schema, partition_schema: pa.Schema) -> None:
+        """A folder holds whatever its files do."""
 
     def name_for(self, file: DataFile, replaced: str | None = None) -> str:
         """A file that is replaced keeps its name, so that its rows are never there twice."""

@@ -6,10 +6,15 @@ from typing import IO, Protocol
 import pyarrow as pa
 
 from raysafe.stores.store import Store
+from raysafe.write.files import DataFile
 
 
 class Writer(Protocol):
     """One open file."""
+
+    @property
+    def statistics(self) -> str | None:
+        """Of what was written, for a destination that keeps them."""
 
     def write(self, table: pa.Table) -> None: ...
 
@@ -41,5 +46,5 @@ class Format(Protocol):
 
     def open(self, file: IO[bytes], schema: pa.Schema) -> Writer: ...
 
-    def read(self, store: Store, path: str) -> Iterator[pa.Table]:
+    def read(self, store: Store, file: DataFile) -> Iterator[pa.Table]:
         """A file that `convert` wrote, as tables that `prepare` takes."""

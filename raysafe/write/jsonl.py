@@ -19,6 +19,7 @@ from raysafe.stores.source import open_source
 from raysafe.stores.store import Store
 from raysafe.unpack.codecs import SUFFIXES, Unpacked, compressing, strip_codec_suffix
 from raysafe.unpack.streams import buffered
+from raysafe.write.files import DataFile
 
 _ENCODED_BYTES = 4 << 20  # Python's objects take many times the room of Arrow's buffers.
 
@@ -70,12 +71,12 @@ class JsonLines:
     def open(self, file: IO[bytes], schema: pa.Schema) -> "_LineWriter":
         return _LineWriter(file, self.codec)
 
-    def read(self, store: Store, path: str) -> Iterator[pa.Table]:
-        file = store.find(path)
-        if not isinstance(file, File):
-            raise vanished(File(path, 0, None))
-        with buffered(open_source(store, file, 0, file.size)) as stored:
-            stream = Unpacked(stored, self.codec, file.name).stream if self.codec else stored
+    def read(self, store: Store, file: DataFile) -> Iterator[pa.Table]:
+        found = store.find(file.path)
+        if not isinstance(found, File):
+            raise vanished(File(file.path, 0, None))
+        with buffered(open_source(store, found, 0, found.size)) as stored:
+            stream = Unpacked(stored, self.codec, found.name).stream if self.codec else stored
             while lines := stream.readlines(_ENCODED_BYTES):
                 texts = text_array([line.removesuffix(b"\n") for line in lines])
                 yield pa.Table.from_arrays([texts], [self.column])
@@ -91,6 +92,8 @@ def _lines_table(data: bytes) -> pa.Table:
 
 class _LineWriter:
     """Writes the texts of a column as lines, packed or not."""
+
+    statistics = None
 
     def __init__(self, file: IO[bytes], codec: str | None) -> None:
         self._stream = compressing(file, codec) if codec else file

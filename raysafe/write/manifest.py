@@ -48,6 +48,7 @@ class Source(msgspec.Struct, omit_defaults=True):
     on_bad_files: OnBadFiles | None = None  # If it was damaged: how that was dealt with.
     max_row_bytes: int | None = None  # If it had bad lines or damage: the limit at that time.
     lacks_rows: bool = False  # A data file with some of them has gone missing.
+    untraced_rows: int = 0  # Were in files that another program has rewritten or removed.
 
 
 class Entry(msgspec.Struct):

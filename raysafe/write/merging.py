@@ -94,7 +94,7 @@ def _compare_file(
     }
     if not found:
         return found
-    for table in parquet.read_tables(store, file.path, list({str(path[0]) for path in found})):
+    for table in parquet.read_tables(store, file, list({str(path[0]) for path in found})):
         fields = dict(walk_fields(table.schema))
         for path, comparison in found.items():
             for array in arrays_at(table, path):

@@ -53,7 +53,7 @@ def _count(
     assert file.schema is not None
     columns = [name for name in file.schema.names if any(path[0] == name for path in paths)]
     counts: Counter[tuple[FieldPath, Kind]] = Counter()
-    for table in parquet.read_tables(store, file.path, columns):
+    for table in parquet.read_tables(store, file, columns):
         for path, kind, count in count_values(table, paths):
             counts[path, kind] += count
     return counts

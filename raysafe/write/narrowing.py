@@ -52,7 +52,7 @@ def _observe(store: Store, paths: Collection[FieldPath], max_keys: int, file: Da
     present = set(json_text_paths(file.schema or ())) & shapes.keys()
     columns = list({str(path[0]) for path in present})
     if columns:
-        for table in parquet.read_tables(store, file.path, columns):
+        for table in parquet.read_tables(store, file, columns):
             for path in present:
                 for text in _texts(table, path):
                     shapes[path].observe(json.loads(text), _NOWHERE, max_keys, depth=len(path))

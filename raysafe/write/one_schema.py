@@ -10,7 +10,7 @@ import pyarrow as pa
 from raysafe.decode.row_spec import ITEM
 from raysafe.read.schemas import with_a_column
 from raysafe.scan.tasks import Mapper, for_size
-from raysafe.schema.merge import Facts, Merger, Part, facts_of_tables
+from raysafe.schema.merge import Facts, Merger, Part, facts_of_tables, is_only_wider
 from raysafe.schema.stored_types import StoredTypes
 from raysafe.stores.store import Store
 from raysafe.write import parquet
@@ -69,12 +69,15 @@ def merged_schema(parts: Sequence[Part], max_keys: int) -> pa.Schema:
 
 
 def _observe(store: Store, columns: Collection[str], file: DataFile) -> Facts:
-    tables = parquet.read_tables(store, file.path, list(columns))
+    tables = parquet.read_tables(store, file, list(columns))
     return facts_of_tables(table.select(list(columns)) for table in tables)
 
 
-def differing(files: Sequence[DataFile], schema: pa.Schema) -> list[bool]:
+def differing(files: Sequence[DataFile], schema: pa.Schema, may_lack_fields: bool) -> list[bool]:
     """For each file, whether it must be rewritten to have this schema."""
     targets = parquet.stored_schema(schema), parquet.read_back_schema(schema)
-    is_same = {id(own): own in targets for own, _ in by_schema(files)}
+    is_same = {
+        id(own): own in targets or (may_lack_fields and is_only_wider(own, schema))
+        for own, _ in by_schema(files)
+    }
     return [file.is_outdated or not is_same[id(file.schema)] for file in files]

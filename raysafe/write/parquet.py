@@ -24,6 +24,7 @@ from raysafe.read.schemas import with_a_column
 from raysafe.schema.merge import Merger, Part
 from raysafe.stores.store import Store
 from raysafe.write.files import DataFile
+from raysafe.write.format import Writer
 
 CODECS = ("zstd", "snappy", "gzip", "brotli", "lz4", "none", None)
 _PART_BYTES = 16 << 20
@@ -76,15 +77,17 @@ class Parquet:
         for part in split_block(table, _PART_BYTES):
             yield from reconciled(part, stored)
 
-    def open(self, file: IO[bytes], schema: pa.Schema) -> "_RowGroupWriter":
+    def open(self, file: IO[bytes], schema: pa.Schema) -> Writer:
         return _RowGroupWriter(_open_writer(file, schema, self.compression))
 
-    def read(self, store: Store, path: str) -> Iterator[pa.Table]:
-        return read_tables(store, path)
+    def read(self, store: Store, file: DataFile) -> Iterator[pa.Table]:
+        return read_tables(store, file)
 
 
 class _RowGroupWriter:
     """Writes each table as one row group."""
+
+    statistics = None
 
     def __init__(self, writer: pq.ParquetWriter) -> None:
         self._writer = writer
@@ -136,14 +139,31 @@ def read_footer(store: Store, path: str) -> pq.ParquetFile:
 
 
 def read_tables(
-    store: Store, path: str, columns: Sequence[str] | None = None
+    store: Store, file: DataFile, columns: Sequence[str] | None = None
 ) -> Iterator[pa.Table]:
-    """In bounded parts, also where a row group is huge."""
-    file = read_footer(store, path)
-    groups = (file.metadata.row_group(at) for at in range(file.num_row_groups))
+    """In bounded parts, also where a row group is huge, and under the file's `schema`."""
+    opened = read_footer(store, file.path)
+    groups = (opened.metadata.row_group(at) for at in range(opened.num_row_groups))
     row_bytes = max((g.total_byte_size / max(g.num_rows, 1) for g in groups), default=1)
     rows = min(max(int(_PART_BYTES / max(row_bytes, 1)), 1), 1 << 14)
     # pyarrow reads a dot in a column's name as a path, so such a name gets all columns.
     names = None if columns is None or any("." in name for name in columns) else columns
-    batches = file.iter_batches(rows, columns=names, use_threads=False)
-    yield from (without_tensors(pa.Table.from_batches([batch])) for batch in batches)
+    for batch in opened.iter_batches(rows, columns=names, use_threads=False):
+        table = without_tensors(pa.Table.from_batches([batch]))
+        if file.schema is not None:
+            table = _under(table, [f for f in file.schema if names is None or f.name in names])
+        yield table
+
+
+def _under(table: pa.Table, fields: list[pa.Field]) -> pa.Table:
+    """A file of a Delta table may lack fields and marks, and has wider types for some of ours."""
+    schema = pa.schema(fields, table.schema.metadata)
+    if table.schema.equals(schema, check_metadata=True):
+        return table
+    columns = [
+        table[field.name].cast(field.type)
+        if field.name in table.column_names
+        else pa.nulls(table.num_rows, field.type)
+        for field in fields
+    ]
+    return pa.Table.from_arrays(columns, schema=schema)

@@ -10,12 +10,14 @@ from urllib.parse import quote, unquote
 import numpy as np
 import pyarrow as pa
 
+from raysafe.advice import cure, field_name
 from raysafe.blocks.json_text import is_json_text
 from raysafe.blocks.measure import groups
 from raysafe.blocks.to_json import to_json
-from raysafe.errors import OptionError
+from raysafe.errors import OptionError, SchemaError
 from raysafe.messages import listed, printable
 from raysafe.read.columns import HIVE_NULL
+from raysafe.schema.merge import Merger, Part
 from raysafe.schema.shape import FLOAT_EXACT
 from raysafe.write.time_keys import folder_columns, time_key
 
@@ -97,10 +99,12 @@ class Partitioner:
         return name
 
 
-def partitioner_for(columns: Sequence[str], files: Iterable[str], output: str) -> Partitioner:
-    """For an output that keeps these files, which must be partitioned by the same columns."""
+def partitioner_for(
+    columns: Sequence[str], stored: Iterable[Partition], output: str
+) -> Partitioner:
+    """For an output that keeps these partitions, which must be partitioned by the same columns."""
     known_names: set[str] = set()
-    for folders in {tuple(name.split("/")[:-1]) for name in files}:
+    for folders in {tuple(each.folder.split("/")[:-1]) for each in stored}:
         keys = [unquote(folder.partition("=")[0]) for folder in folders]
         if keys != folder_columns(columns):
             raise OptionError(
@@ -130,6 +134,23 @@ def check_partition_types(schema: pa.Schema, columns: Sequence[str]) -> None:
             if column.type.num_fields or is_json_text(column):
                 what = "JSON text" if is_json_text(column) else column.type
                 raise OptionError(printable(f"Cannot partition by '{name}', which is {what}."))
+
+
+def partition_types(columns: Sequence[str], stored: Part | None, new: Part) -> pa.Schema:
+    """By the type rules. Times, and columns that no row has, are strings."""
+    parts = [new] if stored is None else [stored, new]
+    own = [
+        Part(pa.schema([each for each in schema if each.name in columns]), facts)
+        for schema, facts in parts
+    ]
+    merged = {column.name: column for column in Merger(own).schema}
+    if mixed := [name for name, column in merged.items() if is_json_text(column)]:
+        name = mixed[0]
+        was, now = (part.schema.field(name).type for part in own)
+        how = cure(schema_overrides={field_name((name,)): str(was)}, on_extra_fields="rescue")
+        problem = f"The partition column '{name}' is {was} in the output, but {now} in this input."
+        raise SchemaError(f"{printable(problem)} To move its misfits into _rescued, pass {how}.")
+    return pa.schema([merged.get(name, pa.field(name, pa.large_string())) for name in columns])
 
 
 def require_partition_columns(

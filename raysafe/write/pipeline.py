@@ -16,18 +16,18 @@ from raysafe.messages import listed
 from raysafe.options import MAX_STRUCT_KEYS
 from raysafe.policies import OnMixedTypes
 from raysafe.scan.tasks import Mapper, for_size
-from raysafe.schema.merge import Part, changed_fields, normalized
+from raysafe.schema.merge import Part, changed_fields, is_only_wider, normalized
 from raysafe.schema.stored_types import NOTHING_STORED, StoredTypes
 from raysafe.stores.files import File
-from raysafe.write import narrowing, one_schema, reader_traps, rewriting
+from raysafe.write import narrowing, one_schema, reader_traps, rewriting, tracing
 from raysafe.write.destination import Change, Destination
 from raysafe.write.files import DataFile
 from raysafe.write.format import Format
 from raysafe.write.manifest import Entry, Manifest
 from raysafe.write.manifest_versions import load_manifest
 from raysafe.write.merging import Merged, merge_files
-from raysafe.write.partitions import partitioner_for, require_partition_columns
-from raysafe.write.runs import NO_SOURCE, count_rows
+from raysafe.write.partitions import partition_types, partitioner_for, require_partition_columns
+from raysafe.write.runs import NO_SOURCE
 from raysafe.write.small_files import groups_to_join
 from raysafe.write.staging import Stager
 
@@ -68,13 +68,19 @@ class Write:
         self._store = destination.store
         self._contents = contents = destination.contents()
         self.manifest: Manifest | None = None  # If there is one, each commit keeps it true.
-        self.stager = Stager(self._store, destination.staging, file_format)
+        self.stager = Stager(
+            self._store,
+            destination.staging,
+            file_format,
+            prefix_in_place=destination.prefix_in_place,
+        )
         self.changed_fields: dict[FieldPath, tuple[str | None, str]] = {}
         self.rewritten_files = self.joined_files = 0
         self.expired_rows = 0  # Of partitions that were deleted since the last write.
         self.on_mixed_types = OnMixedTypes.ERROR  # Where the schema is merged only at the commit.
         self.stored_types = NOTHING_STORED  # See `settle_schema`.
         self._schema: pa.Schema | None = None
+        self._partition_schema: pa.Schema | None = None
         self._kept: dict[str, DataFile] = {}  # The files that stay, or what is to replace them.
         self._replaced: set[str] = set()  # Those of them that are replaced.
         self._removed: list[str] = []
@@ -94,7 +100,8 @@ class Write:
 
     def begin(self, partition_by: Sequence[str] = ()) -> None:
         """Refuse files that the new ones would not go with."""
-        partitioner = partitioner_for(partition_by, self._kept, self._destination.name)
+        stored = (file.partition for file in self._kept.values())
+        partitioner = partitioner_for(partition_by, stored, self._destination.name)
         self.stager = replace(self.stager, partitioner=partitioner)
         if self.manifest is not None:
             self._trace_files(self.manifest)
@@ -110,6 +117,10 @@ class Write:
         for file in self._kept.values():
             for run in file.runs:
                 rows[run.source] += run.rows
+        if self.manifest is not None:
+            for source_id, source in self.manifest.sources.items():
+                if source.untraced_rows:
+                    rows[source_id] += source.untraced_rows
         return rows
 
     def rows_of(self, source: str) -> Iterator[pa.Table]:
@@ -159,7 +170,7 @@ class Write:
         ):
             added[self._destination.name_for(file, replaced=names[0])] = file
         removed = [name for names in groups for name in names]
-        self._commit(added, removed, is_last=True)
+        self._commit(Change(added, removed, changes_rows=False))
         self.joined_files += len(removed)
 
     def stored_fields(self) -> list[FieldPath]:
@@ -199,6 +210,18 @@ class Write:
         self.stager = replace(self.stager, format=self._format.under(schema))
         return schema
 
+    def settle_partition_types(self, new: Part) -> None:
+        """After `settle_schema`, so that a destination that keeps types can refuse some early."""
+        if not self._destination.keeps_schema:
+            return
+        assert self._schema is not None
+        stored = self._contents.partition_types if self._kept else None
+        types = partition_types(self.stager.partitioner.columns, stored, new)
+        self._destination.require_storable(self._schema, types)
+        if stored is not None and not is_only_wider(stored.schema, types):
+            self._kept = {n: replace(file, is_outdated=True) for n, file in self._kept.items()}
+        self._partition_schema = types
+
     def commit(self, staged: Sequence[DataFile], is_last: bool = True) -> None:
         """Add these files, and bring those that stay to the same schema."""
         destination = self._destination
@@ -215,7 +238,7 @@ class Write:
             file = self._kept.pop(name)
             added[destination.name_for(file, replaced=name)] = file
         self._stored |= self._kept
-        self._commit(added, [*self._removed, *sorted(self._replaced)], is_last)
+        self._commit(Change(added, [*self._removed, *sorted(self._replaced)], is_last=is_last))
         self.rewritten_files += len(self._replaced)
         self._staged += staged
         # What is in the destination now has the schema, so later commits need not look at it.
@@ -225,32 +248,23 @@ class Write:
         """About what has been committed. The columns `from_folders` were folders in the input."""
         if self._staged and self._schema is not None:
             reader_traps.warn_about_names(self._schema, self.stager.partitioner.columns)
-        reader_traps.warn_about_partitions(self._staged, self.stager.partitioner.keys, from_folders)
+        keys = self.stager.partitioner.keys
+        reader_traps.warn_about_partitions(self._staged, keys)
+        if not self._destination.keeps_schema:
+            reader_traps.warn_about_guessed_types(self._staged, keys, from_folders)
 
     def _trace_files(self, manifest: Manifest) -> None:
-        """Give each file its runs. The sources of a file that has gone missing lack rows."""
         if others := manifest.files.keys() & self._contents.other_files.keys():
             raise OptionError(
                 f"{self._destination.name} was converted to another format ({listed(others, 1)}), "
                 f"so {self._format.title} files cannot be appended. Name another folder."
             )
-        for name, file in self._kept.items():
-            entry = manifest.files.get(name)
-            if entry is None:
-                raise rewriting.foreign_file(file.path, "is not in the folder's manifest")
-            if entry.size != file.size:
-                raise rewriting.foreign_file(file.path, "is not as it was written")
-            self._kept[name] = replace(file, runs=entry.runs, checksum=entry.checksum)
-        touched = [file for name, file in self._kept.items() if name in self._contents.touched]
-        self._store.each(partial(rewriting.require_unchanged, self._store), touched)
-        for name in manifest.files.keys() - self._kept.keys():
-            runs = manifest.files.pop(name).runs
-            if self._contents.has_expired(name):
-                self.expired_rows += count_rows(runs)
-                continue
-            for run in runs:
-                if run.source in manifest.sources:
-                    manifest.sources[run.source].lacks_rows = True
+        staying = replace(self._contents, files=self._kept)
+        if staying.is_shared:
+            self._kept = tracing.traced_among_others(manifest, staying)
+        else:
+            self._kept = tracing.traced(self._store, manifest, staying)
+            self.expired_rows = tracing.forget_missing(manifest, staying)
 
     def _check_partition_columns(self, staged: Sequence[DataFile]) -> None:
         in_folders = {column: None for file in staged for column, _ in file.partition.values}
@@ -279,7 +293,8 @@ class Write:
         for schema, _ in one_schema.by_schema(old):
             self.changed_fields = changed_fields(schema, self._schema) | self.changed_fields
         names = [*self._kept, *added]
-        differs = dict(zip(names, one_schema.differing(files, self._schema), strict=True))
+        differing = one_schema.differing(files, self._schema, self._destination.keeps_schema)
+        differs = dict(zip(names, differing, strict=True))
         stager = replace(self.stager, format=self._format.under(self._schema))
         rewrite = partial(rewriting.under_new_schema, stager, merged.kept_kinds)
         self._rewrite([name for name in self._kept if differs[name]], partial(rewrite, {}))
@@ -297,15 +312,17 @@ class Write:
         mapper = for_size(self._mapper, sum(file.size for file in files.values()))
         return dict(zip(files, mapper(work, files.values()), strict=True))
 
-    def _commit(self, added: dict[str, DataFile], removed: list[str], is_last: bool) -> None:
-        destination, manifest = self._destination, None
+    def _commit(self, change: Change) -> None:
+        """Adds the schemas and the manifest to the change."""
+        destination, added, removed = self._destination, change.added, change.removed
+        change = replace(change, schema=self._schema, partition_schema=self._partition_schema)
         if self.manifest is not None:
             for name in removed:
                 self.manifest.files.pop(name, None)
             for name, file in added.items():
                 self.manifest.files[name] = Entry(file.runs, file.size, file.checksum)
-            manifest = self.manifest.encode()
-        destination.commit(Change(added, removed, self._schema, manifest, is_last))
+            change = replace(change, manifest=self.manifest.encode())
+        destination.commit(change)
         for name in removed:
             self._stored.pop(name, None)
         for name, file in added.items():

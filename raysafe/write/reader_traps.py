@@ -33,13 +33,10 @@ def warn_about_names(schema: pa.Schema, partition_columns: Sequence[str]) -> Non
         )
 
 
-def warn_about_partitions(
-    staged: Sequence[DataFile], keys: Sequence[str], from_folders: Collection[str]
-) -> None:
-    """The values of the columns `from_folders` were folder names in the input already."""
+def warn_about_partitions(staged: Sequence[DataFile], keys: Sequence[str]) -> None:
     _warn_about_rows_without_a_time(staged, keys)
     _warn_about_tiny_files(staged, keys)
-    _warn_about_strings(staged, [name for name in keys if not time_key(name)], from_folders)
+    _warn_about_empty_strings(staged)
 
 
 def _warn_about_rows_without_a_time(staged: Sequence[DataFile], keys: Sequence[str]) -> None:
@@ -73,17 +70,12 @@ def _warn_about_tiny_files(staged: Sequence[DataFile], keys: Sequence[str]) -> N
     )
 
 
-def _warn_about_strings(
-    staged: Sequence[DataFile], columns: Collection[str], from_folders: Collection[str]
-) -> None:
-    texts: dict[str, set[str]] = defaultdict(set)
+def _warn_about_empty_strings(staged: Sequence[DataFile]) -> None:
     emptied: dict[str, int] = defaultdict(int)
     for file in staged:
         for column, value in file.partition.values:
             if value == "" and HIVE_NULL in file.partition.folder:
                 emptied[column] += file.rows
-            elif isinstance(value, str) and column in columns:
-                texts[column].add(value)
     for column, rows in emptied.items():
         logger.warning(
             "The partition column '%s' is an empty string in %s. As in Hive, those go to the "
@@ -92,6 +84,17 @@ def _warn_about_strings(
             printable(column),
             counted(rows, "row"),
         )
+
+
+def warn_about_guessed_types(
+    staged: Sequence[DataFile], keys: Sequence[str], from_folders: Collection[str]
+) -> None:
+    """The values of the columns `from_folders` were folder names in the input already."""
+    texts: dict[str, set[str]] = defaultdict(set)
+    for file in staged:
+        for column, value in file.partition.values:
+            if value and isinstance(value, str) and column in keys:
+                texts[column].add(value)
     for column, values in texts.items():
         numbers = sorted(filter(_NUMBER.fullmatch, values))
         changed = [text for text in numbers if not _PLAIN_INTEGER.fullmatch(text)]

@@ -39,14 +39,14 @@ def require_unchanged(store: Store, file: DataFile) -> None:
 def under_new_schema(stager: Stager, kept: KeptKinds, types: Targets, file: DataFile) -> DataFile:
     """Values that are not of these kinds and types go into `_rescued`."""
     require_unchanged(stager.store, file)
-    tables = (sifted(table, types) for table in stager.format.read(stager.store, file.path))
+    tables = (sifted(table, types) for table in stager.format.read(stager.store, file))
     rows = (Rows(part, []) for table in tables for part in rescued_tables(table, kept))
     return replace(stager.stage_one_file(file.partition, rows), runs=file.runs)
 
 
 def edited(stager: Stager, edit: Edit, file: DataFile) -> DataFile:
     require_unchanged(stager.store, file)
-    tables = stager.format.read(stager.store, file.path)
+    tables = stager.format.read(stager.store, file)
     rows = (Rows(edit(file.path, table), []) for table in tables)
     return replace(stager.stage_one_file(file.partition, rows), runs=file.runs)
 
@@ -76,7 +76,7 @@ def rows_by_run(stager: Stager, file: DataFile) -> Iterator[Rows]:
 
 def _traced(stager: Stager, file: DataFile) -> Iterator[Rows]:
     queue, seen = RunQueue(file.runs), 0
-    for table in stager.format.read(stager.store, file.path):
+    for table in stager.format.read(stager.store, file):
         yield Rows(table, queue.take(table.num_rows))
         seen += table.num_rows
     if seen != count_rows(file.runs):

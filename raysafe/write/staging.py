@@ -27,7 +27,11 @@ _LARGEST_ROW_GROUP_BYTES = 512 << 20  # Where the user names its rows.
 
 @dataclass(frozen=True)
 class Stager:
-    """Writes files into the folder `staging`. Every attempt has names of its own."""
+    """Writes files into the folder `staging`. Every attempt has names of its own.
+
+    With a `prefix_in_place`, files are not moved later. They get their final names, which start
+    with it, in their partitions' folders.
+    """
 
     store: Store
     staging: str
@@ -35,6 +39,7 @@ class Stager:
     partitioner: Partitioner = field(default_factory=Partitioner)
     max_rows_per_file: int | None = None
     row_group_size: int | None = None  # In rows.
+    prefix_in_place: str | None = None
 
     def stage(
         self, tables: Iterable[pa.Table], runs: Sequence[Run] | None = None
@@ -75,7 +80,7 @@ class Stager:
         """Takes parts until the file is full, or one of another schema comes."""
         assert parts.next is not None
         schema, runs = parts.next.table.schema, list[Run]()
-        path = posixpath.join(self.staging, f"{uuid.uuid4().hex}.tmp")
+        path = self._new_path(partition)
         group_bytes = _LARGEST_ROW_GROUP_BYTES if self.row_group_size else ROW_GROUP_BYTES
         with writing(self.store, path) as file:
             with (
@@ -94,7 +99,14 @@ class Stager:
             file.seek(0)
             checksum = checksum_of(iter(partial(file.read, STREAM_BYTES), b""))
             size = file.tell()
-        return DataFile(path, size, partition, runs, checksum, schema)
+        return DataFile(path, size, partition, runs, checksum, schema, statistics=writer.statistics)
+
+    def _new_path(self, partition: Partition) -> str:
+        if self.prefix_in_place is None:
+            return posixpath.join(self.staging, f"{uuid.uuid4().hex}.tmp")
+        folder = posixpath.join(self.staging, partition.folder)
+        self.store.make_folder(folder)
+        return f"{folder}{self.prefix_in_place}{uuid.uuid4().hex}{self.format.suffix}"
 
 
 def _borrowed(file: IO[bytes]) -> IO[bytes]:

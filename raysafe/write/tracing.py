@@ -1,0 +1,59 @@
+"""Set the stored files against the manifest, so that each row is known by its source."""
+
+from dataclasses import replace
+from functools import partial
+
+from raysafe.stores.store import Store
+from raysafe.write.destination import Contents
+from raysafe.write.files import DataFile
+from raysafe.write.manifest import Manifest
+from raysafe.write.rewriting import foreign_file, require_unchanged
+from raysafe.write.runs import NO_SOURCE, Run, count_rows
+
+
+def traced(store: Store, manifest: Manifest, contents: Contents) -> dict[str, DataFile]:
+    """The files with their runs. Each must be as it was written."""
+    files = {}
+    for name, file in contents.files.items():
+        entry = manifest.files.get(name)
+        if entry is None:
+            raise foreign_file(file.path, "is not in the folder's manifest")
+        if entry.size != file.size:
+            raise foreign_file(file.path, "is not as it was written")
+        files[name] = replace(file, runs=entry.runs, checksum=entry.checksum)
+    touched = [file for name, file in files.items() if name in contents.touched]
+    store.each(partial(require_unchanged, store), touched)
+    return files
+
+
+def forget_missing(manifest: Manifest, contents: Contents) -> int:
+    """The sources of a missing file lack rows, unless those have expired. Returns how many have."""
+    expired = 0
+    for name in manifest.files.keys() - contents.files.keys():
+        runs = manifest.files.pop(name).runs
+        if contents.has_expired(name):
+            expired += count_rows(runs)
+            continue
+        for run in runs:
+            if run.source in manifest.sources:
+                manifest.sources[run.source].lacks_rows = True
+    return expired
+
+
+def traced_among_others(manifest: Manifest, contents: Contents) -> dict[str, DataFile]:
+    """The files with their runs, where other programs write too.
+
+    The rows of a file that one of them took away may be in any of theirs, or be deleted.
+    """
+    intact = contents.files.keys() - contents.touched
+    for name in manifest.files.keys() - intact:
+        for run in manifest.files.pop(name).runs:
+            if run.source in manifest.sources:
+                manifest.sources[run.source].untraced_rows += run.rows
+    files = {}
+    for name, file in contents.files.items():
+        if entry := manifest.files.get(name):
+            files[name] = replace(file, runs=entry.runs, checksum=entry.checksum)
+        else:
+            files[name] = replace(file, runs=[Run(NO_SOURCE, 0)])
+    return files
