@@ -1,0 +1,48 @@
+"""The data files of a Delta table: Parquet in Delta's types, with statistics."""
+
+from dataclasses import dataclass
+from typing import IO
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from raysafe.errors import SchemaError
+from raysafe.messages import printable
+from raysafe.write.delta.statistics import Statistics
+from raysafe.write.delta.types import delta_schema
+from raysafe.write.format import Writer
+from raysafe.write.parquet import Parquet
+
+
+@dataclass(frozen=True)
+class DeltaParquet(Parquet):
+    """The rest of a write sees our types. JSON text is a plain string in these files."""
+
+    def open(self, file: IO[bytes], schema: pa.Schema) -> Writer:
+        return _Writer(file, delta_schema(schema), self.compression)
+
+
+class _Writer:
+    """Writes each table as one row group."""
+
+    def __init__(self, file: IO[bytes], schema: pa.Schema, compression: str | None) -> None:
+        self._schema, self._statistics = schema, Statistics(schema)
+        # Told of large lists, deltalake cannot read a file whose items lack a later field.
+        self._writer = pq.ParquetWriter(
+            file, schema, compression=compression or "none", store_schema=False
+        )
+
+    @property
+    def statistics(self) -> str:
+        return self._statistics.as_json()
+
+    def write(self, table: pa.Table) -> None:
+        try:
+            table = table.cast(self._schema)
+        except pa.ArrowInvalid as error:  # Such as seconds that are too many for microseconds.
+            raise SchemaError(printable(f"A Delta table cannot hold a value: {error}")) from None
+        self._statistics.add(table)
+        self._writer.write_table(table, row_group_size=table.num_rows or None)
+
+    def close(self) -> None:
+        self._writer.close()
