@@ -32,9 +32,9 @@ if TYPE_CHECKING:
 )
 @click.option(
     "--to",
-    type=click.Choice(["parquet", "jsonl"]),
+    type=click.Choice(["parquet", "jsonl", "delta"]),
     default="parquet",
-    help="jsonl writes the records as they were.",
+    help="jsonl writes the records as they were. delta writes a table that can be read meanwhile.",
 )
 @click.option(
     "--compression",
@@ -76,7 +76,7 @@ def convert(
     as_json: bool,
     **given: Any,
 ) -> None:
-    """Write Parquet files of one schema to the folder OUT. When finished, it holds _SUCCESS."""
+    """Write Parquet files of one schema, and then _SUCCESS, to the folder OUT. Or see --to."""
     if on_changed_source and not append:
         raise click.UsageError("--on-changed-source needs --append.")
     with session(address, workers) as this:

@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import dataclass, field, replace
 from enum import Enum
 
-from raysafe.advice import cure
+from raysafe.advice import argument, cure
 from raysafe.convert.content import Likeness
 from raysafe.convert.matching import Held, Matcher
 from raysafe.convert.whereabouts import Absent
@@ -18,7 +18,7 @@ from raysafe.read.request import Request
 from raysafe.stores.files import File
 from raysafe.stores.identity import id_of
 from raysafe.unpack.codecs import codec_by_name, strip_codec_suffix
-from raysafe.write.manifest import Manifest, Source
+from raysafe.write.manifest import START_AFRESH, Manifest, Source
 from raysafe.write.pipeline import Write
 
 logger = logging.getLogger("raysafe")
@@ -97,6 +97,7 @@ def agenda_for(
                 changed.append(item)
         agenda.items.append(replace(item, file=item.file._replace(source_id=item.source_id)))
         taken.add(item.source_id)
+    _refuse_untraced(agenda.items)
     if changed and on_changed is OnChangedSource.ERROR:
         raise _changed_error(changed, rows)
 
@@ -184,3 +185,26 @@ def _changed_error(changed: list[Item], rows: Counter[str]) -> DataError:
         f"  {cure(on_changed_source='keep')}",
     ]
     return DataError("\n".join(lines))
+
+
+def _refuse_untraced(items: list[Item]) -> None:
+    """Converting such a source again would double some rows, or bring back deleted ones."""
+    untraced = [each for each in items if each.earlier and each.earlier.untraced_rows]
+    changed = [each.file.name for each in untraced if each.step is Step.REPLACE]
+    redone = [each.file.name for each in untraced if each.step is Step.REDO]
+    cause = (
+        "cannot be replaced: another program has rewritten or deleted some of them, as optimize "
+        "and delete do, so they can no longer be told from the others. Nothing was changed."
+    )
+    if changed:
+        raise DataError(
+            f"{listed(changed)} no longer hold what was converted, and the old rows {cause} "
+            f"To add the new rows beside them, pass {cure(on_changed_source='keep')}, and delete "
+            f"any old ones that are wrong yourself. {START_AFRESH}"
+        )
+    if redone:
+        raise DataError(
+            f"{listed(redone)} would have to be read from the start, and the old rows {cause} "
+            f"Put the new records into a file of their own, and leave this one out with "
+            f"{argument('exclude')}. {START_AFRESH}"
+        )

@@ -80,6 +80,7 @@ class Ledger:
         if item.step is Step.RESUME and item.earlier is not None:
             entry.has_objects = entry.has_objects or item.earlier.has_objects
             entry.max_row_bytes = entry.max_row_bytes or item.earlier.max_row_bytes
+            entry.untraced_rows = item.earlier.untraced_rows
         return entry
 
     def _folders(self, item: Item) -> tuple[str, ...]:

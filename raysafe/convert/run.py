@@ -1,4 +1,4 @@
-"""JSON to an output of Parquet or JSONL files, whole or only as far as it is new."""
+"""JSON to Parquet, JSONL or a Delta table, whole or only as far as it is new."""
 
 import time
 from collections import Counter
@@ -25,10 +25,10 @@ from raysafe.policies import Infer, OnBadFiles
 from raysafe.read.columns import partitions_of
 from raysafe.read.request import Request
 from raysafe.scan.tasks import for_size
+from raysafe.schema.merge import Part
 from raysafe.stores.files import File
 from raysafe.write.destination import Destination
 from raysafe.write.files import DataFile
-from raysafe.write.folder import Folder
 from raysafe.write.journal import SUCCESS
 from raysafe.write.manifest import START_AFRESH, Manifest
 from raysafe.write.partitions import check_partition_types, require_partition_columns
@@ -55,8 +55,7 @@ def convert(request: Request, target: Target) -> Outcome:
         request = replace(request, options=options, parse_partition=None, always_counts=True)
     if target.appends:
         request = replace(request, always_counts=True, follows_logs=True)
-    store, (path,), _ = target.location
-    with Folder(store, path, target.format, marks_success=True) as destination:
+    with target.open() as destination:
         if target.mode is Mode.ERROR:
             require_empty(destination, _NOT_EMPTY)
         return _Conversion(request, target, destination, shaping).run()
@@ -221,6 +220,7 @@ class _Conversion:
         check_partition_types(schema, partition_by)
         if self._write.is_first and corpus.report.rows != 0:
             require_partition_columns([schema], (), partition_by)
+        self._write.settle_partition_types(Part(schema, corpus.facts()))
         self._outcome.rescued_values = dict(corpus.rescued)
         return schema
 

@@ -1,6 +1,8 @@
 """Where and how a conversion writes."""
 
+import importlib.util
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from enum import Enum
 
@@ -8,6 +10,9 @@ from raysafe.errors import OptionError
 from raysafe.policies import OnChangedSource
 from raysafe.stores.paths import Location
 from raysafe.unpack.codecs import WRITABLE
+from raysafe.write.delta.format import DeltaParquet
+from raysafe.write.destination import Destination
+from raysafe.write.folder import Folder
 from raysafe.write.format import Format
 from raysafe.write.jsonl import JsonLines
 from raysafe.write.parquet import CODECS, Parquet
@@ -22,6 +27,7 @@ class Kind(Enum):
 
     PARQUET = "parquet"
     JSONL = "jsonl"
+    DELTA = "delta"
 
 
 @dataclass(frozen=True)
@@ -44,7 +50,21 @@ class Target:
             raise OptionError(f"For --to {self.to.value}, --compression takes {', '.join(codecs)}.")
         if self.to is Kind.JSONL:
             return JsonLines(None if self.compression == NO_CODEC else self.compression, RECORD)
-        return Parquet() if self.compression is None else Parquet(self.compression)
+        parquet = DeltaParquet if self.to is Kind.DELTA else Parquet
+        return parquet() if self.compression is None else parquet(self.compression)
+
+    def open(self) -> AbstractContextManager[Destination]:
+        store, (path,), _ = self.location
+        if self.to is not Kind.DELTA:
+            return Folder(store, path, self.format, marks_success=True)
+        if importlib.util.find_spec("deltalake") is None:
+            raise OptionError(
+                "--to delta needs the package deltalake, and Python 3.11 or later. Install it "
+                "with: pip install 'raysafe[delta]'"
+            )
+        from raysafe.write.delta.table import Table
+
+        return Table(store, path)
 
     @property
     def mode(self) -> Mode:

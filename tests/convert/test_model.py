@@ -133,6 +133,22 @@ def test_every_row_is_there_once(site, seed):
             assert any(path[: len(outer)] == outer for outer in json_text_paths(lake))
 
 
+@pytest.mark.parametrize("seed", range(SEEDS))
+def test_every_row_of_a_delta_table_is_there_once(site, seed):
+    from tests.support import delta
+
+    history = History(site, seed)
+    history.target = {"to": "delta", "partition_by": ["k"] if seed % 2 else []}
+    history.options = OPTIONS
+    for _ in range(6):
+        for _ in range(history.random.randint(1, 3)):
+            history.change_a_source()
+        with failing_at(history.random.randrange(8)):
+            history.append()
+        history.append()
+        assert_rows(delta.rows_of(site), history.expected(history.texts))
+
+
 @pytest.mark.parametrize(
     ("site", "seed"),
     [*(("local", seed) for seed in range(SEEDS)), *(("s3", seed) for seed in range(SEEDS // 4))],

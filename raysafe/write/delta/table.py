@@ -1,0 +1,225 @@
+"""A Delta table as a destination. Tasks write in place, and no reader sees a file until its commit.
+
+The manifest is a file in a folder that `vacuum` leaves alone. A commit names it by its number.
+"""
+
+import contextlib
+import posixpath
+import re
+import secrets
+import uuid
+from types import TracebackType
+
+import pyarrow as pa
+
+from raysafe.errors import FileError, OptionError
+from raysafe.messages import listed, printable
+from raysafe.scan.bad_lines import is_kept_lines_file
+from raysafe.schema.merge import Part, facts_of_tables, is_only_wider
+from raysafe.stores.files import File
+from raysafe.stores.output import put
+from raysafe.stores.store import Store, name_below
+from raysafe.write.delta.address import address_of
+from raysafe.write.delta.log import Commit, Log
+from raysafe.write.delta.types import delta_schema, own_schema
+from raysafe.write.destination import DELTA_LOG, Change, Contents
+from raysafe.write.files import DataFile
+from raysafe.write.parquet import stored_schema
+from raysafe.write.partitions import Partition, Partitioner
+
+MANIFESTS = "_raysafe"
+_MANIFEST = re.compile(r"manifest-(?P<number>\d+)\.json")
+_DATA_FILE = re.compile(r"part-[0-9a-f]{8}-[0-9a-f]{32}\.parquet")
+_RANDOM_BITS = 32
+
+
+class Table:
+    """A table, or the place for one, which is open for one write inside a `with` block."""
+
+    keeps_schema = True
+
+    def __init__(self, store: Store, path: str) -> None:
+        self.store, self.path, self.name = store, path, printable(path)
+        self.staging = path
+        self.prefix_in_place: str | None = f"part-{uuid.uuid4().hex[:8]}-"
+        address = address_of(store, path)
+        if isinstance(store.find(path), File):
+            raise FileError(f"{self.name} is a file. Name a folder for the output.")
+        self._log = Log(address, self.name)
+        self._log.require_plain()
+        self._contents = self._read_contents()
+        self._files = dict(self._contents.files)  # Of the version that this write has reached.
+        self._offered: set[str] = set()  # To a commit, which may have gone through unseen.
+
+    def __enter__(self) -> "Table":
+        if not self._log.exists and (there := self.entries()):
+            raise FileError(
+                f"{self.name} is no Delta table, and is not empty ({listed(there, 3)}). Name "
+                "another folder."
+            )
+        return self
+
+    def __exit__(self, kind: object, error: object, trace: TracebackType | None) -> None:
+        """What cannot be deleted is in no version, and goes with a full `vacuum`."""
+        if error is None and not self._offered:
+            return
+        with contextlib.suppress(FileError):
+            unused = [
+                self._below(name)
+                for name in self._all_names()
+                if posixpath.basename(name).startswith(str(self.prefix_in_place))
+                and name not in self._offered
+            ]
+            self.store.each(self.store.delete, unused)
+
+    def entries(self) -> list[str]:
+        """What a write left that was killed before its first commit does not count."""
+        if self._log.exists:
+            return [DELTA_LOG]
+        return [name for name in self._all_names() if not _is_left_over(name)]
+
+    def contents(self) -> Contents:
+        return self._contents
+
+    def require_storable(self, schema: pa.Schema, partition_schema: pa.Schema) -> None:
+        delta_schema(pa.schema([*schema, *partition_schema]))
+        for column in partition_schema:
+            if pa.types.is_large_binary(column.type):
+                raise OptionError(f"Cannot partition by '{printable(column.name)}': it is binary.")
+
+    def name_for(self, file: DataFile, replaced: str | None = None) -> str:
+        if replaced in self._contents.touched:
+            raise FileError(
+                f"{self.name} has rows that only a deletion vector hides, and rewriting their "
+                "files would bring them back. Purge them first, as Spark's REORG TABLE does."
+            )
+        return name_below(self.path, file.path)
+
+    def commit(self, change: Change) -> None:
+        log = self._log
+        schema, partition_columns = self._schema_after(change)
+        if not schema.names:
+            return  # There is no row yet, and Delta has no table without a column.
+        log.require_latest()
+        earlier_number = log.number()
+        number = (log.version + 1) << _RANDOM_BITS | secrets.randbits(_RANDOM_BITS)
+        self._make_durable(change, number)
+        removed = {name: self._files[name] for name in change.removed}
+        commit = Commit(
+            change.added,
+            removed,
+            delta_schema(schema),
+            partition_columns,
+            number,
+            change.changes_rows,
+        )
+        self._offered |= change.added.keys()
+        self._write_log(commit, schema)
+        self._files = {n: f for n, f in self._files.items() if n not in removed} | change.added
+        if earlier_number is not None:
+            self._delete_manifests_before(earlier_number)
+
+    def _schema_after(self, change: Change) -> tuple[pa.Schema, list[str]]:
+        """With the partition columns, and their names."""
+        schema, columns = own_schema(self._log.schema), self._log.partition_columns
+        brings_nothing = self._log.exists and not change.added and not self._files
+        if change.schema is None or brings_nothing:
+            return schema, columns
+        in_folders = change.partition_schema
+        if in_folders is None:
+            in_folders = pa.schema(map(schema.field, columns))
+        return pa.schema([*change.schema, *in_folders]), in_folders.names
+
+    def _write_log(self, commit: Commit, schema: pa.Schema) -> None:
+        log, before = self._log, own_schema(self._log.schema)
+        keeps_files = commit.removed.keys() != self._files.keys()
+        if not log.exists or commit.partition_columns != log.partition_columns:
+            assert not keeps_files
+            log.create(commit)
+        elif not is_only_wider(before, schema):
+            assert not keeps_files
+            log.replace_all(commit)
+        elif commit.removed and commit.changes_rows and not keeps_files:
+            log.replace_all(commit)
+        else:
+            known = {column.name: column for column in before}
+            wider = [
+                commit.schema.field(column.name)
+                for column in schema
+                if column.name not in known
+                or not is_only_wider(pa.schema([column]), pa.schema([known[column.name]]))
+            ]
+            if wider:
+                log.add_fields(wider)
+            log.append(commit)
+
+    def _make_durable(self, change: Change, number: int) -> None:
+        """All that the commit names."""
+        paths = [file.path for file in change.added.values()]
+        if change.manifest is not None:
+            self.store.make_folder(self._below(MANIFESTS))
+            put(self.store, self._manifest_path(number), change.manifest)
+            paths.append(self._manifest_path(number))
+        for path in [*paths, *set(map(posixpath.dirname, paths))]:
+            self.store.sync(path)
+
+    def _read_contents(self) -> Contents:
+        schema, columns = own_schema(self._log.schema), self._log.partition_columns
+        in_files = stored_schema(pa.schema([f for f in schema if f.name not in columns]))
+        found = self._log.files()
+        partitions, partition_types = [Partition()] * len(found.names), None
+        if columns and found.names:
+            values = found.partition_values.select(columns)
+            values = values.cast(pa.schema(map(schema.field, columns)))
+            partition_types = Part(values.schema, facts_of_tables([values]))
+            for partition, positions in Partitioner(columns).shares(values):
+                for at in positions:
+                    partitions[at] = partition
+        files = {
+            name: DataFile(self._below(name), size, partition, schema=in_files)
+            for name, size, partition in zip(found.names, found.sizes, partitions, strict=True)
+        }
+        masked = zip(found.names, found.has_deleted_rows, strict=True)
+        return Contents(
+            files=dict(sorted(files.items())),
+            other_files={},
+            manifest=self._read_manifest(),
+            touched={name for name, has_deleted_rows in masked if has_deleted_rows},
+            is_finished=True,
+            partitions=set(),
+            is_shared=True,
+            partition_types=partition_types,
+        )
+
+    def _read_manifest(self) -> bytes | None:
+        number = self._log.number()
+        if number is None:
+            return None
+        if isinstance(self.store.find(self._manifest_path(number)), File):
+            return self.store.read_whole(self._manifest_path(number))
+        self._log.require_latest()  # Or else later commits have cleared it away.
+        return None
+
+    def _delete_manifests_before(self, number: int) -> None:
+        """The last but one stays, for a power cut that takes the last commit back."""
+        with contextlib.suppress(FileError):
+            for file in self.store.list(self._below(MANIFESTS), False).files:
+                match = _MANIFEST.fullmatch(posixpath.basename(file.path))
+                if match and int(match["number"]) < number:
+                    self.store.delete(file.path)
+
+    def _manifest_path(self, number: int) -> str:
+        return self._below(f"{MANIFESTS}/manifest-{number}.json")
+
+    def _all_names(self) -> list[str]:
+        files = self.store.list(self.path, True).files
+        return sorted(name_below(self.path, file.path) for file in files)
+
+    def _below(self, name: str) -> str:
+        return posixpath.join(self.path, name)
+
+
+def _is_left_over(name: str) -> bool:
+    base = posixpath.basename(name)
+    is_ours = bool(_DATA_FILE.fullmatch(base)) or is_kept_lines_file(base)
+    return is_ours or name.startswith((f"{MANIFESTS}/", f"{DELTA_LOG}/"))
