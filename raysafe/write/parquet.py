@@ -7,18 +7,19 @@ storage is the small `string`, since `datasets` 5.0 does not decode it on `large
 import base64
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import IO
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from raysafe.blocks.fields import walk_fields
+from raysafe.blocks.fields import arrays_at, path_text, walk_fields
 from raysafe.blocks.json_text import map_json_text
 from raysafe.blocks.reconcile import reconciled
 from raysafe.blocks.split import split_block
 from raysafe.blocks.tensors import has_tensors, without_tensors
 from raysafe.decode.row_spec import ITEM
-from raysafe.errors import FileError
+from raysafe.errors import FileError, SchemaError
 from raysafe.messages import printable
 from raysafe.read.schemas import with_a_column
 from raysafe.schema.merge import Merger, Part
@@ -93,10 +94,34 @@ class _RowGroupWriter:
         self._writer = writer
 
     def write(self, table: pa.Table) -> None:
+        _require_readable(table)
         self._writer.write_table(table, row_group_size=table.num_rows or None)
 
     def close(self) -> None:
         self._writer.close()
+
+
+def _require_readable(table: pa.Table) -> None:
+    for path, field in walk_fields(table.schema):
+        if not pa.types.is_fixed_size_list(field.type) or _takes_null_fixed_lists():
+            continue
+        if any(array.null_count for array in arrays_at(table, path)):
+            raise SchemaError(
+                f"Field '{printable(path_text(path))}' has a null among lists of a fixed size, "
+                f"which pyarrow {pa.__version__} cannot read back from Parquet. Upgrade pyarrow, "
+                "or declare the lists without a size."
+            )
+
+
+@cache
+def _takes_null_fixed_lists() -> bool:
+    out = pa.BufferOutputStream()
+    try:
+        pq.write_table(pa.table({"v": pa.array([[1], None], pa.list_(pa.int8(), 1))}), out)
+        pq.ParquetFile(pa.BufferReader(out.getvalue())).read()
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        return False
+    return True
 
 
 def _open_writer(file: IO[bytes], schema: pa.Schema, compression: str | None) -> pq.ParquetWriter:

@@ -3,7 +3,7 @@
 import pyarrow.parquet as pq
 import pytest
 
-from raysafe import DataError
+from raysafe import DataError, SchemaError
 
 SKIP = {"on_bad_lines": "skip"}
 HISTORIES = {
@@ -76,3 +76,14 @@ def test_new_rows_may_lack_the_partition_column_or_have_no_other(site):
         site.append(partition_by=["k"])
     assert site.rows() == [{"id": None}] * 3 + [{"id": 1}]
     assert [name[:4] for name in site.parts()] == ["k=0.", "k=1/", "k=1/", "k=__"]
+
+
+def test_a_null_among_lists_of_a_fixed_size_is_written_or_refused_with_a_way_out(site):
+    rows = [{"id": 1, "v": [1.0, 2.0]}, {"id": 2, "v": None}]
+    site.put("logs/a.jsonl", rows)
+    try:
+        site.convert(options={"schema_overrides": {"v": "list<float32, 2>"}})
+    except SchemaError as error:
+        assert "without a size" in str(error)
+        site.convert(options={"schema_overrides": {"v": "list<float32>"}})
+    assert site.rows() == rows
