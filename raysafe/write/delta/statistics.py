@@ -1,16 +1,17 @@
 """The bounds and null counts of a file's columns, by which readers skip it.
 
-A wrong bound would hide rows, so one that is in any doubt is left out.
+A wrong bound would hide rows. So would a missing one, in deltalake's datasets on pyarrow 23. So a
+file with values that have no bounds, such as NaN, gets only its count of rows.
 """
 
 import datetime
-import json
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
 
+import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
@@ -20,6 +21,7 @@ from raysafe.blocks.fields import FieldPath, arrays_at
 _MOST_COLUMNS = 32  # As in Delta's own writers, since the log holds them for every file.
 _MOST_CHARACTERS = 32
 _LAST_CHARACTER = "\U0010ffff"
+_ENCODER = msgspec.json.Encoder(decimal_format="number")
 _EPOCH = datetime.datetime(1970, 1, 1)
 
 
@@ -34,7 +36,7 @@ class _Column:
 
     def add(self, array: pa.Array) -> None:
         self.nulls += array.null_count
-        if array.null_count == len(array) or not _has_bounds(self.kind):
+        if array.null_count == len(array):
             return
         if types.is_floating(self.kind):
             self.has_nan |= pc.any(pc.is_nan(array)).as_py()
@@ -44,7 +46,7 @@ class _Column:
         self.extremes = [min(self.extremes), max(self.extremes)]
 
     def bounds(self) -> tuple[Any, Any] | None:
-        if not self.extremes or self.has_nan:
+        if self.has_nan:
             return None
         low, high = self.extremes
         if isinstance(low, str):
@@ -73,26 +75,28 @@ class Statistics:
         nulls: dict[Any, Any] = {}
         for path, column in self._columns.items():
             _put(nulls, path, column.nulls)
-            if bounds := column.bounds():
-                _put(lows, path, bounds[0])
-                _put(highs, path, bounds[1])
-        return json.dumps(
-            {"numRecords": self._rows, "minValues": lows, "maxValues": highs, "nullCount": nulls}
-        )
+            if not column.extremes:
+                continue
+            bounds = column.bounds()
+            if bounds is None:
+                return _ENCODER.encode({"numRecords": self._rows}).decode()
+            _put(lows, path, bounds[0])
+            _put(highs, path, bounds[1])
+        found = {
+            "numRecords": self._rows,
+            "minValues": lows,
+            "maxValues": highs,
+            "nullCount": nulls,
+        }
+        return _ENCODER.encode(found).decode()
 
 
 def _columns(fields: Iterable[pa.Field], parent: FieldPath) -> Iterator[tuple[FieldPath, _Column]]:
     for each in fields:
         if types.is_struct(each.type):
             yield from _columns(each.type, (*parent, each.name))
-        elif not types.is_nested(each.type):
+        elif not (types.is_nested(each.type) or types.is_large_binary(each.type)):
             yield (*parent, each.name), _Column(each.type)
-
-
-def _has_bounds(kind: pa.DataType) -> bool:
-    """Decimals have none, since readers may parse them as floats."""
-    tests = types.is_integer, types.is_floating, types.is_large_string, types.is_temporal
-    return any(test(kind) for test in tests)
 
 
 def _text_bounds(low: str, high: str) -> tuple[str, str] | None:

@@ -12,6 +12,7 @@ import pyarrow as pa
 import pytest
 
 from raysafe import DataError, FileError, OptionError, SchemaError
+from raysafe.stores.store import s3_settings
 from tests.support.commands import run
 from tests.support.delta import (
     address,
@@ -24,7 +25,7 @@ from tests.support.delta import (
     table_of,
 )
 from tests.support.outputs import Killed, failing_at
-from tests.support.reading import jsonl
+from tests.support.reading import jsonl, put
 
 on_both_stores = pytest.mark.parametrize("site", ["local", "s3"], indirect=True)
 
@@ -305,3 +306,15 @@ def test_readers_that_loop_see_whole_versions(site):
         writing.result()
     assert all(ids == list(range(len(ids) // 10 * 10)) for ids in seen)
     assert len(polars.read_delta(address(site).uri)) == 130
+
+
+@pytest.mark.parametrize("site", ["s3"], indirect=True)
+def test_the_command_hands_on_the_endpoint_and_keys_of_a_uri(site, tmp_path):
+    given = s3_settings(site.filesystem)
+    keys = f"{given['access_key']}:{given['secret_key']}"
+    where = f"region=us-east-1&scheme=http&endpoint_override={given['endpoint_override']}"
+    source, uri = put(tmp_path, numbered(0, 2)), f"s3://{keys}@{site.top}/lake?{where}"
+    for _ in range(2):
+        output = run("convert", source, uri, "--to", "delta", "--append").output
+    assert ids_of(site) == [0, 1]
+    assert given["secret_key"] not in output

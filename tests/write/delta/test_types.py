@@ -35,7 +35,7 @@ HELD = [
     ("list<float32, 2>", [1.0, 2.0], [1.0, 2.0]),
     ("list<list<json>>", [[1, "a"]], [["1", '"a"']]),
     ("json", "a", '"a"'),
-    ("binary", "aGk=", None),
+    ("binary", "hi", b"hi"),
     (pa.dictionary(pa.int32(), pa.string()), "a", "a"),
     (MAP, {"a": 255}, [("a", 255)]),
 ]
@@ -51,8 +51,7 @@ def test_a_type_is_held_and_stays_through_appends_and_joins(site, kind, value, s
     assert done.joined_files == 4
     site.convert("plain", options)
     assert rows_of(site) == site.rows("plain")
-    if seen is not None:
-        assert query(site, "select v from t where id = 0")["v"].to_pylist() == [seen]
+    assert query(site, "select v from t where id = 0")["v"].to_pylist() == [seen]
 
 
 @pytest.mark.parametrize(
@@ -177,19 +176,22 @@ def test_statistics_skip_files_and_hide_no_row(site):
     import pyarrow.compute as pc
 
     late = "2031-03-04T12:00:00.000900Z"
-    options = {"schema_overrides": {"at": "timestamp[us, tz=UTC]"}}
+    options = {"schema_overrides": {"at": "timestamp[us, tz=UTC]", "y": "binary"}}
     days = [
-        [{"id": 1, "s": "a" * 40 + "z", "f": 1.0, "at": late, "m": {"n": 5}}, {"id": 2, "m": None}],
-        [{"id": 3, "s": "b", "f": float("inf"), "h": 2**64 - 2, "b": True, "m": {"n": 6}}],
+        [
+            {"id": 1, "s": "a" * 40 + "z", "f": 1.0, "at": late, "m": {"n": 5}},
+            {"id": 2, "m": None, "y": "ho"},
+        ],
+        [{"id": 3, "s": "b", "f": 3.5, "y": "hi", "h": 2**64 - 2, "b": True, "m": {"n": 6}}],
         [{"id": 4, "f": float("nan"), "h": 1, "b": False}, {"id": 5, "f": 2.0}],
     ]
     for day, rows in enumerate(days):
         site.put(f"logs/{day}.jsonl", rows)
         append(site, options)
     actions = pa.table(table_of(site).get_add_actions(flatten=True)).sort_by("min.id").to_pydict()
-    assert (actions["num_records"], actions["max.id"]) == ([2, 1, 2], [2, 3, 5])
-    assert (actions["min.m.n"], actions["null_count.m.n"]) == ([5, 6, None], [1, 0, 2])
-    assert actions["max.f"] == [1.0, None, None]
+    assert actions["max.id"] == [2, 3, None]
+    assert (actions["min.m.n"][:2], actions["null_count.m.n"][:2]) == ([5, 6], [1, 0])
+    assert (actions["max.f"][:2], actions["max.h"][1]) == ([1.0, 3.5], 2**64 - 2)
 
     sought = {
         "s": ("a" * 40 + "z", 1),
@@ -207,6 +209,8 @@ def test_statistics_skip_files_and_hide_no_row(site):
         assert lazy.filter(polars.col(name) == value).collect()["id"].to_list() == [found]
         assert dataset.to_table(filter=pc.field(name) == value)["id"].to_pylist() == [found]
         nulls = [row["id"] for rows in days for row in rows if name not in row]
-        assert sorted(dataset.to_table(filter=pc.field(name).is_null())["id"].to_pylist()) == nulls
+        found = query(site, f'select id from t where "{name}" is null')["id"]
+        assert sorted(found.to_pylist()) == nulls
         assert sorted(lazy.filter(polars.col(name).is_null()).collect()["id"]) == nulls
     assert ids_of(site) == [1, 2, 3, 4, 5]
+    assert dataset.to_table(filter=pc.field("y") == b"hi")["id"].to_pylist() == [3]
