@@ -207,6 +207,14 @@ def test_the_command_line_joins_a_cluster(cluster, corpus):
     assert (done.returncode, json.loads(done.stdout)["rows"]) == (1, corpus[1])
 
 
+def test_a_cluster_writes_a_delta_table(cluster, corpus, tmp_path):
+    deltalake = pytest.importorskip("deltalake")
+    command = [sys.executable, "-m", "raysafe", "convert", corpus[0], tmp_path, "--to", "delta"]
+    command += ["--append", "--skip-bad-lines", "--address", cluster.address]
+    subprocess.run(command, check=True, timeout=200)
+    assert deltalake.DeltaTable(tmp_path).count() == corpus[1]
+
+
 JOB = """
 import sys, ray, raysafe
 def where(batch):

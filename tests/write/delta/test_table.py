@@ -318,3 +318,11 @@ def test_the_command_hands_on_the_endpoint_and_keys_of_a_uri(site, tmp_path):
         output = run("convert", source, uri, "--to", "delta", "--append").output
     assert ids_of(site) == [0, 1]
     assert given["secret_key"] not in output
+
+
+def test_rows_that_have_only_a_partition_column(site):
+    site.put("logs/a.jsonl", [{"k": 1}])
+    append(site, partition_by=["k"])
+    grow(site, "logs/a.jsonl", [{"k": 2, "v": 3}])
+    append(site, partition_by=["k"])
+    assert query(site).sort_by("k").to_pylist() == [{"v": None, "k": 1}, {"v": 3, "k": 2}]
