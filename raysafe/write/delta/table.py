@@ -15,7 +15,7 @@ import pyarrow as pa
 from raysafe.errors import FileError, OptionError
 from raysafe.messages import listed, printable
 from raysafe.scan.bad_lines import is_kept_lines_file
-from raysafe.schema.merge import Part, facts_of_tables, is_only_wider
+from raysafe.schema.merge import Part, changed_fields, facts_of_tables, is_only_wider, normalized
 from raysafe.stores.files import File
 from raysafe.stores.output import put
 from raysafe.stores.store import Store, name_below
@@ -133,24 +133,17 @@ class Table:
     def _write_log(self, commit: Commit, schema: pa.Schema) -> None:
         log, before = self._log, own_schema(self._log.schema)
         keeps_files = commit.removed.keys() != self._files.keys()
+        replaces_all_rows = bool(commit.removed) and commit.changes_rows and not keeps_files
         if not log.exists or commit.partition_columns != log.partition_columns:
             assert not keeps_files
             log.create(commit)
-        elif not is_only_wider(before, schema):
+        elif replaces_all_rows or not is_only_wider(before, schema):
             assert not keeps_files
             log.replace_all(commit)
-        elif commit.removed and commit.changes_rows and not keeps_files:
-            log.replace_all(commit)
         else:
-            known = {column.name: column for column in before}
-            wider = [
-                commit.schema.field(column.name)
-                for column in schema
-                if column.name not in known
-                or not is_only_wider(pa.schema([column]), pa.schema([known[column.name]]))
-            ]
+            wider = {path[0] for path in changed_fields(before, normalized(schema))}
             if wider:
-                log.add_fields(wider)
+                log.add_fields([column for column in commit.schema if column.name in wider])
             log.append(commit)
 
     def _make_durable(self, change: Change, number: int) -> None:

@@ -214,3 +214,16 @@ def test_statistics_skip_files_and_hide_no_row(site):
         assert sorted(lazy.filter(polars.col(name).is_null()).collect()["id"]) == nulls
     assert ids_of(site) == [1, 2, 3, 4, 5]
     assert dataset.to_table(filter=pc.field("y") == b"hi")["id"].to_pylist() == [3]
+
+
+@pytest.mark.parametrize("container", [pa.list_, lambda item: pa.map_(pa.string(), item)])
+def test_a_new_field_inside_lists_of_containers_is_in_the_schema(site, container):
+    is_map = pa.types.is_map(container(pa.int8()))
+    fields = [("a", pa.int64()), ("b", pa.uint8())]
+    for day, item in enumerate([{"a": 1}, {"a": 1, "b": 2}]):
+        kind = pa.list_(container(pa.struct(fields[: day + 1])))
+        site.put(f"logs/{day}.jsonl", [{"id": day, "v": [{"x": item} if is_map else [item]]}])
+        append(site, {"schema": pa.schema([("id", pa.int64()), ("v", kind)])})
+    items = [row["v"][0][0] for row in query(site).sort_by("id").to_pylist()]
+    items = [item[1] for item in items] if is_map else items
+    assert items == [{"a": 1, "b": None}, {"a": 1, "b": 2}]
