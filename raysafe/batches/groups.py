@@ -11,23 +11,22 @@ from raysafe.batches.agreement import Agreement
 from raysafe.batches.exchange import Exchange
 from raysafe.blocks.concat import concat_blocks
 from raysafe.blocks.copy import combine_chunks
-from raysafe.blocks.row_keys import row_keys, sorted_runs
+from raysafe.blocks.row_keys import KEY_COLUMNS, row_keys, sorted_runs
 from raysafe.blocks.take import take_rows
 
 BUCKET = "raysafe.bucket"  # All rows of a key are in one bucket, and Ray groups by that.
-_KEY = ("raysafe.key.0", "raysafe.key.1")
 _JOINED_BYTES, _JOINED_TABLES = 8 << 20, 4096
 
 
 def with_keys(table: pa.Table, keys: np.ndarray, buckets: int) -> pa.Table:
-    for name, half in zip(_KEY, keys.T, strict=True):
+    for name, half in zip(KEY_COLUMNS, keys.T, strict=True):
         table = table.append_column(name, pa.array(half))
     return table.append_column(BUCKET, pa.array(keys[:, 0] % buckets))
 
 
 def without_keys(table: pa.Table) -> tuple[pa.Table, np.ndarray]:
-    keys = np.column_stack([table[name].to_numpy() for name in _KEY])
-    return table.drop_columns([*_KEY, BUCKET]), keys
+    keys = np.column_stack([table[name].to_numpy() for name in KEY_COLUMNS])
+    return table.drop_columns([*KEY_COLUMNS, BUCKET]), keys
 
 
 def distinct_rows(table: pa.Table, keys: np.ndarray, are_whole: bool) -> np.ndarray:

@@ -14,13 +14,11 @@ import pyarrow.compute as pc
 
 from raysafe.blocks.layout import make_struct
 from raysafe.blocks.reconcile import reconciled
-from raysafe.blocks.row_keys import row_keys
+from raysafe.blocks.row_keys import KEY_COLUMNS, row_keys
 from raysafe.blocks.take import take_rows
 from raysafe.errors import OptionError
 from raysafe.messages import listed
 from raysafe.schema.merge import Merger, Part
-
-HASH = ("raysafe.key.0", "raysafe.key.1")
 
 
 class Side(Enum):
@@ -46,7 +44,8 @@ def packed(table: pa.Table, side: Side, keys: Sequence[str], shows_scalars: bool
     kind = pa.struct(list(table.schema))
     rows = [make_struct(kind, len(batch), batch.columns, None) for batch in table.to_batches()]
     columns = {
-        name: pa.array(half, mask=has_null) for name, half in zip(HASH, hashes.T, strict=True)
+        name: pa.array(half, mask=has_null)
+        for name, half in zip(KEY_COLUMNS, hashes.T, strict=True)
     }
     columns[side.value] = pa.chunked_array(rows, kind)
     if shows_scalars:

@@ -20,6 +20,7 @@ from raysafe.errors import OptionError
 from raysafe.messages import listed, printable
 from raysafe.options import FieldName
 
+KEY_COLUMNS = ("raysafe.key.0", "raysafe.key.1")  # Where a shuffle carries the two halves.
 _PART_BYTES = 4 << 20  # Python's objects take many times the room of Arrow's buffers.
 _NULL = bytes(16)
 

@@ -6,7 +6,8 @@ from typing import Any
 import pyarrow as pa
 from ray.data import Dataset
 
-from raysafe.batches.sides import HASH, Side, Unpacking, packed
+from raysafe.batches.sides import Side, Unpacking, packed
+from raysafe.blocks.row_keys import KEY_COLUMNS
 from raysafe.errors import OptionError
 from raysafe.options import names_of
 from raysafe.ray_data import known
@@ -46,7 +47,9 @@ def join(
     left = _packed(ds, Side.LEFT, left_keys, has_condition)
     right = _packed(other, Side.RIGHT, right_keys, has_condition)
     # These suffixes go to the copies that a condition looks at, which are dropped.
-    joined = left.join(right, join_type, num_partitions, HASH, HASH, ".left", ".right", **ray_args)
+    joined = left.join(
+        right, join_type, num_partitions, KEY_COLUMNS, KEY_COLUMNS, ".left", ".right", **ray_args
+    )
     known.note_json_text(joined.context, ())
     unpacking = Unpacking(join_type, left_keys, right_keys, left_suffix, right_suffix)
 

@@ -79,13 +79,13 @@ class Parquet:
             yield from reconciled(part, stored)
 
     def open(self, file: IO[bytes], schema: pa.Schema) -> Writer:
-        return _RowGroupWriter(_open_writer(file, schema, self.compression))
+        return RowGroupWriter(_open_writer(file, schema, self.compression))
 
     def read(self, store: Store, file: DataFile) -> Iterator[pa.Table]:
         return read_tables(store, file)
 
 
-class _RowGroupWriter:
+class RowGroupWriter:
     """Writes each table as one row group."""
 
     statistics = None

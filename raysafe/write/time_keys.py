@@ -101,6 +101,11 @@ def folder_columns(names: Sequence[str]) -> list[str]:
     return [key.column if (key := time_key(name)) else name for name in names]
 
 
+def in_utc(time: datetime.datetime) -> datetime.datetime:
+    """Without a zone. A time without an offset counts as UTC."""
+    return time.replace(tzinfo=None) - (time.utcoffset() or datetime.timedelta())
+
+
 def _hours(array: pa.Array) -> pa.Array:
     """Since 1970. Arrow stores a time with a zone in UTC."""
     if types.is_date(array.type):
@@ -126,11 +131,9 @@ def _without_seconds(array: pa.Array, is_json: bool) -> pa.Array:
 
 
 def _parsed(text: str) -> datetime.datetime | None:
-    """A time without an offset counts as UTC."""
     if not _WHOLE_DATE.match(text):
         return None
     try:
-        time = isoparse(text.replace(" UTC", "Z"))
-        return time.replace(tzinfo=None) - (time.utcoffset() or datetime.timedelta())
+        return in_utc(isoparse(text.replace(" UTC", "Z")))
     except (ValueError, OverflowError):
         return None

@@ -11,7 +11,7 @@ from raysafe.messages import printable
 from raysafe.write.delta.statistics import Statistics
 from raysafe.write.delta.types import delta_schema
 from raysafe.write.format import Writer
-from raysafe.write.parquet import Parquet
+from raysafe.write.parquet import Parquet, RowGroupWriter
 
 
 @dataclass(frozen=True)
@@ -23,14 +23,15 @@ class DeltaParquet(Parquet):
 
 
 class _Writer:
-    """Writes each table as one row group."""
+    """Casts each table to Delta's types, and keeps its statistics."""
 
     def __init__(self, file: IO[bytes], schema: pa.Schema, compression: str | None) -> None:
         self._schema, self._statistics = schema, Statistics(schema)
         # Told of large lists, deltalake cannot read a file whose items lack a later field.
-        self._writer = pq.ParquetWriter(
+        writer = pq.ParquetWriter(
             file, schema, compression=compression or "none", store_schema=False
         )
+        self._writer = RowGroupWriter(writer)
 
     @property
     def statistics(self) -> str:
@@ -42,7 +43,7 @@ class _Writer:
         except pa.ArrowInvalid as error:  # Such as seconds that are too many for microseconds.
             raise SchemaError(printable(f"A Delta table cannot hold a value: {error}")) from None
         self._statistics.add(table)
-        self._writer.write_table(table, row_group_size=table.num_rows or None)
+        self._writer.write(table)
 
     def close(self) -> None:
         self._writer.close()

@@ -19,6 +19,7 @@ from raysafe.messages import listed, printable
 from raysafe.write.delta.address import Address
 from raysafe.write.delta.types import has_local_times
 from raysafe.write.files import DataFile
+from raysafe.write.time_keys import in_utc
 
 _APPLICATION = "raysafe"
 
@@ -227,8 +228,7 @@ def _text(value: Any) -> str | None:
     if value is None or isinstance(value, str):
         return value or None
     if isinstance(value, datetime.datetime):
-        in_utc = value.replace(tzinfo=None) - (value.utcoffset() or datetime.timedelta())
-        return in_utc.isoformat(" ", "microseconds")
+        return in_utc(value).isoformat(" ", "microseconds")
     if isinstance(value, datetime.date):
         return value.isoformat()
     if isinstance(value, decimal.Decimal):

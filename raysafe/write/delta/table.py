@@ -96,8 +96,8 @@ class Table:
         return name_below(self.path, file.path)
 
     def commit(self, change: Change) -> None:
-        log = self._log
-        schema, partition_columns = self._schema_after(change)
+        log, before = self._log, own_schema(self._log.schema)
+        schema, partition_columns = self._schema_after(change, before)
         if not schema.names:
             return  # There is no row yet, and Delta has no table without a column.
         log.require_latest()
@@ -114,24 +114,24 @@ class Table:
             change.changes_rows,
         )
         self._offered |= change.added.keys()
-        self._write_log(commit, schema)
+        self._write_log(commit, before, schema)
         self._files = {n: f for n, f in self._files.items() if n not in removed} | change.added
         if earlier_number is not None:
             self._delete_manifests_before(earlier_number)
 
-    def _schema_after(self, change: Change) -> tuple[pa.Schema, list[str]]:
+    def _schema_after(self, change: Change, before: pa.Schema) -> tuple[pa.Schema, list[str]]:
         """With the partition columns, and their names."""
-        schema, columns = own_schema(self._log.schema), self._log.partition_columns
+        columns = self._log.partition_columns
         brings_nothing = self._log.exists and not change.added and not self._files
         if change.schema is None or brings_nothing:
-            return schema, columns
+            return before, columns
         in_folders = change.partition_schema
         if in_folders is None:
-            in_folders = pa.schema(map(schema.field, columns))
+            in_folders = pa.schema(map(before.field, columns))
         return pa.schema([*change.schema, *in_folders]), in_folders.names
 
-    def _write_log(self, commit: Commit, schema: pa.Schema) -> None:
-        log, before = self._log, own_schema(self._log.schema)
+    def _write_log(self, commit: Commit, before: pa.Schema, schema: pa.Schema) -> None:
+        log = self._log
         keeps_files = commit.removed.keys() != self._files.keys()
         replaces_all_rows = bool(commit.removed) and commit.changes_rows and not keeps_files
         if not log.exists or commit.partition_columns != log.partition_columns:
