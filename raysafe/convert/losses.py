@@ -2,8 +2,8 @@
 
 import logging
 
-from raysafe.convert.content import Likeness
-from raysafe.convert.matching import Matcher
+from raysafe.convert.sources.hashing import Likeness
+from raysafe.convert.sources.recognition import Matcher
 from raysafe.convert.target import Target
 from raysafe.errors import RaySafeError
 from raysafe.messages import counted

@@ -9,14 +9,15 @@ from functools import partial
 import pyarrow as pa
 
 from raysafe.blocks.fields import spellings
-from raysafe.convert import settings, sources
-from raysafe.convert.agenda import Agenda, Item, Step, agenda_for, everything_new
-from raysafe.convert.ledger import Ledger
+from raysafe.convert import settings
 from raysafe.convert.losses import warn_about_losses
 from raysafe.convert.one_type import settle_schema
 from raysafe.convert.outcome import Outcome
 from raysafe.convert.overlap import refuse_overlap
 from raysafe.convert.retyping import retyping_for
+from raysafe.convert.sources import names
+from raysafe.convert.sources.record import Ledger
+from raysafe.convert.sources.steps import Agenda, Item, Step, agenda_for, everything_new
 from raysafe.convert.target import RECORD, Target
 from raysafe.convert.tasks import Done, run_tasks
 from raysafe.corpus import Corpus
@@ -92,7 +93,7 @@ class _Conversion:
             write.manifest.settings = shaping
         self._ledger = None if write.manifest is None else Ledger(request, write.manifest)
         self._old_rows = write.rows_by_source()
-        self._scanned: dict[str, sources.Scanned] = {}  # By id, the sources that are read.
+        self._scanned: dict[str, names.Scanned] = {}  # By id, the sources that are read.
 
     def run(self) -> Outcome:
         write, outcome = self._write, self._outcome
@@ -130,7 +131,7 @@ class _Conversion:
 
     def _list_sources(self) -> dict[str, File]:
         store = self._request.location.store
-        listed = sources.by_id(store, self._request.stored_files(self._finder))
+        listed = names.by_id(store, self._request.stored_files(self._finder))
         if not self._target.appends:
             return listed
         # A time in whole seconds would miss a quick change, so each needs its version now.
@@ -155,7 +156,7 @@ class _Conversion:
             sound = [file for file in files if file.stored.path not in paths]
             corpus = self._scan_files(_to_read(agenda), sound)
         if held or harmed:
-            sources.warn_about_harmed(item.file for item in [*held, *harmed])
+            names.warn_about_harmed(item.file for item in [*held, *harmed])
         return corpus
 
     def _scan_files(self, items: list[Item], files: list[File]) -> Corpus | None:
@@ -164,7 +165,7 @@ class _Conversion:
             return None
         corpus = Corpus(self._continued(items), files)
         if self._target.appends:
-            self._scanned = sources.scanned({item.source_id: item.file for item in items}, corpus)
+            self._scanned = names.scanned({item.source_id: item.file for item in items}, corpus)
         return corpus
 
     def _has_lost_rows(self, item: Item) -> bool:

@@ -10,7 +10,7 @@ from unittest import mock
 import pytest
 
 from raysafe import DataError, FileError, SafeJSONDatasource
-from raysafe.convert import content
+from raysafe.convert.sources import hashing
 from raysafe.stores import source
 from raysafe.write.folder import MANIFEST
 from tests.support.commands import run
@@ -41,7 +41,7 @@ def test_a_grown_file_adds_only_its_new_records(site, pack):
 
 @pytest.mark.parametrize("name", ["a.jsonl", "a.jsonl.1"])
 def test_the_bytes_read_follow_the_new_ones(site, monkeypatch, name):
-    monkeypatch.setattr(content, "PIECE_BYTES", 64 << 10)
+    monkeypatch.setattr(hashing, "PIECE_BYTES", 64 << 10)
     old = jsonl({"id": n, "text": "x" * 1000} for n in range(20_000))
     site.put("logs/a.jsonl", old)
     site.append()
@@ -59,7 +59,7 @@ def test_the_bytes_read_follow_the_new_ones(site, monkeypatch, name):
 
 
 def test_an_edit_anywhere_in_a_file_that_has_not_grown_is_seen(site, monkeypatch):
-    monkeypatch.setattr(content, "PIECE_BYTES", 1024)
+    monkeypatch.setattr(hashing, "PIECE_BYTES", 1024)
     site.put("logs/a.jsonl", ids(*range(10_000)))
     site.append()
     site.put("logs/a.jsonl", ids(*range(10_000)).replace(b"5000", b"9999"))

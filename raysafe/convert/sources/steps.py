@@ -6,9 +6,9 @@ from dataclasses import dataclass, field, replace
 from enum import Enum
 
 from raysafe.advice import argument, cure
-from raysafe.convert.content import Likeness
-from raysafe.convert.matching import Held, Matcher
-from raysafe.convert.whereabouts import Absent
+from raysafe.convert.sources.hashing import Likeness
+from raysafe.convert.sources.old_places import Absent
+from raysafe.convert.sources.recognition import Held, Matcher
 from raysafe.errors import DataError
 from raysafe.framing.ranges import packing_damage
 from raysafe.messages import counted, listed, printable

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from raysafe.convert.agenda import Agenda, Item, Step
-from raysafe.convert.content import measure
-from raysafe.convert.each_file import for_each_file
-from raysafe.convert.sources import Scanned, real_path_of
-from raysafe.convert.whereabouts import folder_ids
+from raysafe.convert.sources.each_file import for_each_file
+from raysafe.convert.sources.hashing import measure
+from raysafe.convert.sources.names import Scanned, real_path_of
+from raysafe.convert.sources.old_places import folder_ids
+from raysafe.convert.sources.steps import Agenda, Item, Step
 from raysafe.framing.text import Texts
 from raysafe.listing import is_rotated
 from raysafe.read.request import Request

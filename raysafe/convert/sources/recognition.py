@@ -4,10 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from raysafe.convert import content, unhashed
-from raysafe.convert.content import HEAD_BYTES, Likeness, Match
-from raysafe.convert.each_file import for_each_file
-from raysafe.convert.whereabouts import Absent, Whereabouts
+from raysafe.convert.migrations import hashless
+from raysafe.convert.sources import hashing
+from raysafe.convert.sources.each_file import for_each_file
+from raysafe.convert.sources.hashing import HEAD_BYTES, Likeness, Match
+from raysafe.convert.sources.old_places import Absent, Whereabouts
 from raysafe.framing.text import Texts
 from raysafe.listing import is_rotated
 from raysafe.read.request import Request
@@ -96,13 +97,13 @@ class Matcher:
                 by_head[min(source.content.size, HEAD_BYTES)][source.content.head].append(source_id)
         if not by_head:
             return
-        heads = self._store.each(lambda file: content.head_of(self._texts, file), files.values())
+        heads = self._store.each(lambda file: hashing.head_of(self._texts, file), files.values())
         candidates: dict[str, dict[str, _Candidate]] = defaultdict(dict)
         for (name, file), head in zip(files.items(), heads, strict=True):
             for size, ids_by_hash in by_head.items():
                 if head is None or size > len(head):
                     continue
-                for source_id in ids_by_hash.get(content.hash_of(head[:size]), ()):
+                for source_id in ids_by_hash.get(hashing.hash_of(head[:size]), ()):
                     candidates[name][source_id] = _candidate(free[source_id], name, file)
 
         items = [(files[name], list(each.values())) for name, each in candidates.items()]
@@ -115,11 +116,11 @@ class Matcher:
     def _by_rows(self, files: dict[str, File], free: Mapping[str, Source]) -> Iterator[_Pair]:
         rows = self._write.rows_by_source()
         older = {key: each for key, each in free.items() if each.content is None and rows[key]}
-        suspects = unhashed.suspects(self._store, older, files)
+        suspects = hashless.suspects(self._store, older, files)
         if not suspects:
             return
         columns = self._write.stager.partitioner.columns
-        pairs = unhashed.continued(self._request, files, suspects, self._write.rows_of, columns)
+        pairs = hashless.continued(self._request, files, suspects, self._write.rows_of, columns)
         for name, source_id in pairs:
             yield _Pair(name, Held(source_id, Match(Likeness.GROWN)))
 
@@ -131,7 +132,7 @@ class Matcher:
         if isinstance(found, Absent):
             return found is Absent.OUT_OF_SIGHT
         found = self._request.finder().as_it_is_now(found)
-        return content.match(self._texts, found, source.content, was_moved=False) is not None
+        return hashing.match(self._texts, found, source.content, was_moved=False) is not None
 
 
 def has_stamp(store: Store, file: File, source: Source) -> bool:
@@ -170,5 +171,5 @@ def _candidate(source: Source, name: str, file: File) -> _Candidate:
 
 
 def _compare(texts: Texts, file: File, candidates: Sequence[_Candidate]) -> list[Match | None]:
-    found = {each: content.match(texts, file, *each) for each in set(candidates)}
+    found = {each: hashing.match(texts, file, *each) for each in set(candidates)}
     return [found[each] for each in candidates]

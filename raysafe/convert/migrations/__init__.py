@@ -1,0 +1,1 @@
+"""Bring the manifest of an earlier release up to date."""
