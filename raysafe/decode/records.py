@@ -27,8 +27,9 @@ from raysafe.framing.windows import (
 )
 from raysafe.messages import place
 
-_UNFINISHED = f", and is the last. If the file is still being written, pass {cure(growing=True)}"
+_UNFINISHED = f", and is the last. If it is a live log, pass {cure(growing=True)}"
 _INDENTED_KEY = re.compile(rb'(?:\t| {2})\s*"(?:[^"\\]|\\.){0,200}"\s*:')
+_INDENTS = (b"  ", b"\t")
 _STARTS_ODDLY = np.zeros(256, bool)
 _STARTS_ODDLY[list(SPACE + b"".join(CLOSINGS) + b"\xef")] = True
 _FIRST_BYTE = re.compile(rb"(?:[ \t\r\n]+|\xef\xbb\xbf)*(.?)", re.S)
@@ -96,6 +97,7 @@ class Records:
         starts = lengths.cumsum() - lengths
         odd = _STARTS_ODDLY[np.frombuffer(data, np.uint8)[starts]]
         closing: list[int] = []
+        indented: list[int] = []
         if odd.any() and has_lines_of_file:
             longer = np.flatnonzero(odd & (lengths > 1)).tolist()
             firsts = [_first_byte(texts[at]) for at in longer]
@@ -106,20 +108,28 @@ class Records:
                 kept[-1] = True
                 if texts[-1] in CLOSINGS:
                     closing.append(len(texts) - 1)
+            indented = [at for at in longer if kept[at] and texts[at].startswith(_INDENTS)]
             closing = np.flatnonzero(kept).searchsorted(closing).tolist()
+            indented = np.flatnonzero(kept).searchsorted(indented).tolist()
             texts = list(compress(texts, kept.tolist()))
             starts, lengths, positions = starts[kept], lengths[kept], positions[kept]
         split = Split(texts, starts, lengths, positions, line_count, barred={})
-        self._bar(split, closing)
+        self._bar(split, closing, indented)
         return split
 
-    def _bar(self, split: Split, closing: list[int]) -> None:
+    def _bar(self, split: Split, closing: list[int], indented: list[int]) -> None:
+        """Note the records that are bad whatever they hold.
+
+        Valid JSON may be an item of a larger row if it is indented, or if the next line starts
+        with a closing bracket or a comma. The indentation counts alone because the rest of that
+        larger row may be torn off, or not yet written.
+        """
         window, texts = self.window, split.texts
         if window.after in CLOSINGS:
             closing = [*closing, len(texts)]
-        for index in closing:
-            if index and self._is_inner(texts, index - 1):
-                split.barred[index - 1] = INNER_VALUE
+        for index in [*indented, *(following - 1 for following in closing if following)]:
+            if self._is_inner(texts, index):
+                split.barred[index] = INNER_VALUE
         split.barred.update(window.refused)
         if window.size <= self.max_bytes:
             return
@@ -131,7 +141,7 @@ class Records:
                 split.barred.setdefault(index, Refusal(Cause.PAST_A_LIMIT, problem))
 
     def _is_inner(self, texts: list[bytes], index: int) -> bool:
-        """A line before a closing one: valid JSON there may be the last item of a larger row."""
+        """Whether the line is a value, and the line before it ends where a value must follow."""
         previous = byte_before(texts[index - 1], len(texts[index - 1])) if index else None
         is_key = _INDENTED_KEY.match(texts[index]) or byte_after(texts[index], 0) in CLOSINGS
         return (previous or self.window.before) in OPENINGS and not is_key

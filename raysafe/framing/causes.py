@@ -14,7 +14,6 @@ class Cause(Enum):
     PAST_A_LIMIT = "past a limit"
     NOT_AN_OBJECT = "not an object"
     INNER_VALUE = "inner value"
-    INDENTED = "indented"  # It can never be skipped.
     NO_RECORDS = "no records"  # The value lacks what `record_path` or `key_column` asks for.
     MISFIT = "misfit"  # No bad line, but a row that its schema refuses.
 
@@ -33,7 +32,6 @@ INNER_VALUE = Refusal(
     Cause.INNER_VALUE, "the line is a value inside a row that spans several lines"
 )
 INDENTED = Refusal(
-    Cause.INDENTED,
-    "indented JSON where one row a line is expected. Its lines cannot be skipped one by one: put "
-    "each row on one line, for example with `jq -c`",
+    Cause.SYNTAX,
+    "indented JSON where one row a line is expected (`jq -c` puts each row on one line)",
 )

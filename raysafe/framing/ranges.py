@@ -223,7 +223,8 @@ class OpenRange:
         stream = self._text.between(0 if form.is_seekable else start, length, form.is_sequence)
         if not form.is_lines:
             return self._document(stream, start, size, (), self._is_partial)
-        return self._lines(stream, start, each.stop if form.is_shared else None, size, b"")
+        stop = each.stop if form.is_shared else None
+        return self._lines(stream, start, stop, size, file.skipped.last_byte)
 
     def _of_later(self, each: StoredRange, stored: BufferedReader, size: int) -> Iterator[Window]:
         with contextlib.suppress(Damage):  # The first range reports it.

@@ -7,7 +7,6 @@ from raysafe.blocks.to_json import to_json
 from raysafe.decode.records import Records
 from raysafe.decode.syntax import NotARow, inner_texts
 from raysafe.errors import Damage
-from raysafe.framing.causes import Cause
 from raysafe.framing.ranges import OpenRange, StoredRange
 from raysafe.framing.text import Texts
 from raysafe.listing import find_files
@@ -47,10 +46,7 @@ def _records(opened: OpenRange, options: Options) -> Iterator[str]:
             try:
                 yield from records.parse(index).texts
             except NotARow as error:
-                if (
-                    options.on_bad_lines is OnBadLines.ERROR
-                    or error.refusal.cause is Cause.INDENTED
-                ):
+                if options.on_bad_lines is OnBadLines.ERROR:
                     has_rows = any(_is_good(records, at) for at in range(len(records)))
                     raise refusal(records.bad(index, error.refusal), options, has_rows) from None
 

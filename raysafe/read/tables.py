@@ -21,7 +21,6 @@ from raysafe.decode.reference import RowMisfit
 from raysafe.decode.row_spec import RowSpec, unpack
 from raysafe.decode.widths import parseable, refuse_inflating_rows, widths_of
 from raysafe.errors import Damage, SchemaError
-from raysafe.framing.causes import Cause
 from raysafe.framing.ranges import MAX_RANGE_BYTES, OpenRange, TextRange, find_line
 from raysafe.framing.windows import Window, count_byte
 from raysafe.messages import counted, place, printable
@@ -179,7 +178,7 @@ class RangeReader:
     def _admit(self, file: File, bad: BadLine, has_rows: bool) -> None:
         self._bad_count += 1
         self._first_bad = self._first_bad or bad
-        if bad.kind is Cause.INDENTED or self._bad_count > self._options.allowed_bad_lines:
+        if self._bad_count > self._options.allowed_bad_lines:
             raise refusal(self._with_line(file, bad), self._options, has_rows)
 
     def _with_line(self, file: File, bad: BadLine) -> BadLine:

@@ -13,7 +13,6 @@ from typing import NamedTuple
 from raysafe.advice import as_python, cure, option
 from raysafe.decode.records import BadLine
 from raysafe.errors import DataError
-from raysafe.framing.causes import Cause
 from raysafe.messages import counted, place
 from raysafe.options import Options
 from raysafe.policies import OnBadLines
@@ -27,12 +26,12 @@ _FILE_NAME = re.compile(r"bad-[0-9a-f]{16}-\d{15}\.jsonl")
 
 
 def refusal(bad: BadLine, options: Options, has_rows: bool) -> DataError:
-    """The error for a line that cannot be skipped, or for the first of too many.
+    """The error for a line that may not be skipped, or for the first of too many.
 
     Without `has_rows`, skipping is not advised, since it would leave nothing.
     """
     where = f"{place(bad.file, bad.line, bad.offset)}: {bad.cause}."
-    if bad.kind is Cause.INDENTED or (options.on_bad_lines is OnBadLines.ERROR and not has_rows):
+    if options.on_bad_lines is OnBadLines.ERROR and not has_rows:
         return DataError(where)
     if options.on_bad_lines is OnBadLines.ERROR:
         return DataError(f"{where} Repair the line, or pass {cure(on_bad_lines='skip')}.")

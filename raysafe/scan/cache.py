@@ -23,7 +23,7 @@ from raysafe.stores.store import Store
 logger = logging.getLogger("raysafe")
 
 MAX_BYTES = 256 << 20
-_FILE_NAME = "scans-v4.sqlite"  # Rename when `Findings` or the meaning of a line changes.
+_FILE_NAME = "scans-v5.sqlite"  # Rename when `Findings` or the meaning of a line changes.
 _WRITE_BATCH = 2000
 _GRID = struct.Struct("<qq")
 # A file that is rewritten within one tick of its clock keeps its time stamp.

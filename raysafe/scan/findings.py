@@ -12,7 +12,6 @@ from typing import NamedTuple
 import msgspec
 
 from raysafe.decode.records import BadLine
-from raysafe.framing.causes import Cause
 from raysafe.framing.text import Form
 from raysafe.framing.windows import Frames
 from raysafe.options import MAX_FIELDS
@@ -134,22 +133,16 @@ class Findings(msgspec.Struct, array_like=True):
     def must_stop(self, allowed: float) -> bool:
         """Before the first row a scan goes on for a while, to see if skipping would leave any."""
         may_stop = self.objects or self.others or self.bad_count >= LISTED_BAD_LINES
-        return self.fatal_line() is not None or bool(self.bad_total > allowed and may_stop)
+        return bool(self.bad_total > allowed and may_stop)
 
     def stopping_line(self, allowed: float) -> BadLine | None:
         """The line to report, if the read must fail."""
-        if fatal := self.fatal_line():
-            return fatal
         return self.first_bad_lines()[0] if self.bad_total > allowed else None
 
     def first_bad_lines(self) -> list[BadLine]:
         found = self.bad_lines + (self.other_lines if self.has_objects else [])
         files = {path: rank for rank, path in enumerate(dict.fromkeys(b.file for b in found))}
         return sorted(found, key=lambda bad: (files[bad.file], bad.offset))[:LISTED_BAD_LINES]
-
-    def fatal_line(self) -> BadLine | None:
-        """A scan stops at such a line, so it can only be the last."""
-        return next((bad for bad in self.bad_lines[-1:] if bad.kind is Cause.INDENTED), None)
 
     def absorb(self, later: Findings, base: Place, max_keys: int) -> None:
         """Add the shapes, counts and bad lines of `later`, whose lines count on from `base`."""
@@ -200,5 +193,5 @@ class Findings(msgspec.Struct, array_like=True):
 
 
 def list_bad_line(listed: list[BadLine], bad: BadLine) -> None:
-    if len(listed) < LISTED_BAD_LINES or bad.kind is Cause.INDENTED:
+    if len(listed) < LISTED_BAD_LINES:
         listed.append(bad)

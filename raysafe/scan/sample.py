@@ -33,8 +33,7 @@ def sample(spec: ScanSpec, files: Sequence[File]) -> Findings:
     for (index, each), more in zip(ranges, results, strict=False):
         found.absorb(more, Place(index, 0), options.max_struct_keys)
         total.end_file(more, each.file)
-    if not found.fatal_line():
-        total.end()
+    total.end()
     if bad := found.stopping_line(options.allowed_bad_lines):
         file = next(files[i] for i, _ in ranges if files[i].name == bad.file)
         bad = bad._replace(line=find_line(spec.store, file, options, bad.offset))

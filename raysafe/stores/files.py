@@ -42,6 +42,7 @@ class Skipped(NamedTuple):
     text_bytes: int = 0
     lines: int = 0
     stored_bytes: int = 0  # Not even fetched. It is 0 unless the stored bytes are the text.
+    last_byte: bytes = b""  # The last that is not white space. After "[", no row can start.
 
 
 class File(NamedTuple):

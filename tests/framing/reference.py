@@ -16,7 +16,6 @@ class Found(NamedTuple):
     rows: list
     has_bad_lines: bool = False
     is_damaged: bool = False  # Then `rows` are those before the damage.
-    is_fatal: bool = False  # An indented key amid lines.
     has_other_values: bool = False  # Such lines are rows where no line is an object.
 
 
@@ -73,7 +72,8 @@ def of_lines(lines, path):
     if path is None:  # Objects beside a run of NUL bytes are records of their own.
         lines = [part for line in lines for part in re.split("(\0+)", line) if part.strip()]
     for before, line, after in zip(["", *lines], lines, [*lines[1:], ""], strict=False):
-        is_inner = before.strip()[-1:] in ("[", ",", ":") and after.strip()[:1] in ("]", "}", ",")
+        looks_inner = after.strip()[:1] in ("]", "}", ",") or line.startswith(("  ", "\t"))
+        is_inner = before.strip()[-1:] in ("[", ",", ":") and looks_inner
         try:
             values, at = [], 0
             while (at := after_space(line, at)) < len(line):
@@ -82,8 +82,6 @@ def of_lines(lines, path):
             has_other_values |= not any(isinstance(value, dict) for value in values)
         except ValueError:
             values = [None]
-        if path is None and re.match(r'(\t| {2})\s*"[^"]*"\s*:', line):
-            return Found(rows, is_fatal=True)
         if (is_inner and path is None) or not all(isinstance(value, dict) for value in values):
             has_bad_lines = True
         elif path is None:

@@ -98,7 +98,7 @@ def test_the_reader_agrees_with_the_reference(tmp_path, first):
         stops_at_bad_lines = options["on_bad_lines"] == "error" or not expected
         if found.is_damaged and options["on_bad_files"] != "salvage":
             expected = [] if options["on_bad_files"] == "skip" else "refused"
-        elif found.is_fatal or (found.has_bad_lines and stops_at_bad_lines):
+        elif found.has_bad_lines and stops_at_bad_lines:
             expected = "refused"
 
         suffix = rng.choice(list(CODECS))

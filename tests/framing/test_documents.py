@@ -177,16 +177,17 @@ def test_one_line_with_an_array_beside_lines_of_arrays_is_refused(tmp_path, opti
 
 
 @given(
-    st.sampled_from([0, 1]),
+    st.sampled_from([0, 1, 2, 4]),
     st.sampled_from([b"\n", b"\r\n", b"\n\n"]),
     st.integers(1, 60),
     st.integers(8, 99),
 )
 def test_no_line_of_an_indented_row_becomes_a_row(tmp_path_factory, indent, ending, tasks, size):
     inner = b'{\n "parts": [\n  {"id": 98},\n  {"id": 99}\n ],\n "m":\n {"id": 97}\n}\n'
-    data = (
-        jsonl(ROWS[:9]) + (inner if indent else inner.replace(b" ", b"")) + jsonl(ROWS[9:]) + b"}\n"
-    )
+    inner = inner.replace(b" ", b" " * indent)
+    if indent > 1:  # The indentation also tells the items of a row that is torn.
+        inner += inner[: inner.index(b"]")].rstrip() + b"\n"
+    data = jsonl(ROWS[:9]) + inner + jsonl(ROWS[9:]) + b"}\n"
     path = put(tmp_path_factory.mktemp("rows"), data.replace(b"\n", ending))
     with (
         mock.patch("raysafe.scan.range_scan.WINDOW_BYTES", size),

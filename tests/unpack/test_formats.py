@@ -123,11 +123,10 @@ def test_one_line_with_an_array_is_a_row_only_with_lines(tmp_path):
         json.dumps(ROWS, indent=2).encode().replace(b'"id": 0', b'"id": oops'),
         jsonl(ROWS, indent=2).replace(b'"id": 0', b'"id": oops'),
         b"Export of 3 May\n" + jsonl(ROWS, indent=2),
-        DATA + jsonl(ROWS, indent=2),
     ],
-    ids=range(6),
+    ids=range(5),
 )
-def test_indented_json_is_never_skipped_line_by_line(tmp_path, data):
+def test_a_broken_indented_file_is_never_skipped_line_by_line(tmp_path, data):
     with pytest.raises(DataError, match=r"a\.jsonl, line \d+.*indented"):
         read(put(tmp_path, data), on_bad_lines="skip")
 
