@@ -14,6 +14,7 @@ from raysafe.errors import Damage, FileError, MissingFileError
 from raysafe.messages import counted, listed, printable, redact
 from raysafe.options import JSON_EXTENSIONS, Options
 from raysafe.policies import OnBadFiles
+from raysafe.rotation import with_closed_logs_marked, without_tag
 from raysafe.stores.files import File
 from raysafe.stores.source import requests
 from raysafe.stores.store import Store, name_below
@@ -23,7 +24,6 @@ from raysafe.unpack.codecs import codec_by_name, strip_codec_suffix
 logger = logging.getLogger("raysafe")
 
 _HIDDEN = re.compile(r"(^|/)(\.|_(?![^/]*=[^/]*/))")  # `_key=value/` is a Hive folder.
-_ROTATED = re.compile(r"[-._]\d[-._\dTt]*$")  # As logrotate and wget end a name.
 _CLUTTER = re.compile(r"(^|/)(__MACOSX/|\._|\.raysafe|\.incomplete/)")  # Never data.
 # In place of a size, for what stops a read unless it is left out by its name.
 _DANGLING, _DENIED = -1, -2
@@ -46,11 +46,6 @@ def find_files(store: Store, paths: Sequence[str], options: Options) -> Iterator
     """As they are found, so that an archive is not checked before it is used."""
     finder = Finder(store, paths, options, whole_archives=False)
     return finder.files_in(finder.stored_files())
-
-
-def is_rotated(name: str) -> bool:
-    """Whether a name ends as in app.log.1 or app.log-20310304.gz."""
-    return _ROTATED.search(strip_codec_suffix(name)) is not None
 
 
 def _glob(pattern: str) -> Callable[[str], object]:
@@ -101,6 +96,11 @@ class Finder:
 
     def stored_files(self) -> Iterator[File]:
         """An archive is one file here, and is not opened."""
+        if self._options.growing:
+            return iter(with_closed_logs_marked(list(self._stored_files())))
+        return self._stored_files()
+
+    def _stored_files(self) -> Iterator[File]:
         known = self._in_crowded_folders(self._paths)
         for path in self._paths:
             files = list(
@@ -197,7 +197,7 @@ class Finder:
         """Such as a.jsonl.1 or a.jsonl-20310304.gz. `_refuse_rotated` has the last word."""
         if _HIDDEN.search(name) or self.is_wanted(name):
             return False
-        if not self.is_wanted(_ROTATED.sub("", strip_codec_suffix(name.lower()))):
+        if not self.is_wanted(without_tag(name).lower()):
             return False
         self._rotated.add(file.path)
         return True
@@ -206,7 +206,7 @@ class Finder:
         names = [file.name for file in files if file.path in self._rotated]
         if not names or self._follows_logs:
             return
-        unrotated = _ROTATED.sub("", strip_codec_suffix(names[0]))
+        unrotated = without_tag(names[0])
         pattern = f"*.{printable(unrotated.rpartition('.')[2])}"
         raise FileError(
             f"Found {counted(len(names), 'file')} that may be rotated logs or second downloads: "

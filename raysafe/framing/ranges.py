@@ -239,7 +239,7 @@ class OpenRange:
     @property
     def _is_partial(self) -> bool:
         """Whether the text may stop anywhere."""
-        return self._options.growing or self.intact is not None
+        return self.file.may_grow(self._options.growing) or self.intact is not None
 
     @property
     def _hold(self) -> int:

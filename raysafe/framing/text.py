@@ -148,7 +148,8 @@ class Texts:
     def _verdict(self, file: File, text: forms.OpenText, is_whole: bool) -> forms.Verdict:
         """The suffix decides only what damage is called: no record is read of it either way."""
         name, options = codecs.strip_codec_suffix(file.name.lower()), self.options
-        keeps_whole_records = options.growing or options.on_bad_files is OnBadFiles.SALVAGE
+        may_grow = file.may_grow(options.growing)
+        keeps_whole_records = may_grow or options.on_bad_files is OnBadFiles.SALVAGE
         cut_is_a_bad_line = name.endswith((".jsonl", ".ndjson")) and not keeps_whole_records
         return forms.framing_of(text, options, cut_is_a_bad_line and is_whole)
 
@@ -224,14 +225,11 @@ class Text:
             if entry or spacing:
                 stream = stream_of(self._checked(stored, file, entry))
                 skip(stream, start.stored % STEP_BYTES)
-            unpacked = codecs.Unpacked(
-                stream, codec, file.name, start, spacing, texts.options.growing
-            )
+            may_grow = file.may_grow(texts.options.growing)
+            unpacked = codecs.Unpacked(stream, codec, file.name, start, spacing, may_grow)
             stream, self.restarts = unpacked.stream, unpacked.restarts
             if not start.stored and (inner := _inner_codec(stream)):
-                stream = codecs.Unpacked(
-                    stream, inner, file.name, is_growing=texts.options.growing
-                ).stream
+                stream = codecs.Unpacked(stream, inner, file.name, is_growing=may_grow).stream
                 self.restarts = []  # They are places in the inner packing, not in the text.
         if not texts.options.is_utf8:
             stream = codecs.transcoded(stream, texts.options.encoding, file.name)

@@ -58,6 +58,7 @@ class File(NamedTuple):
     damage: str | None = None  # Of an archive: why its listing ended early.
     skipped: Skipped = Skipped()
     source_id: str | None = None  # In an append: tells it from earlier files under its path.
+    is_closed: bool = False  # It is a rotated log, so it is not growing even if other files are.
 
     @property
     def start(self) -> int:
@@ -82,6 +83,10 @@ class File(NamedTuple):
     def stored(self) -> File:
         """The file that the store knows."""
         return self.member.archive if self.member else self
+
+    def may_grow(self, growing: bool) -> bool:
+        """Whether the file may still be being written, under that value of the option."""
+        return growing and not self.stored.is_closed
 
     def follows_in_stream(self, earlier: File) -> bool:
         """Whether the way to this file leads through the bytes of `earlier`."""

@@ -6,6 +6,7 @@ import hashlib
 import logging
 import os
 import posixpath
+import re
 import socket
 import stat
 from collections import deque
@@ -15,6 +16,7 @@ from pyarrow import fs
 
 from raysafe.errors import MissingFileError
 from raysafe.messages import counted, listed
+from raysafe.stores import birth_time
 from raysafe.stores.files import File
 from raysafe.stores.store import Listing, Store
 
@@ -27,6 +29,7 @@ def host_tag(name: str) -> str:
 
 
 _HOST = host_tag(socket.gethostname())
+_VERSION = re.compile(r"(?P<inode>\d+) -?\d+ [0-9a-f]{8}")
 
 
 @dataclass(frozen=True)
@@ -123,6 +126,10 @@ class LocalStore(Store):
     def real_path(self, path: str) -> str:
         return os.path.realpath(self.root + path)
 
+    def birth_ns(self, file: File) -> int | None:
+        inode = inode_of(file.version)
+        return None if inode is None else birth_time.birth_ns(self.root + file.path, inode)
+
     def sync(self, path: str) -> None:
         def attempt() -> None:
             descriptor = os.open(self.root + path, os.O_RDONLY)
@@ -153,6 +160,21 @@ class LocalStore(Store):
 def changed_ns(file: File) -> int:
     """Unlike the modification time, this one cannot be set back."""
     return int((file.version or "0 0").split(" ")[1])
+
+
+def inode_of(version: str | None) -> int | None:
+    """What a local file keeps when it is moved or written to. None for a file of another store.
+
+    A later file may get the same inode, once this one is deleted.
+    """
+    match = _VERSION.fullmatch(version or "")
+    return (int(match["inode"]) or None) if match else None
+
+
+def are_links(first: File, second: File) -> bool:
+    """Whether two paths of one listing lead to one local file."""
+    is_alike = (first.version, first.size) == (second.version, second.size)
+    return is_alike and inode_of(first.version) is not None
 
 
 def _file(path: str, status: os.stat_result) -> File:

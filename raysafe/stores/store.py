@@ -98,6 +98,10 @@ class Store:
         """The one spelling that all paths to a file share."""
         return path
 
+    def birth_ns(self, file: File) -> int | None:
+        """When the file was created, if the store tells that apart from its last change."""
+        return None
+
     def with_version(self, file: File) -> File:
         """pyarrow's listings leave out the ETag. It takes one more request."""
         if file.version or self.kind not in _VERSION_KEYS:

@@ -4,8 +4,8 @@ from pathlib import Path
 
 PACKAGE = Path(__file__).parents[2] / "raysafe"
 LAYERS = (
-    "advice errors messages policies options progress blocks stores unpack listing framing "
-    "schema decode scan read corpus batches write convert ray_data cli"
+    "advice errors messages policies options progress blocks stores unpack rotation listing "
+    "framing schema decode scan read corpus batches write convert ray_data cli"
 )
 
 
