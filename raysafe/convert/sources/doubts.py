@@ -1,0 +1,56 @@
+"""The cases in which two readings with different rows remain, and the error that asks."""
+
+from collections.abc import Sequence
+from enum import Enum
+from typing import NamedTuple
+
+from raysafe.advice import cure
+from raysafe.errors import DataError
+from raysafe.messages import counted, printable
+
+_LISTED_FILES = 20
+
+
+class Reason(Enum):
+    """Why a file's text may or may not be in the output already. Each value is the sentence."""
+
+    PERHAPS_MOVED = "{file} starts with the text of {other}, whose file has gone"
+    PERHAPS_A_COPY = "{file} is also the start of {other}, as in the middle of a rotation"
+    PERHAPS_A_LIKE_DAY = "{file} has its old text, but may be a later day of {other} that is alike"
+
+
+class Doubt(NamedTuple):
+    """Two files with the same text, which may be one source or two."""
+
+    reason: Reason
+    file: str
+    other: str | None  # None if the manifest does not have its name.
+    rows: int  # Those that one reading adds and the other does not.
+
+    def __str__(self) -> str:
+        other = printable(self.other or "a source that an earlier release converted")
+        sentence = self.reason.value.format(file=printable(self.file), other=other)
+        return f"{sentence}: {counted(self.rows, 'row')}"
+
+
+def doubts_error(doubts: Sequence[Doubt]) -> DataError:
+    at_stake = counted(sum(doubt.rows for doubt in doubts), "row")
+    lines = ["Equal text does not show that two files are one source, so nothing was changed:"]
+    lines += indented(list(map(str, doubts)))
+    if any(doubt.reason is Reason.PERHAPS_A_COPY for doubt in doubts):
+        lines.append("If a rotation is under way, run this again once it has ended.")
+    lines += [
+        f"If these are the same rows under another name, count the {at_stake} once:",
+        f"  {cure(on_known_text='skip')}",
+        f"If they are other rows that only look the same, add the {at_stake} again:",
+        f"  {cure(on_known_text='add')}",
+    ]
+    return DataError("\n".join(lines))
+
+
+def indented(entries: list[str]) -> list[str]:
+    """The first entries of a list in a message, and how many more there are."""
+    lines = [f"  {entry}" for entry in entries[:_LISTED_FILES]]
+    if len(entries) > _LISTED_FILES:
+        lines.append(f"  and {len(entries) - _LISTED_FILES:,} more")
+    return lines
