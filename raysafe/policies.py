@@ -47,3 +47,11 @@ class OnChangedSource(Enum):
     ERROR = "error"
     REPLACE = "replace"
     KEEP = "keep"
+
+
+class OnKnownText(Enum):
+    """What an append makes of converted text in a file that may or may not be its source."""
+
+    ERROR = "error"
+    SKIP = "skip"
+    ADD = "add"

@@ -9,7 +9,7 @@ from raysafe.cli import flags
 from raysafe.cli.output import show
 from raysafe.cli.session import session
 from raysafe.messages import counted, listed, printable
-from raysafe.policies import OnChangedSource
+from raysafe.policies import OnChangedSource, OnKnownText
 
 if TYPE_CHECKING:
     from raysafe.convert.outcome import Outcome
@@ -23,6 +23,12 @@ if TYPE_CHECKING:
     "--on-changed-source",
     type=click.Choice([each.value for each in OnChangedSource]),
     help="With --append, for a file that no longer holds what was converted. Default: error.",
+)
+@click.option(
+    "--on-known-text",
+    type=click.Choice([each.value for each in OnKnownText]),
+    help="With --append, for converted text in a file that may or may not be its source. "
+    "Default: error.",
 )
 @click.option(
     "--overwrite",
@@ -66,6 +72,7 @@ def convert(
     out: str,
     append: bool,
     on_changed_source: str | None,
+    on_known_text: str | None,
     overwrite: bool,
     to: str,
     codec: str | None,
@@ -79,6 +86,8 @@ def convert(
     """Write Parquet files of one schema, and then _SUCCESS, to the folder OUT. Or see --to."""
     if on_changed_source and not append:
         raise click.UsageError("--on-changed-source needs --append.")
+    if on_known_text and not append:
+        raise click.UsageError("--on-known-text needs --append.")
     with session(address, workers) as this:
         request = this.request(paths, flags.options_from(given), partitions)
         from raysafe.convert.run import convert as run
@@ -95,6 +104,7 @@ def convert(
             names,
             uses_cluster=address is not None,
             on_changed_source=OnChangedSource(on_changed_source or "error"),
+            on_known_text=OnKnownText(on_known_text or "error"),
             compression=codec,
         )
         done = run(request, target)

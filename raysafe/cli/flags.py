@@ -44,6 +44,7 @@ _DECLARED = {each.name: each for each in fields(Options) if each.metadata["flag"
 _FLAGS = {name: each.metadata["flag"] for name, each in _DECLARED.items()}
 _FLAGS["partitioning"] = Flag("--no-partitions", "", bool)
 _FLAGS["on_changed_source"] = Flag("--on-changed-source", "")
+_FLAGS["on_known_text"] = Flag("--on-known-text", "")
 
 
 def with_flags(text: str) -> str:

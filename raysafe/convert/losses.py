@@ -2,13 +2,16 @@
 
 import logging
 
-from raysafe.convert.sources.hashing import Likeness
-from raysafe.convert.sources.recognition import Matcher
+from raysafe.convert.migrations.hashless import hash_older_sources
+from raysafe.convert.migrations.versions import load_manifest
+from raysafe.convert.sources.comparing import Likeness
+from raysafe.convert.sources.names import Input, with_rotations
+from raysafe.convert.sources.recognition import Recogniser
 from raysafe.convert.target import Target
 from raysafe.errors import RaySafeError
 from raysafe.messages import counted
+from raysafe.policies import OnChangedSource, OnKnownText
 from raysafe.read.request import Request
-from raysafe.stores.files import File
 from raysafe.write.destination import Destination
 from raysafe.write.manifest import Manifest
 from raysafe.write.pipeline import Mode, Write
@@ -17,17 +20,18 @@ logger = logging.getLogger("raysafe")
 
 
 def warn_about_losses(
-    request: Request, target: Target, destination: Destination, files: dict[str, File]
+    request: Request, target: Target, destination: Destination, inputs: dict[str, Input]
 ) -> Manifest | None:
     """Returns the manifest that is to be replaced, if there is a usable one."""
-    contents = destination.contents()
+    contents = destination.contents
     count = len(contents.files) + len(contents.other_files)
     try:
-        old = Write(destination, target.format, Mode.APPEND, request.mapper, files)
-        if old.manifest is not None:
-            old.begin(old.manifest.settings.get("partition_by", ()))
-            _warn_by_source(request, old, old.manifest, files, destination.name)
-            return old.manifest
+        manifest = load_manifest(destination, {name: each.file for name, each in inputs.items()})
+        if manifest is not None:
+            old = Write(destination, target.format, Mode.APPEND, request.mapper, manifest)
+            old.begin(manifest.settings.get("partition_by", ()))
+            _warn_by_source(request, old, manifest, inputs, destination.name)
+            return manifest
     except RaySafeError:  # A folder that cannot be appended to can still be overwritten.
         pass
     if count:
@@ -40,11 +44,13 @@ def warn_about_losses(
 
 
 def _warn_by_source(
-    request: Request, old: Write, manifest: Manifest, files: dict[str, File], output: str
+    request: Request, old: Write, manifest: Manifest, inputs: dict[str, Input], output: str
 ) -> None:
-    held = Matcher(request, old, manifest.sources).match(dict(files)).values()
-    sound = {each.source_id for each in held if each.match.likeness is not Likeness.DAMAGED}
+    inputs = with_rotations(inputs, manifest)
+    hash_older_sources(request, old, inputs, OnChangedSource.KEEP)
     rows = old.rows_by_source()
+    held = Recogniser(request, manifest, rows, OnKnownText.SKIP).recognise(inputs).held.values()
+    sound = {each.source_id for each in held if each.match.likeness is not Likeness.DAMAGED}
     lost = [count for source_id, count in rows.items() if source_id not in sound]
     if lost:
         logger.warning(

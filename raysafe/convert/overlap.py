@@ -8,10 +8,13 @@ from raysafe.errors import OptionError
 from raysafe.messages import printable
 from raysafe.read.request import Request
 from raysafe.stores.files import File
+from raysafe.write.destination import Destination
 from raysafe.write.folder import is_part_file
 
 
-def refuse_overlap(request: Request, target: Target, sources: Iterable[File]) -> None:
+def refuse_overlap(
+    request: Request, target: Target, destination: Destination, sources: Iterable[File]
+) -> None:
     store, (path,), _ = target.location
     output, name = store.real_path(path).rstrip("/"), printable(path)
     for file in sources:
@@ -24,9 +27,7 @@ def refuse_overlap(request: Request, target: Target, sources: Iterable[File]) ->
                     f"folder, or leave the output out of the input with {argument('exclude')}."
                 )
     keeper = request.keeper()
-    is_the_output = keeper is not None and keeper.store.real_path(keeper.folder) == output
-    if is_the_output and target.format.owns("bad.jsonl"):
-        raise OptionError(
-            f"{name} is also the folder for bad lines, which would then be read as its rows. "
-            "Name another folder for them."
-        )
+    if keeper is not None:
+        folder = f"{keeper.store.real_path(keeper.folder).rstrip('/')}/"
+        if folder.startswith(f"{output}/"):
+            destination.require_room_for_bad_lines(folder.removeprefix(f"{output}/"))

@@ -2,6 +2,7 @@
 
 The columns that change are written as JSON again, with what was rescued of them put back, and go
 through the reader's decoders. So a stored value fits just what it would have fitted in its source.
+Where the stored value has lost digits that the new type would keep, only its source can serve.
 """
 
 import decimal
@@ -15,7 +16,7 @@ from pyarrow import types
 
 from raysafe.advice import cure
 from raysafe.blocks.fields import FieldPath, path_text, spellings, walk_fields
-from raysafe.blocks.json_text import json_text_field
+from raysafe.blocks.json_text import is_json_text, json_text_field
 from raysafe.blocks.layout import make_table, text_array
 from raysafe.blocks.split import MAX_ARRAY_BYTES
 from raysafe.blocks.to_json import json_lines, to_json
@@ -26,7 +27,7 @@ from raysafe.decode.row_spec import RowSpec, pack, unpack
 from raysafe.decode.syntax import inner_texts
 from raysafe.errors import OptionError, SchemaError
 from raysafe.framing.windows import Window
-from raysafe.messages import listed, printable
+from raysafe.messages import counted, listed, printable
 from raysafe.options import Options
 from raysafe.policies import OnExtraFields
 from raysafe.read.columns import LINE
@@ -37,6 +38,7 @@ from raysafe.schema.mixed import RESCUED
 from raysafe.schema.origin import Origin
 from raysafe.schema.overrides import apply_overrides, checked_overrides
 from raysafe.schema.selection import select
+from raysafe.write.manifest import START_AFRESH
 from raysafe.write.parquet import read_back_schema
 
 _DIGITS = {"s": 0, "ms": 3, "us": 6, "ns": 9}
@@ -134,6 +136,55 @@ def retyping_for(
     if RESCUED in schema.names:
         spec = replace(spec, on_extra_fields=OnExtraFields.RESCUE)
     return Retyping(pack(schema), spec)
+
+
+def fields_that_need_sources(
+    stored: pa.Schema, options: Options, in_folders: Collection[str]
+) -> list[FieldPath]:
+    """The stored fields whose values may no longer hold what their new types take from the text."""
+    retyping = retyping_for(stored, options, in_folders)
+    if retyping is None:
+        return []
+    new = dict(walk_fields(retyping.changing.schema))
+    found = []
+    for path, field in walk_fields(normalized(stored)):
+        outer = (path[:count] for count in range(len(path), 0, -1))
+        target = next((new[each] for each in outer if each in new), None)  # Or JSON text above it.
+        if target is not None and _has_lost_text(field.type, target):
+            found.append(path)
+    return found
+
+
+def _has_lost_text(stored: pa.DataType, new: pa.Field) -> bool:
+    """Whether a type has changed what was written in a way that would show in the new one.
+
+    As a `float64`, 0.10000000000000000001 is 0.1, and 1.50 is 1.5. A decimal or a string would have
+    kept those digits. A timestamp no longer has its spelling, and a `float32` has been rounded.
+    """
+    kind = new.type.value_type if types.is_dictionary(new.type) else new.type
+    if kind == stored:
+        return False
+    keeps_spelling = types.is_large_string(kind) or types.is_large_binary(kind)
+    if types.is_float64(stored):
+        has_nanoseconds = getattr(kind, "unit", None) == "ns"
+        return (
+            types.is_decimal(kind) or has_nanoseconds or (keeps_spelling and not is_json_text(new))
+        )
+    if types.is_floating(stored):
+        return True
+    if types.is_temporal(stored) and not types.is_duration(stored):
+        return not types.is_temporal(kind)
+    return types.is_decimal(stored) and keeps_spelling
+
+
+def lost_digits_error(paths: Collection[FieldPath], rows: int) -> SchemaError:
+    names = listed(f"'{path_text(path)}'" for path in paths)
+    return SchemaError(
+        f"The stored values of {names} may have lost digits or a spelling that the new type would "
+        f"keep, so they must be read from their sources again. But {counted(rows, 'row')} have no "
+        "sound source among this input, or are in files that another program wrote. Nothing was "
+        f"changed. Put those sources back, or leave the type as it is. {START_AFRESH}"
+    )
 
 
 def _declared_first(

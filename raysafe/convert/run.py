@@ -8,15 +8,18 @@ from functools import partial
 
 import pyarrow as pa
 
-from raysafe.blocks.fields import spellings
-from raysafe.convert import settings
+from raysafe.blocks.fields import FieldPath, spellings
+from raysafe.convert import retyping, settings
+from raysafe.convert.expiry import Expiry
 from raysafe.convert.losses import warn_about_losses
+from raysafe.convert.migrations.hashless import hash_older_sources
+from raysafe.convert.migrations.versions import load_manifest
 from raysafe.convert.one_type import settle_schema
 from raysafe.convert.outcome import Outcome
 from raysafe.convert.overlap import refuse_overlap
-from raysafe.convert.retyping import retyping_for
-from raysafe.convert.sources import names
-from raysafe.convert.sources.record import Ledger
+from raysafe.convert.sources.names import Input, inputs_of, with_rotations
+from raysafe.convert.sources.record import Record
+from raysafe.convert.sources.scanned import Scanned, scanned_sources, warn_about_harmed
 from raysafe.convert.sources.steps import Agenda, Item, Step, agenda_for, everything_new
 from raysafe.convert.target import RECORD, Target
 from raysafe.convert.tasks import Done, run_tasks
@@ -70,50 +73,47 @@ class _Conversion:
     ) -> None:
         self._request, self._target, self._outcome = request, target, Outcome()
         self._finder = request.finder()
-        self._listed = self._list_sources()
-        refuse_overlap(request, target, self._listed.values())
-        serial = 0
-        if target.overwrites:
-            old = warn_about_losses(request, target, destination, self._listed)
-            serial = old.serial if old else 0
+        self._inputs = self._list_inputs()
+        refuse_overlap(request, target, destination, (each.file for each in self._inputs.values()))
+        manifest = self._manifest_to_keep(destination, shaping)
         self._write = write = Write(
-            destination, target.format, target.mode, request.mapper, self._listed
+            destination, target.format, target.mode, request.mapper, manifest
         )
-        if write.manifest is not None:
+        if manifest is not None:
+            self._inputs = with_rotations(self._inputs, manifest)
             settings.require_compatible(
-                write.manifest.settings, shaping, destination.name, self._is_stored
+                manifest.settings, shaping, destination.name, self._is_stored
             )
-        elif target.appends:
-            if not target.overwrites and destination.entries() != [SUCCESS]:
-                require_empty(destination, _NO_MANIFEST)
-            write.manifest = Manifest(serial=serial, settings=shaping)
         write.begin(target.partition_by)
-        if write.manifest is not None and write.manifest.settings != shaping:
-            self._retype()
-            write.manifest.settings = shaping
-        self._ledger = None if write.manifest is None else Ledger(request, write.manifest)
         self._old_rows = write.rows_by_source()
-        self._scanned: dict[str, names.Scanned] = {}  # By id, the sources that are read.
+        self._reread: set[str] = set()  # The sources whose stored values cannot be retyped.
+        self._lossy_fields: set[FieldPath] = set()  # The fields that hold those values.
+        if manifest is not None and manifest.settings != shaping:
+            self._begin_retyping(manifest)
+            manifest.settings = shaping
+        self._record = None if manifest is None else Record(request, manifest)
+        self._scanned: dict[str, Scanned] = {}  # By id, the sources that are read.
 
     def run(self) -> Outcome:
         write, outcome = self._write, self._outcome
-        if write.manifest is None:
-            agenda = everything_new(self._listed)
-        else:
-            agenda = agenda_for(self._request, write, self._listed, self._target.on_changed_source)
+        agenda = self._agenda()
         corpus = self._scan(agenda)
+        self._require_reread(agenda)
         self._count(agenda)
-        if self._ledger:
-            self._ledger.begin(agenda, self._scanned)
+        if self._record:
+            self._record.begin(agenda, self._scanned)
         if corpus is not None:
             self._convert(corpus, _to_read(agenda))
-        elif not write.is_up_to_date():
-            write.commit([])
+        else:
+            if self._record:
+                self._record.finish_all()
+            if not write.is_up_to_date():
+                write.commit([])
         if self._target.appends:
             write.join_small_files()
         outcome.joined_files = write.joined_files
         outcome.rewritten_files = write.rewritten_files
-        outcome.expired_rows = write.expired_rows
+        outcome.expired_rows = max(outcome.expired_rows, write.expired_rows)
         outcome.changed_fields = write.changed_fields
         return outcome
 
@@ -122,20 +122,84 @@ class _Conversion:
         paths = [*self._write.stored_fields(), *((each,) for each in self._target.partition_by)]
         return name.startswith("(") or bool(spellings(name, paths))
 
-    def _retype(self) -> None:
-        parse, in_folders = self._request.parse_partition, set(self._target.partition_by)
-        if parse is not None:
-            in_folders.update(*partitions_of(list(self._listed.values()), parse).values())
-        options = self._request.options
-        self._write.edit_files(partial(retyping_for, options=options, in_folders=in_folders))
-
-    def _list_sources(self) -> dict[str, File]:
+    def _list_inputs(self) -> dict[str, Input]:
         store = self._request.location.store
-        listed = names.by_id(store, self._request.stored_files(self._finder))
+        inputs = inputs_of(store, self._request.stored_files(self._finder))
         if not self._target.appends:
-            return listed
+            return inputs
         # A time in whole seconds would miss a quick change, so each needs its version now.
-        return dict(zip(listed, store.each(store.with_version, listed.values()), strict=True))
+        files = store.each(store.with_version, (each.file for each in inputs.values()))
+        pairs = zip(inputs.values(), files, strict=True)
+        return {each.name: each._replace(file=file) for each, file in pairs}
+
+    def _manifest_to_keep(
+        self, destination: Destination, shaping: settings.Settings
+    ) -> Manifest | None:
+        """The manifest that the run starts from. Only an append has one."""
+        target = self._target
+        if target.overwrites:
+            old = warn_about_losses(self._request, target, destination, self._inputs)
+            fresh = Manifest(serial=old.serial if old else 0, settings=shaping)
+            return fresh if target.appends else None
+        if not target.appends:
+            return None
+        files = {name: each.file for name, each in self._inputs.items()}
+        manifest = load_manifest(destination, files)
+        if manifest is None and destination.entries() != [SUCCESS]:
+            require_empty(destination, _NO_MANIFEST)
+        return manifest or Manifest(settings=shaping)
+
+    def _agenda(self) -> Agenda:
+        request, target, manifest = self._request, self._target, self._write.manifest
+        if manifest is None:
+            return everything_new(self._inputs)
+        hash_older_sources(request, self._write, self._inputs, target.on_changed_source)
+        return agenda_for(
+            request,
+            manifest,
+            self._old_rows,
+            self._inputs,
+            target.on_changed_source,
+            target.on_known_text,
+        )
+
+    def _begin_retyping(self, manifest: Manifest) -> None:
+        """Retype the stored files, unless some sources must first take their rows out of them."""
+
+        def lossy_fields(schema: pa.Schema) -> list[FieldPath]:
+            paths = retyping.fields_that_need_sources(schema, options, in_folders)
+            self._lossy_fields.update(paths)
+            return paths
+
+        options, in_folders = self._request.options, self._folder_columns()
+        self._reread = self._write.sources_with_values(lossy_fields)
+        untraced = {key for key, source in manifest.sources.items() if source.untraced_rows}
+        if unknown := self._reread - (manifest.sources.keys() - untraced):
+            rows = sum(self._old_rows[source_id] for source_id in unknown | untraced)
+            raise retyping.lost_digits_error(self._lossy_fields, rows)
+        for source_id in self._reread:
+            manifest.sources[source_id].lacks_rows = True
+        if not self._reread:
+            self._retype()
+
+    def _require_reread(self, agenda: Agenda) -> None:
+        missing = self._reread - {item.source_id for item in agenda.items if item.drops_rows}
+        if missing:
+            rows = sum(self._old_rows[source_id] for source_id in missing)
+            raise retyping.lost_digits_error(self._lossy_fields, rows)
+
+    def _retype(self) -> None:
+        options, in_folders = self._request.options, self._folder_columns()
+        edit_for = partial(retyping.retyping_for, options=options, in_folders=in_folders)
+        self._write.edit_files(edit_for)
+
+    def _folder_columns(self) -> set[str]:
+        """The columns that are folders of the input or of the output."""
+        parse, columns = self._request.parse_partition, set(self._target.partition_by)
+        if parse is not None:
+            files = [each.file for each in self._inputs.values()]
+            columns.update(*partitions_of(files, parse).values())
+        return columns
 
     def _scan(self, agenda: Agenda) -> Corpus | None:
         """Sources that would lose rows to damage are put on hold in the agenda."""
@@ -156,7 +220,7 @@ class _Conversion:
             sound = [file for file in files if file.stored.path not in paths]
             corpus = self._scan_files(_to_read(agenda), sound)
         if held or harmed:
-            names.warn_about_harmed(item.file for item in [*held, *harmed])
+            warn_about_harmed(item.file for item in [*held, *harmed])
         return corpus
 
     def _scan_files(self, items: list[Item], files: list[File]) -> Corpus | None:
@@ -165,7 +229,7 @@ class _Conversion:
             return None
         corpus = Corpus(self._continued(items), files)
         if self._target.appends:
-            self._scanned = names.scanned({item.source_id: item.file for item in items}, corpus)
+            self._scanned = scanned_sources({item.source_id: item.file for item in items}, corpus)
         return corpus
 
     def _has_lost_rows(self, item: Item) -> bool:
@@ -200,6 +264,8 @@ class _Conversion:
         request, write, outcome = self._request, self._write, self._outcome
         stale = {item.source_id for item in items if item.drops_rows} & self._old_rows.keys()
         write.drop_sources(stale)
+        if self._reread:
+            self._retype()
         if self._target.format.has_schema:
             schema = self._settle_schema(corpus, has_dropped_rows=bool(stale))
         else:
@@ -211,8 +277,10 @@ class _Conversion:
         if not self._target.uses_cluster:
             mapper = for_size(mapper, corpus.report.bytes)
         ids = {item.file.path: item.source_id for item in items} if self._target.appends else None
-        replacing = {name for name in stale if self._scanned[name].rows}
-        self._publish(run_tasks(corpus, schema, write.stager, ids, mapper), replacing)
+        redone = (item.source_id for item in items if item.drops_rows)
+        replacing = {source_id for source_id in redone if self._scanned[source_id].rows}
+        results = run_tasks(corpus, schema, write.stager, ids, mapper)
+        self._publish(results, replacing, Expiry(items))
         write.warn(corpus.folder_columns)
 
     def _settle_schema(self, corpus: Corpus, has_dropped_rows: bool) -> pa.Schema:
@@ -225,25 +293,26 @@ class _Conversion:
         self._outcome.rescued_values = dict(corpus.rescued)
         return schema
 
-    def _publish(self, results: Iterable[Done], replacing: set[str]) -> None:
+    def _publish(self, results: Iterable[Done], replacing: set[str], expiry: Expiry) -> None:
         """Old rows go with the first commit, so that waits for all the sources `replacing` them."""
         staged: list[DataFile] = []
         finished: set[str] = set()
         due = time.monotonic() + COMMIT_SECONDS
         for done in results:
-            staged += done.staged
+            staged += expiry.without_expired(self._write.stager, done.staged)
             finished |= done.sources
             replacing = replacing - done.sources
             may_commit = self._target.mode is Mode.APPEND and done.ends_a_source and not replacing
             if may_commit and not done.is_last and (began := time.monotonic()) >= due:
-                if self._ledger:
-                    self._ledger.finish(finished)
+                if self._record:
+                    self._record.finish(finished)
                 self._commit(staged, is_last=False)
                 staged, finished, now = [], set(), time.monotonic()
                 due = now + max(COMMIT_SECONDS, (now - began) / MOST_SHARE_IN_COMMITS)
-        if self._ledger:
-            self._ledger.finish_all()
+        if self._record:
+            self._record.finish_all()
         self._commit(staged, is_last=True)
+        self._outcome.expired_rows = expiry.dropped_rows
 
     def _commit(self, staged: list[DataFile], is_last: bool) -> None:
         self._write.commit(staged, is_last)

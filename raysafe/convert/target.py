@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from enum import Enum
 
 from raysafe.errors import OptionError
-from raysafe.policies import OnChangedSource
+from raysafe.policies import OnChangedSource, OnKnownText
 from raysafe.stores.paths import Location
 from raysafe.unpack.codecs import WRITABLE
 from raysafe.write.delta.format import DeltaParquet
@@ -41,6 +41,7 @@ class Target:
     partition_by: Sequence[str] = ()
     uses_cluster: bool = False  # Also for a small input.
     on_changed_source: OnChangedSource = OnChangedSource.ERROR
+    on_known_text: OnKnownText = OnKnownText.ERROR
     compression: str | None = None  # None: the format's default.
 
     @property

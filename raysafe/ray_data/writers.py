@@ -9,6 +9,7 @@ from typing import Any, Literal
 from ray.data import Dataset
 from ray.exceptions import RayError
 
+from raysafe.convert.migrations.versions import load_manifest
 from raysafe.errors import DataError, FileError, OptionError, SchemaError
 from raysafe.options import (
     FieldName,
@@ -170,7 +171,8 @@ class _Job:
         with Folder(store, plain, file_format, is_exclusive) as folder:
             if self.mode is Mode.ERROR:
                 require_empty(folder, 'Pass mode="append" or "overwrite", or name another folder.')
-            write = Write(folder, file_format, self.mode, mapper)
+            manifest = None if self.mode is Mode.OVERWRITE else load_manifest(folder)
+            write = Write(folder, file_format, self.mode, mapper, manifest)
             write.on_mixed_types = self.on_mixed_types
             write.stager = replace(
                 write.stager,

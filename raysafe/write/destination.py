@@ -25,6 +25,7 @@ class Contents:
     partitions: set[str]  # The folders that are there, such as "day=1".
     is_shared: bool = False  # Other programs may rewrite its files, and delete rows.
     partition_types: Part | None = None  # Of the partition columns, if it keeps them.
+    why_no_append: str | None = None  # The message, if the manifest no longer fits the files.
 
     def has_expired(self, name: str) -> bool:
         """Whether a file went with its whole partition, which is how people delete old data."""
@@ -58,10 +59,15 @@ class Destination(Protocol):
     def entries(self) -> list[str]:
         """Names that show that it is not empty."""
 
-    def contents(self) -> Contents: ...
+    @property
+    def contents(self) -> Contents:
+        """What it held when it was opened."""
 
     def require_storable(self, schema: pa.Schema, partition_schema: pa.Schema) -> None:
         """Refuses types and names that it cannot hold."""
+
+    def require_room_for_bad_lines(self, folder: str) -> None:
+        """Refuses a folder inside it, given by its relative path, where they would not be safe."""
 
     def name_for(self, file: DataFile, replaced: str | None = None) -> str:
         """The name that a staged file will have. It may hold the rows of the file `replaced`."""

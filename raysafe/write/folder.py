@@ -7,12 +7,13 @@ import contextlib
 import posixpath
 import re
 import uuid
+from functools import cached_property
 from types import TracebackType
 
 import pyarrow as pa
 from pyarrow import fs
 
-from raysafe.errors import FileError
+from raysafe.errors import FileError, OptionError
 from raysafe.messages import printable
 from raysafe.scan.bad_lines import is_kept_lines_file
 from raysafe.stores.files import File
@@ -110,6 +111,7 @@ class Folder:
                 names.append(name)
         return sorted(names)
 
+    @cached_property
     def contents(self) -> Contents:
         """Data files are the visible ones in the folder and in its `key=value` folders."""
         found = self.store.list(self.path, True)
@@ -137,6 +139,13 @@ class Folder:
 
     def require_storable(self, schema: pa.Schema, partition_schema: pa.Schema) -> None:
         """A folder holds whatever its files do."""
+
+    def require_room_for_bad_lines(self, folder: str) -> None:
+        if not folder and self._format.owns("bad.jsonl"):
+            raise OptionError(
+                f"{self.name} is also the folder for bad lines, which would then be read as its "
+                "rows. Name another folder for them."
+            )
 
     def name_for(self, file: DataFile, replaced: str | None = None) -> str:
         """A file that is replaced keeps its name, so that its rows are never there twice."""

@@ -8,7 +8,7 @@ import msgspec
 from raysafe.policies import OnBadFiles
 from raysafe.write.runs import Run
 
-FORMAT, VERSION = "raysafe-manifest", 3
+FORMAT, VERSION = "raysafe-manifest", 4
 START_AFRESH = (
     "Or start afresh with --append --overwrite, which loses the rows of every source that is not "
     "among its input, such as logs that have been rotated away."
@@ -36,19 +36,30 @@ class Content(msgspec.Struct, frozen=True, omit_defaults=True):
     can_resume: bool = True  # What is added to it can be read alone.
 
 
+class Inode(msgspec.Struct, frozen=True):
+    """What a local file keeps when it is moved or written to."""
+
+    number: int
+    birth_ns: int | None  # None if its disk does not say when it was created.
+
+
 class Source(msgspec.Struct, omit_defaults=True):
     """One input as it was when its rows were written. It keeps its id under any name."""
 
     name: str | None  # The `file_id` under which it was last seen. None: another has that now.
     stamp: Stamp | None = None  # None: its file must be looked at again.
-    content: Content | None = None  # None: an earlier release converted it.
+    content: Content | None = None  # None: its text is not known, so no file is taken for it.
     folders: tuple[str, ...] = ()  # Ids of the folders above it, from the top.
-    is_rotated: bool = False  # Its name was such as app.log.1.
+    inode: Inode | None = None
+    sealed_name: str | None = None  # The end of its path, which only its own text unseals.
+    is_rotated: bool = False  # Its name was that of a rotated log, such as app.log.1.
+    is_open: bool = False  # It was read as a growing file, so its end may have been cut off.
     has_objects: bool | None = None  # Whether its rows are objects. None: not known.
     on_bad_files: OnBadFiles | None = None  # If it was damaged: how that was dealt with.
     max_row_bytes: int | None = None  # If it had bad lines or damage: the limit at that time.
-    lacks_rows: bool = False  # A data file with some of them has gone missing.
+    lacks_rows: bool = False  # It must be converted again, as after the loss of a data file.
     untraced_rows: int = 0  # Were in files that another program has rewritten or removed.
+    expired_rows: dict[str, int] = {}  # By folder, the rows that went with a deleted partition.
 
 
 class Entry(msgspec.Struct):
@@ -68,6 +79,7 @@ class Manifest(msgspec.Struct):
     settings: dict[str, Any] = {}  # The options that shape the rows.
     sources: dict[str, Source] = {}  # By their ids.
     files: dict[str, Entry] = {}  # By name in the output.
+    twins: dict[str, Stamp] = {}  # By `file_id`, the files that only repeat a source.
 
     def encode(self) -> bytes:
         """Python's `json` also takes the names that are not UTF-8."""

@@ -2,7 +2,7 @@
 
 import posixpath
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from enum import Enum
 from functools import partial
@@ -18,13 +18,11 @@ from raysafe.policies import OnMixedTypes
 from raysafe.scan.tasks import Mapper, for_size
 from raysafe.schema.merge import Part, changed_fields, is_only_wider, normalized
 from raysafe.schema.stored_types import NOTHING_STORED, StoredTypes
-from raysafe.stores.files import File
 from raysafe.write import narrowing, one_schema, reader_traps, rewriting, tracing
 from raysafe.write.destination import Change, Destination
 from raysafe.write.files import DataFile
 from raysafe.write.format import Format
 from raysafe.write.manifest import Entry, Manifest
-from raysafe.write.manifest_versions import load_manifest
 from raysafe.write.merging import Merged, merge_files
 from raysafe.write.partitions import partition_types, partitioner_for, require_partition_columns
 from raysafe.write.runs import NO_SOURCE
@@ -53,7 +51,7 @@ class Write:
         file_format: Their format.
         mode: With `Mode.ERROR`, the caller has made sure that the destination is empty.
         mapper: Runs the tasks that read or rewrite stored files.
-        inputs: The sources of a conversion, by their ids.
+        manifest: The record of sources that each commit keeps true, if the output is to have one.
     """
 
     def __init__(
@@ -62,12 +60,12 @@ class Write:
         file_format: Format,
         mode: Mode,
         mapper: Mapper,
-        inputs: Mapping[str, File] | None = None,
+        manifest: Manifest | None = None,
     ) -> None:
         self._destination, self._format, self._mapper = destination, file_format, mapper
         self._store = destination.store
-        self._contents = contents = destination.contents()
-        self.manifest: Manifest | None = None  # If there is one, each commit keeps it true.
+        self._contents = contents = destination.contents
+        self.manifest = manifest
         self.stager = Stager(
             self._store,
             destination.staging,
@@ -92,10 +90,7 @@ class Write:
             self._needs_rows = bool(self._removed)
         else:
             self._kept = dict(contents.files)
-            if contents.manifest is not None:
-                self.manifest = load_manifest(
-                    contents.manifest, destination.name, contents.files, inputs or {}
-                )
+            assert manifest is not None or contents.manifest is None
         self.is_first = not self._kept
 
     def begin(self, partition_by: Sequence[str] = ()) -> None:
@@ -129,6 +124,16 @@ class Write:
                 for table, (run,) in rewriting.rows_by_run(self.stager, file):
                     if run.source == source:
                         yield table
+
+    def sources_with_values(self, paths_in: Callable[[pa.Schema], list[FieldPath]]) -> set[str]:
+        """The sources that have a value in one of the fields that are given for a file's schema."""
+        work = []
+        for schema, files in one_schema.by_schema(self._files()):
+            if paths := paths_in(schema):
+                work += [(file, paths) for file in files]
+        mapper = for_size(self._mapper, sum(file.size for file, _ in work))
+        found = mapper(partial(rewriting.sources_with_values, self.stager), work)
+        return set[str]().union(*found)
 
     def drop_sources(self, sources: Collection[str]) -> None:
         """The next commit removes their rows."""

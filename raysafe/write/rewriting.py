@@ -1,10 +1,11 @@
 """Write stored files again: under another schema, joined, or without some sources' rows."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import pyarrow as pa
 
+from raysafe.blocks.fields import FieldPath, arrays_at
 from raysafe.errors import FileError
 from raysafe.messages import printable
 from raysafe.schema.mixed import KeptKinds
@@ -13,7 +14,7 @@ from raysafe.schema.sifting import Targets, sifted
 from raysafe.stores.files import File
 from raysafe.stores.store import Store
 from raysafe.write.files import DataFile, checksum_of
-from raysafe.write.runs import Rows, RunQueue, count_rows
+from raysafe.write.runs import Rows, Run, RunQueue, count_rows
 from raysafe.write.staging import Stager
 
 Edit = Callable[[str, pa.Table], pa.Table]  # Is given a file's path, and one of its tables.
@@ -63,6 +64,38 @@ def without_sources(stager: Stager, sources: Collection[str], file: DataFile) ->
     require_unchanged(stager.store, file)
     others = (rows for rows in rows_by_run(stager, file) if rows.runs[0].source not in sources)
     return stager.stage_one_file(file.partition, others)
+
+
+def without_first_rows(stager: Stager, counts: Mapping[str, int], file: DataFile) -> DataFile:
+    """Leaves out so many rows of each source, from the file's start."""
+
+    def others() -> Iterator[Rows]:
+        left = dict(counts)
+        for table, (run,) in rows_by_run(stager, file):
+            dropped = min(left.get(run.source, 0), run.rows)
+            left[run.source] = left.get(run.source, 0) - dropped
+            if dropped < run.rows:
+                yield Rows(table.slice(dropped), [Run(run.source, run.rows - dropped)])
+
+    return stager.stage_one_file(file.partition, others())
+
+
+def sources_with_values(stager: Stager, work: tuple[DataFile, Sequence[FieldPath]]) -> set[str]:
+    """The sources whose rows in the file hold a value in one of the fields."""
+    file, paths = work
+    if not all(run.rows for run in file.runs):  # Another program wrote it.
+        file = replace(file, runs=[])
+    found = set()
+    queue = RunQueue(file.runs or None)
+    for table in stager.format.read(stager.store, file):
+        start = 0
+        for run in queue.take(table.num_rows):
+            rows = table.slice(start, run.rows)
+            arrays = (array for path in paths for array in arrays_at(rows, path))
+            if any(array.null_count < len(array) for array in arrays):
+                found.add(run.source)
+            start += run.rows
+    return found
 
 
 def rows_by_run(stager: Stager, file: DataFile) -> Iterator[Rows]:

@@ -1,7 +1,9 @@
 """Set the stored files against the manifest, so that each row is known by its source."""
 
+import posixpath
 from dataclasses import replace
 from functools import partial
+from urllib.parse import unquote
 
 from raysafe.stores.store import Store
 from raysafe.write.destination import Contents
@@ -31,12 +33,18 @@ def forget_missing(manifest: Manifest, contents: Contents) -> int:
     expired = 0
     for name in manifest.files.keys() - contents.files.keys():
         runs = manifest.files.pop(name).runs
-        if contents.has_expired(name):
+        has_expired = contents.has_expired(name)
+        if has_expired:
             expired += count_rows(runs)
-            continue
         for run in runs:
-            if run.source in manifest.sources:
-                manifest.sources[run.source].lacks_rows = True
+            source = manifest.sources.get(run.source)
+            if source is None:
+                continue
+            if has_expired:
+                folder = unquote(posixpath.dirname(name))
+                source.expired_rows[folder] = source.expired_rows.get(folder, 0) + run.rows
+            else:
+                source.lacks_rows = True
     return expired
 
 

@@ -1,6 +1,7 @@
 """Types may be declared on a later run, and older files follow without their sources."""
 
 import datetime
+import decimal
 import shutil
 
 import pyarrow as pa
@@ -97,3 +98,30 @@ def test_a_type_that_named_no_field_can_be_left_out_again(site):
     converted_and_deleted(site, [{"id": 1}])
     append(site, "--type", "typo=int8")
     assert append(site).exit_code == 0
+
+
+LOSSY = [
+    (b"0.10000000000000000001", "decimal128(30, 20)", decimal.Decimal("0.10000000000000000001")),
+    (b"1.50", "string", "1.50"),
+    (b"1767607200.123456789", "timestamp[ns, epoch=s]", 1767607200123456789),
+]
+
+
+@pytest.mark.parametrize(("text", "kind", "value"), LOSSY)
+def test_digits_that_a_float_lost_are_read_from_the_source_or_refused(site, text, kind, value):
+    source = b'{"id": 1, "v": %s}\n' % text
+    site.put("logs/a.jsonl", source)
+    site.put("logs/b.jsonl", [{"id": 2}])
+    append(site)
+    site.delete("logs/b.jsonl")
+    site.move("logs/a.jsonl", "a.jsonl")
+    before = site.snapshot()
+    assert "may have lost digits" in append(site, "--type", f"v={kind}", code=1).stderr
+    assert site.snapshot() == before
+
+    site.move("a.jsonl", "logs/a.jsonl")
+    append(site, "--type", f"v={kind}")
+    column = pq.read_table(f"{site.top}/lake").sort_by("id")["v"]
+    if pa.types.is_timestamp(column.type):
+        column = column.cast(pa.int64())
+    assert column.to_pylist() == [value, None]

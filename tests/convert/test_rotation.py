@@ -1,4 +1,4 @@
-"""A source is known by its content."""
+"""Sources that grow, are rotated, or change between two appends."""
 
 import gzip
 import json
@@ -45,8 +45,9 @@ def test_the_bytes_read_follow_the_new_ones(site, monkeypatch, name):
     old = jsonl({"id": n, "text": "x" * 1000} for n in range(20_000))
     site.put("logs/a.jsonl", old)
     site.append()
-    site.delete("logs/a.jsonl")
-    site.put(f"logs/{name}", old + ids(-1))
+    with open(f"{site.top}/logs/a.jsonl", "ab") as file:
+        file.write(ids(-1))
+    site.move("logs/a.jsonl", f"logs/{name}")
     counts, readinto = [], source._LocalSource.readinto
 
     def counting(self, buffer):
@@ -96,9 +97,8 @@ def test_an_array_that_gains_items_goes_on(site):
 def test_the_run_names_what_it_took_as_renamed(site):
     site.put("logs/old/a.jsonl", ids(1))
     append(site)
-    shutil.rmtree(f"{site.top}/logs/old")
-    site.put("moved/b.jsonl.gz", gzip.compress(ids(1)))
-    assert f"Took as renamed: {site.top}/moved/b.jsonl.gz" in append(site, logs="moved").stdout
+    os.rename(f"{site.top}/logs/old", f"{site.top}/moved")
+    assert f"Took as renamed: {site.top}/moved/a.jsonl" in append(site, logs="moved").stdout
     assert "renamed" not in append(site, logs="moved").stdout
     assert site.ids() == [1]
 

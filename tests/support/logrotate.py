@@ -1,6 +1,9 @@
-"""A log that is written to and rotated as logrotate does it, on any store."""
+"""A log that is written to and rotated as real programs do it, on any store."""
 
 import gzip
+import os
+
+from pyarrow import fs
 
 SCHEMES = [
     {"create"},
@@ -11,39 +14,76 @@ SCHEMES = [
     {"create", "dateext"},
     {"create", "dateext", "compress"},
     {"copytruncate", "dateext", "compress", "delaycompress"},
+    {"create", "log4j", "compress"},
 ]
+LINKED = {"link", "dateext", "compress"}  # As `rotatelogs -L` does it. It needs a local disk.
 
 
 class Log:
-    """`logs/app.jsonl`, with the latest `kept` of its rotated files."""
+    """`app.jsonl` in a folder, with the latest `kept` of its rotated files."""
 
-    def __init__(self, site, scheme, kept=3):
-        self.site, self.scheme, self.kept = site, scheme, kept
+    def __init__(self, site, scheme, kept=3, folder="logs"):
+        self.site, self.scheme, self.kept, self.folder = site, scheme, kept, folder
+        self.live = f"{folder}/app.jsonl"
         self.rotated, self.day = [], 0  # The latest first.
-        site.put("logs/app.jsonl", b"")
+        self._start_day()
 
     def write(self, data):
-        self.site.put("logs/app.jsonl", self.site.get("logs/app.jsonl") + data)
+        if not isinstance(self.site.plain, fs.LocalFileSystem):
+            self.site.put(self.live, self.site.get(self.live) + data)
+        elif data:
+            with open(f"{self.site.top}/{self.live}", "ab") as file:
+                file.write(data)
 
     def rotate(self):
-        self.day += 1
+        for _ in self.rotation():
+            pass
+
+    def rotation(self):
+        """Rotates the log, and yields wherever a run might come between two steps."""
+        site, latest = self.site, self._rotated_name()
         for name in self.rotated[self.kept - 1 :]:
-            self.site.delete(name)
+            site.delete(name)
+            yield
         del self.rotated[self.kept - 1 :]
-        latest = f"logs/app.jsonl-203103{self.day:02}"
-        if "dateext" not in self.scheme:
-            latest = "logs/app.jsonl.1"
+        if not self.scheme & {"dateext", "log4j"}:
             for at, name in reversed(list(enumerate(self.rotated))):
                 self.rotated[at] = name.replace(f".{at + 1}", f".{at + 2}")
-                self.site.move(name, self.rotated[at])
+                site.move(name, self.rotated[at])
+                yield
         if "copytruncate" in self.scheme:
-            self.site.put(latest, self.site.get("logs/app.jsonl"))
+            text = site.get(self.live)
+            for size in (0, len(text) * 2 // 3, len(text)):
+                site.put(latest, text[:size])
+                yield
+        elif "link" in self.scheme:
+            site.delete(self.live)
+            yield
         else:
-            self.site.move("logs/app.jsonl", latest)
-        self.site.put("logs/app.jsonl", b"")
+            site.move(self.live, latest)
+            yield
+        self.day += 1
+        self._start_day()
         self.rotated.insert(0, latest)
         at = int("delaycompress" in self.scheme)
         if "compress" in self.scheme and at < len(self.rotated):
             name, self.rotated[at] = self.rotated[at], f"{self.rotated[at]}.gz"
-            self.site.put(self.rotated[at], gzip.compress(self.site.get(name)))
-            self.site.delete(name)
+            packed = gzip.compress(site.get(name))
+            for size in (0, len(packed) // 2, len(packed)):
+                site.put(self.rotated[at], packed[:size])
+                yield
+            site.delete(name)
+
+    def _rotated_name(self):
+        if "log4j" in self.scheme:
+            return f"{self.folder}/app-2031-03-{self.day + 1:02}-1.jsonl"
+        if "dateext" in self.scheme:
+            return f"{self.live}-203103{self.day + 1:02}"
+        return f"{self.live}.1"
+
+    def _start_day(self):
+        if "link" in self.scheme:
+            self.site.put(self._rotated_name(), b"")
+            os.link(*(f"{self.site.top}/{name}" for name in (self._rotated_name(), self.live)))
+        else:
+            self.site.put(self.live, b"")

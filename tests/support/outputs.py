@@ -11,10 +11,11 @@ import pyarrow.parquet as pq
 from pyarrow import fs
 
 import raysafe
+from raysafe.convert.migrations.versions import load_manifest
 from raysafe.convert.run import convert
 from raysafe.convert.target import Kind, Target
 from raysafe.options import Options, checked
-from raysafe.policies import OnChangedSource, OnMixedTypes
+from raysafe.policies import OnChangedSource, OnKnownText, OnMixedTypes
 from raysafe.read.request import Request
 from raysafe.stores.paths import resolve
 from raysafe.stores.store import Store
@@ -85,7 +86,8 @@ class Site:
         request = Request(self.location("logs"), checked(Options(**options or {})))
         return convert(request, Target(self.location(out), Kind(to), **target))
 
-    def append(self, out="lake", options=None, changed="error", **target):
+    def append(self, out="lake", options=None, changed="error", known="error", **target):
+        target["on_known_text"] = OnKnownText(known)
         target["on_changed_source"] = OnChangedSource(changed)
         return self.convert(out, options, appends=True, **target)
 
@@ -93,7 +95,8 @@ class Site:
         """As the writers of datasets do, without Ray. Each task is a list of tables."""
         store, (path,), _ = self.location("lake")
         with Folder(store, path, to or Parquet()) as folder:
-            write = Write(folder, to or Parquet(), mode, map)
+            manifest = None if mode is Mode.OVERWRITE else load_manifest(folder)
+            write = Write(folder, to or Parquet(), mode, map, manifest)
             write.on_mixed_types = OnMixedTypes(mixed)
             write.begin(partition_by)
             write.commit([file for tables in tasks for file in write.stager.stage(tables)])

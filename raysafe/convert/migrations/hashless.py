@@ -1,6 +1,7 @@
-"""Tell by its stored rows whether a file continues a source of which there are no hashes.
+"""Find the files of the sources that a manifest before version 3 noted without their text.
 
-The first append to an older folder needs this once. From then on each source that it met has them.
+Each such source gets the name and the hashes of its file, so that the rest of an append can treat
+it as any other. A source whose file is not among this run's input waits for a later run.
 """
 
 from collections import deque
@@ -12,15 +13,18 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from raysafe.blocks.values import decode_table
+from raysafe.convert.sources.each_file import for_each_file
+from raysafe.convert.sources.evidence import Evidence, has_stamp, has_time_and_size, inode_for
+from raysafe.convert.sources.hashing import measure
+from raysafe.convert.sources.names import Input
 from raysafe.corpus import Corpus
-from raysafe.policies import OnBadLines, OnMixedTypes
+from raysafe.framing.text import Texts
+from raysafe.policies import OnBadLines, OnChangedSource, OnMixedTypes
 from raysafe.read.plan import FILE
 from raysafe.read.request import Request
 from raysafe.stores.files import File
-from raysafe.stores.identity import id_of
-from raysafe.stores.store import Store
-from raysafe.unpack.codecs import strip_codec_suffix
-from raysafe.write.manifest import Source
+from raysafe.write.manifest import Content, Source
+from raysafe.write.pipeline import Write
 
 _BLOCK_BYTES = 16 << 20
 
@@ -32,25 +36,96 @@ class _Digest(NamedTuple):
     total: int
 
 
-def suspects(store: Store, sources: Mapping[str, Source], files: Mapping[str, File]) -> list[str]:
-    """The sources that these files, given by name, may hold. All would take too long to read."""
-    unpacked = (id_of(strip_codec_suffix(store.real_path(file.path))) for file in files.values())
-    names = {*files, *unpacked}
-    times = {(file.size, file.mtime_ns) for file in files.values()}
-    inodes = {_inode(file.version) for file in files.values()} - {None}
+def hash_older_sources(
+    request: Request, write: Write, inputs: Mapping[str, Input], on_changed: OnChangedSource
+) -> None:
+    """Changes the sources in the manifest of `write`.
 
-    def is_suspect(source: Source) -> bool:
-        stamp = source.stamp
-        if source.name in names:
-            return True
-        if stamp is None:
-            return False
-        return (stamp.size, stamp.mtime_ns) in times or _inode(stamp.version) in inodes
+    A file that is unchanged is only hashed. One that has changed or moved is its source if it
+    starts with the stored rows, and is then converted again in their place.
+    """
+    assert write.manifest is not None
+    known, store, rows = write.manifest.sources, request.location.store, write.rows_by_source()
+    older = {key: source for key, source in known.items() if source.content is None}
+    if not older:
+        return
+    unchanged = {
+        source.name: key
+        for key, source in known.items()
+        if source.name
+        and source.name in inputs
+        and has_stamp(store, inputs[source.name].file, source.stamp)
+    }
+    chosen = {name: key for name, key in unchanged.items() if key in older}
+    others = {name: each for name, each in inputs.items() if name not in unchanged}
+    others = {n: e._replace(file=request.finder().as_it_is_now(e.file)) for n, e in others.items()}
+    missing = {key: source for key, source in older.items() if source.name not in unchanged}
+    with_rows = {key: source for key, source in missing.items() if rows[key]}
+    redone = _by_first_rows(request, write, others, with_rows)
+    for key, source in with_rows.items():
+        # Its conversion was left unfinished, so its name is all that is known of it.
+        is_unfinished = source.stamp is None and key not in redone.values()
+        if is_unfinished and source.name in others and on_changed is not OnChangedSource.KEEP:
+            redone.setdefault(source.name, key)
 
-    return [source_id for source_id, source in sources.items() if is_suspect(source)]
+    files = {name: others.get(name, inputs[name]).file for name in chosen | redone}
+    files = {name: request.finder().as_it_is_now(file) for name, file in files.items()}
+    contents = for_each_file(request, _measure, [(file, None) for file in files.values()])
+    for (name, key), content in zip((chosen | redone).items(), contents, strict=True):
+        source = known[key]
+        source.content, source.is_open = content, content.can_resume and content.rest_size > 0
+        if name in redone:
+            for other in known.values():
+                other.name = None if other.name == name else other.name
+            source.name, source.stamp, source.lacks_rows = name, None, True
+            source.inode = inode_for(store, files[name])
+    for key in missing.keys() - with_rows.keys():
+        del known[key]
 
 
-def continued(
+def _measure(texts: Texts, file: File, _: None) -> Content:
+    return measure(texts, file, None, None)
+
+
+def _by_first_rows(
+    request: Request, write: Write, inputs: Mapping[str, Input], sources: Mapping[str, Source]
+) -> dict[str, str]:
+    """By name, the source whose rows a file starts with, where there is also other evidence."""
+    store, rows = request.location.store, write.rows_by_source()
+    evidence = Evidence(store, inputs.values(), sources)
+    by_size: dict[int, list[str]] = {}
+    for key, source in sources.items():
+        if source.stamp is not None:
+            by_size.setdefault(source.stamp.size, []).append(key)
+
+    def likely_sources(each: Input) -> list[str]:
+        alike = by_size.get(each.file.size, [])
+        return [
+            *evidence.sources_of_same_file(each),
+            *evidence.sources_in_place(each),
+            *(key for key in evidence.log_places if evidence.is_rotation(key, each)),
+            *(key for key in alike if has_time_and_size(store, each.file, sources[key].stamp)),
+        ]
+
+    likely = {name: keys for name, each in inputs.items() if (keys := likely_sources(each))}
+    if not likely:
+        return {}
+    files = {name: inputs[name].file for name in likely}
+    suspects = {key for keys in likely.values() for key in keys}
+    columns = write.stager.partitioner.columns
+    pairs = _continued(request, files, suspects, write.rows_of, columns)
+    pairs_with_evidence = [(name, key) for name, key in pairs if key in likely[name]]
+    pairs_with_evidence.sort(key=lambda pair: (-rows[pair[1]], likely[pair[0]].index(pair[1])))
+    chosen: dict[str, str] = {}
+    taken = set()
+    for name, key in pairs_with_evidence:
+        if name not in chosen and key not in taken:
+            chosen[name] = key
+            taken.add(key)
+    return chosen
+
+
+def _continued(
     request: Request,
     files: Mapping[str, File],
     source_ids: Collection[str],
@@ -84,10 +159,6 @@ def continued(
                 yield name, source_id
             if digest.rows >= most_rows:
                 break
-
-
-def _inode(version: str | None) -> str | None:
-    return version.partition(" ")[0] if version else None
 
 
 def _digests(tables: Iterable[pa.Table], ignored: Collection[str | None]) -> Iterator[_Digest]:

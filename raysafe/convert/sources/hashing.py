@@ -1,14 +1,12 @@
-"""Hash a source's text, and tell whether a file continues it.
+"""Hash a source's text, so that a later run can tell whether a file starts with it.
 
 An archive has no one text, so its stored bytes stand for that.
 """
 
 import contextlib
-import random
 import re
 import sys
-from collections.abc import Iterator, Sequence
-from enum import Enum
+from collections.abc import Iterator
 from io import BufferedReader
 from typing import NamedTuple
 
@@ -20,32 +18,15 @@ from raysafe.framing.forms import SEPARATOR
 from raysafe.framing.ranges import is_whole_line
 from raysafe.framing.text import Texts
 from raysafe.framing.windows import SPACE, count_byte
-from raysafe.stores.files import File, Skipped, changed
+from raysafe.stores.files import File, changed
 from raysafe.unpack.archives import is_archive
 from raysafe.unpack.streams import BUFFER_BYTES, chunks_of, limited, skip
 from raysafe.write.manifest import Content
 
 HEAD_BYTES = 1 << 10
 PIECE_BYTES = 1 << 20
-# Of a plain file that has grown, so many pieces are compared, and more for each new piece.
-_FEWEST_COMPARED, _COMPARED_FOR_EACH_NEW = 8, 4
 _END_OF_ARRAY = re.compile(rb"(?<=\})\s*\]\s*\Z")
 _END_BYTES = 256
-
-
-class Likeness(Enum):
-    """How a file stands to a source whose text it starts with."""
-
-    SAME = "same"
-    GROWN = "grown"
-    DAMAGED = "damaged"  # It breaks off before the end of that text.
-
-
-class Match(NamedTuple):
-    """A file that holds a source."""
-
-    likeness: Likeness
-    skipped: Skipped | None = None  # What need not be read again. None: all must be.
 
 
 def hash_of(data: bytes | bytearray) -> str:
@@ -53,36 +34,10 @@ def hash_of(data: bytes | bytearray) -> str:
 
 
 def head_of(texts: Texts, file: File) -> bytes | None:
-    """None if even the first bytes are damaged."""
-    with contextlib.suppress(Damage), _open(texts, file, BUFFER_BYTES) as stream:
+    """The first bytes of a file's text. None if even those are damaged."""
+    with contextlib.suppress(Damage), open_text(texts, file, BUFFER_BYTES) as stream:
         return stream.read(HEAD_BYTES)
     return None
-
-
-def match(texts: Texts, file: File, content: Content, was_moved: bool) -> Match | None:
-    """None if the file does not start with that text.
-
-    `was_moved`: its size and time are the source's, so only its name can have changed.
-    """
-    try:
-        with _open(texts, file, BUFFER_BYTES) as stream:
-            is_plain = stream.seekable()
-            chosen: Sequence[int] = range(len(content.pieces))
-            if is_plain and content.can_resume:
-                chosen = _chosen(file, content, was_moved)
-            if not _holds(stream, content, chosen):
-                return None
-            try:
-                rest = stream.read(content.rest_size + 1)
-            except Damage:  # The scan will tell.
-                rest = None
-    except Damage:
-        return Match(Likeness.DAMAGED)
-    is_same = rest is not None and len(rest) == content.rest_size and _rest(rest) == content.rest
-    skipped = Skipped(content.size, content.lines, content.size if is_plain else 0)
-    return Match(
-        Likeness.SAME if is_same else Likeness.GROWN, skipped if content.can_resume else None
-    )
 
 
 def measure(texts: Texts, file: File, earlier: Content | None, intact: int | None) -> Content:
@@ -100,7 +55,7 @@ def measure(texts: Texts, file: File, earlier: Content | None, intact: int | Non
         intact = None
     with contextlib.suppress(Damage):
         is_lines = _is_lines(texts, file)
-        with _open(texts, file, BUFFER_BYTES if earlier else file.size) as stream:
+        with open_text(texts, file, BUFFER_BYTES if earlier else file.size) as stream:
             hasher.catch_up(stream, file)
             most = sys.maxsize if intact is None else max(intact - hasher.size, 0)
             for chunk in chunks_of(limited(stream, most)):
@@ -114,9 +69,9 @@ def measure(texts: Texts, file: File, earlier: Content | None, intact: int | Non
                 del held[:settled]
             is_ended = True
 
-    last = bytes(held)
+    last, may_grow = bytes(held), file.may_grow(texts.options.growing)
     if is_lines and is_ended:
-        ending = _of_last_line(last, is_partial=texts.options.growing or intact is not None)
+        ending = _of_last_line(last, is_partial=may_grow or intact is not None)
     else:
         found = _END_OF_ARRAY.search(last)
         ending = _Ending(found.start() if found else len(last), can_resume=False)
@@ -156,7 +111,7 @@ def _is_lines(texts: Texts, file: File) -> bool:
 
 
 @contextlib.contextmanager
-def _open(texts: Texts, file: File, expected_bytes: int) -> Iterator[BufferedReader]:
+def open_text(texts: Texts, file: File, expected_bytes: int) -> Iterator[BufferedReader]:
     if is_archive(file.name):
         with texts.stored(file, texts.source(file, 0, expected_bytes)) as stream:
             yield stream
@@ -165,28 +120,7 @@ def _open(texts: Texts, file: File, expected_bytes: int) -> Iterator[BufferedRea
             yield stream
 
 
-def _chosen(file: File, content: Content, was_moved: bool) -> Sequence[int]:
-    """The pieces to compare: both ends, and others that differ from one run to the next."""
-    count, new_bytes = len(content.pieces), file.size - content.size - content.rest_size
-    most = _FEWEST_COMPARED + _COMPARED_FOR_EACH_NEW * new_bytes // PIECE_BYTES
-    if count <= most or not (new_bytes > 0 or was_moved):
-        return range(count)
-    between = random.Random(file.size).sample(range(1, count - 1), most - 2)
-    return [0, *sorted(between), count - 1]
-
-
-def _holds(stream: BufferedReader, content: Content, chosen: Sequence[int]) -> bool:
-    """If so, the stream then stands behind that text."""
-    for index in chosen:
-        start = index * PIECE_BYTES
-        if stream.seekable():
-            stream.seek(start)
-        if hash_of(stream.read(min(PIECE_BYTES, content.size - start))) != content.pieces[index]:
-            return False
-    return True
-
-
-def _rest(data: bytes) -> str:
+def rest_hash(data: bytes) -> str:
     return hash_of(data) if data else ""
 
 
@@ -234,5 +168,5 @@ class _Hasher:
         if self._earlier is not None and self._earlier.size >= HEAD_BYTES:
             head = self._earlier.head
         return Content(
-            self.size, self._lines, head, tuple(pieces), len(rest), _rest(rest), can_resume
+            self.size, self._lines, head, tuple(pieces), len(rest), rest_hash(rest), can_resume
         )

@@ -1,121 +1,109 @@
-"""A source is one stored file or archive. Here are its name, and what a scan found in it."""
+"""The names of a run's files. The manifest knows a name only by its id, which reveals no path."""
 
+import base64
+import hashlib
 import logging
 import posixpath
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from typing import NamedTuple
 
-from raysafe.corpus import Corpus
-from raysafe.framing.ranges import holds_nul
 from raysafe.messages import counted, listed
-from raysafe.read.file_counts import FileCounts
-from raysafe.read.request import Request
+from raysafe.rotation import Rotation, rotation_of
 from raysafe.stores.files import File
 from raysafe.stores.identity import file_id, id_of
 from raysafe.stores.store import Store
-from raysafe.write.manifest import Source
+from raysafe.write.manifest import Manifest, Source
 
 logger = logging.getLogger("raysafe")
 
+_SEALED_PARTS = 3  # Of a path: the file's name, and the two folders above it.
 
-def by_id(store: Store, files: Sequence[File]) -> dict[str, File]:
-    """Each file once, however many spellings or links lead to it.
+
+class Input(NamedTuple):
+    """One listed file or archive, with the name by which a source is known."""
+
+    name: str  # The id of `path`.
+    path: str  # The one spelling that all paths to the file share. A URL has no query here.
+    file: File
+    rotation: Rotation | None = None  # If its name is that of a rotated log.
+
+
+def inputs_of(store: Store, files: Sequence[File]) -> dict[str, Input]:
+    """By name, each file once, however many spellings or symbolic links lead to it.
 
     Several links to one file that is not itself among the input stay several files. That is how
     a store of blobs, such as Hugging Face's cache, holds two files that are alike.
     """
-    ids = [file_id(store, file) for file in files]
-    places = [
-        _place_id(store, file) if store.is_local else ids[at] for at, file in enumerate(files)
-    ]
-    named_outright = {each for each, place in zip(ids, places, strict=True) if each == place}
-    sources: dict[str, File] = {}
+    targets = [_target_of(store, file) for file in files]
+    places = [_place_of(store, file) for file in files] if store.is_local else targets
+    pairs = list(zip(targets, places, strict=True))
+    named_outright = {target.name for target, place in pairs if target.name == place.name}
+    inputs: dict[str, Input] = {}
     seen, repeats = set(), []
-    for file, source_id, place in zip(files, ids, places, strict=True):
-        if place in seen or (source_id in sources and source_id in named_outright):
-            repeats.append(file.name)
+    for target, place in pairs:
+        if place.name in seen or (target.name in inputs and target.name in named_outright):
+            repeats.append(target.file.name)
+        elif target.name in inputs:
+            inputs[place.name] = place
         else:
-            sources[place if source_id in sources else source_id] = file
-        seen.add(place)
+            inputs[target.name] = target
+        seen.add(place.name)
     if repeats:
         count = counted(len(repeats), "further path")
         logger.warning("Left out %s to files that are read anyway: %s", count, listed(repeats, 3))
-    return sources
+    return inputs
 
 
-def _place_id(store: Store, file: File) -> str:
-    """Of a link itself, where `file_id` is of what it leads to."""
-    return id_of(_place(store, file))
+def _target_of(store: Store, file: File) -> Input:
+    """The file under the name of what its path leads to."""
+    return Input(file_id(store, file), store.real_path(file.name), file)
 
 
-def _place(store: Store, file: File) -> str:
+def _place_of(store: Store, file: File) -> Input:
+    """The file under its own name, also if it is a link."""
     folder, name = posixpath.split(file.path)
-    return posixpath.join(store.real_path(folder), name)
+    path = posixpath.join(store.real_path(folder), name)
+    return Input(id_of(path), path, file)
 
 
-def real_path_of(store: Store, name: str, file: File) -> str:
-    """The path whose id is the name that `by_id` gave the file."""
-    return store.real_path(file.path) if name == file_id(store, file) else _place(store, file)
+def with_rotations(inputs: dict[str, Input], manifest: Manifest) -> dict[str, Input]:
+    """The inputs, of which the rotated logs now say so. A live log may be listed or only known."""
+    known_names = {source.name for source in manifest.sources.values()}
+
+    def exists(path: str) -> bool:
+        name = id_of(path)
+        return name in inputs or name in known_names
+
+    return {
+        name: each._replace(rotation=rotation_of(each.path, exists))
+        for name, each in inputs.items()
+    }
 
 
-@dataclass
-class Scanned:
-    """A source of this run, with what the scan found in it or in its members."""
+def sealed(path: str, source_id: str, head: bytes) -> str:
+    """The end of a source's path, in a form that takes the first bytes of its text to read.
 
-    file: File
-    counts: list[FileCounts] = field(default_factory=list)
-
-    @property
-    def rows(self) -> int:
-        return sum(each.rows for each in self.counts)
-
-    @property
-    def is_damaged(self) -> bool:
-        return any(each.is_damaged for each in self.counts)
-
-    @property
-    def may_have_bad_lines(self) -> bool:
-        return any(each.may_have_bad_lines for each in self.counts)
-
-    @property
-    def has_objects(self) -> bool:
-        return any(each.has_objects for each in self.counts)
-
-    @property
-    def end(self) -> int:
-        """Of the text that was taken."""
-        return max((each.end for each in self.counts), default=0)
-
-    @property
-    def file_with_version(self) -> File:
-        return self.counts[0].file.stored if self.counts else self.file
-
-    def has_lost_rows(self, old_rows: int, known: Source | None, request: Request) -> bool:
-        """Whether harm, and not a correction, may have taken rows that the output still has."""
-        was_damaged = known is not None and known.on_bad_files is not None
-        if not was_damaged and any(c.is_damaged and c.file.member for c in self.counts):
-            return old_rows > 0  # Other members may have grown, so the count says nothing.
-        if self.rows >= old_rows:
-            return False
-        if self.is_damaged or (self.may_have_bad_lines and not self.rows):
-            return True
-        store = request.location.store
-        return any(holds_nul(store, each.file, request.options) for each in self.counts)
+    A message must name a source that has gone only when another file starts with its text. So the
+    manifest can serve that message and still show no path to whoever opens it.
+    """
+    ending = "/".join(path.split("/")[-_SEALED_PARTS:]).encode(errors="surrogateescape")
+    return base64.b64encode(_masked(ending, source_id, head)).decode()
 
 
-def scanned(sources: dict[str, File], corpus: Corpus) -> dict[str, Scanned]:
-    """An archive without members is among them too."""
-    by_path = {file.path: Scanned(file) for file in sources.values()}
-    for counts in corpus.file_counts():
-        by_path[counts.file.stored.path].counts.append(counts)
-    return {source_id: by_path[file.path] for source_id, file in sources.items()}
+def last_path(source_id: str, source: Source, head: bytes, near: str) -> str | None:
+    """The path under which a source was last seen, or its end. None if that was not noted.
+
+    `head` is the start of the source's text. The rest of the path is looked for above `near`.
+    """
+    if source.sealed_name is None:
+        return None
+    data = _masked(base64.b64decode(source.sealed_name), source_id, head)
+    ending, parts = data.decode(errors="surrogateescape"), near.split("/")
+    paths = ("/".join([*parts[:count], ending]) for count in range(len(parts)))
+    return next((path for path in paths if id_of(path) == source.name), ending)
 
 
-def warn_about_harmed(files: Iterable[File]) -> None:
-    names = [file.name for file in files]
-    logger.warning(
-        "Keeping the earlier rows of %s that now give fewer, and are damaged or hold NUL bytes: "
-        "%s. Repair such a file, and the next run replaces its rows.",
-        counted(len(names), "source"),
-        listed(names, 3),
-    )
+def _masked(data: bytes, source_id: str, head: bytes) -> bytes:
+    """Masking twice gives the data back."""
+    mask = hashlib.shake_128(source_id.encode() + head).digest(len(data))
+    return bytes(a ^ b for a, b in zip(data, mask, strict=True))

@@ -1,29 +1,28 @@
-"""From the listed files and the known sources to what an append has to do."""
+"""From the recognised files to what an append does with each of them."""
 
 import logging
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from enum import Enum
 
 from raysafe.advice import argument, cure
-from raysafe.convert.sources.hashing import Likeness
+from raysafe.convert.sources.comparing import Likeness
+from raysafe.convert.sources.doubts import doubts_error, indented
+from raysafe.convert.sources.names import Input
 from raysafe.convert.sources.old_places import Absent
-from raysafe.convert.sources.recognition import Held, Matcher
+from raysafe.convert.sources.pairing import Held
+from raysafe.convert.sources.recognition import Recogniser
 from raysafe.errors import DataError
-from raysafe.framing.ranges import packing_damage
 from raysafe.messages import counted, listed, printable
 from raysafe.options import Options
-from raysafe.policies import OnBadFiles, OnChangedSource
+from raysafe.policies import OnBadFiles, OnChangedSource, OnKnownText
 from raysafe.read.request import Request
 from raysafe.stores.files import File
 from raysafe.stores.identity import id_of
-from raysafe.unpack.codecs import codec_by_name, strip_codec_suffix
-from raysafe.write.manifest import START_AFRESH, Manifest, Source
-from raysafe.write.pipeline import Write
+from raysafe.write.manifest import START_AFRESH, Manifest, Source, Stamp
 
 logger = logging.getLogger("raysafe")
-
-_LISTED_FILES = 20
 
 
 class Step(Enum):
@@ -42,10 +41,13 @@ class Item:
     """One listed file, with the source that it is taken for."""
 
     step: Step
-    name: str  # The id of its name.
-    file: File
+    input: Input
     source_id: str
     earlier: Source | None = None
+
+    @property
+    def file(self) -> File:
+        return self.input.file
 
     @property
     def drops_rows(self) -> bool:
@@ -53,7 +55,7 @@ class Item:
 
     @property
     def is_renamed(self) -> bool:
-        return self.earlier is not None and self.earlier.name != self.name
+        return self.earlier is not None and self.earlier.name != self.input.name
 
 
 @dataclass
@@ -63,74 +65,95 @@ class Agenda:
     items: list[Item] = field(default_factory=list)
     displaced: list[str] = field(default_factory=list)  # Sources whose names others have now.
     forgotten: list[str] = field(default_factory=list)  # Sources without a file or a row.
+    twins: dict[str, Stamp] = field(default_factory=dict)  # By name, files that add nothing.
 
 
-def everything_new(files: dict[str, File]) -> Agenda:
-    return Agenda([Item(Step.ADD, name, file, name) for name, file in files.items()])
+def everything_new(inputs: Mapping[str, Input]) -> Agenda:
+    return Agenda([Item(Step.ADD, each, name) for name, each in inputs.items()])
 
 
 def agenda_for(
-    request: Request, write: Write, files: dict[str, File], on_changed: OnChangedSource
+    request: Request,
+    manifest: Manifest,
+    rows: Counter[str],
+    inputs: Mapping[str, Input],
+    on_changed: OnChangedSource,
+    on_known_text: OnKnownText,
 ) -> Agenda:
-    """Raises for changed sources under the policy "error". Nothing is changed here."""
-    assert write.manifest is not None
-    known, rows = write.manifest.sources, write.rows_by_source()
-    matcher, files = Matcher(request, write, known), dict(files)
-    held = matcher.match(files)
-    taken = {each.source_id for each in held.values()}
-    unmatched = {key: source for key, source in known.items() if key not in taken}
-    by_name = {source.name: key for key, source in unmatched.items()}
-    unfinished = _being_compressed(request, files, held)
+    """Raises where the user must decide. `rows` are those that the output has of each source."""
+    known = manifest.sources
+    given = rows + Counter({key: sum(each.expired_rows.values()) for key, each in known.items()})
+    recogniser = Recogniser(request, manifest, given, on_known_text)
+    found = recogniser.recognise(inputs)
+    if found.doubts and on_known_text is OnKnownText.ERROR:
+        raise doubts_error(found.doubts)
 
-    agenda, changed = Agenda(), []
-    for name, file in files.items():
-        before = None if name in matcher.rotated_in else by_name.get(name)
-        if name in held:
-            item = _of_held(name, file, held[name], known[held[name].source_id], request.options)
-        elif name in unfinished:
-            continue
-        elif before is None or not rows[before] or on_changed is OnChangedSource.KEEP:
-            item = Item(Step.ADD, name, file, _new_id(write.manifest, name))
+    taken = {held.source_id for held in found.held.values()}
+    by_name = {source.name: key for key, source in known.items() if key not in taken}
+    agenda = Agenda(twins=found.twins)
+    for name, each in found.inputs.items():
+        before = None if name in found.new_days else by_name.get(name)
+        if name in found.held:
+            held = found.held[name]
+            item = _of_held(each, held, known[held.source_id], request.options)
+        elif before is None or not given[before] or on_changed is OnChangedSource.KEEP:
+            item = Item(Step.ADD, each, _new_id(manifest, name))
         else:
-            item = Item(Step.REPLACE, name, file, before, known[before])
-            if not _is_unfinished_and_unhashed(known[before]):
-                changed.append(item)
-        agenda.items.append(replace(item, file=item.file._replace(source_id=item.source_id)))
+            item = Item(Step.REPLACE, each, before, known[before])
+        file = item.file._replace(source_id=item.source_id)
+        agenda.items.append(replace(item, input=item.input._replace(file=file)))
         taken.add(item.source_id)
     _refuse_untraced(agenda.items)
+    changed = [item for item in agenda.items if item.step is Step.REPLACE]
     if changed and on_changed is OnChangedSource.ERROR:
         raise _changed_error(changed, rows)
 
-    names = {item.name for item in agenda.items}
-    for source_id, source in unmatched.items():
+    for source_id, source in known.items():
         if source_id in taken:
             continue
+        is_displaced = source.name in found.inputs
         if rows[source_id]:
-            if source.name in names:
+            if is_displaced:
                 agenda.displaced.append(source_id)
-        elif source.name in names or _is_gone(source, matcher):
+                _warn_about_lost_end(source, found.inputs[source.name or ""])
+        elif is_displaced or recogniser.whereabouts.find(source) is Absent.GONE:
             agenda.forgotten.append(source_id)
     return agenda
 
 
-def _is_gone(source: Source, matcher: Matcher) -> bool:
-    """One without hashes has no folders by which to look for it."""
-    return source.content is None or matcher.whereabouts.find(source) is Absent.GONE
-
-
-def _of_held(name: str, file: File, held: Held, source: Source, options: Options) -> Item:
+def _of_held(each: Input, held: Held, source: Source, options: Options) -> Item:
     likeness, skipped = held.match
     if likeness is Likeness.DAMAGED:
         step = Step.HOLD
     elif source.lacks_rows or _may_give_more(source, options):
         step = Step.REDO
-    elif likeness is Likeness.SAME:
+    elif likeness is Likeness.SAME and not _has_unjudged_end(source, each.file, options):
         step = Step.LEAVE
     elif skipped is None:
         step = Step.REDO
     else:
-        step, file = Step.RESUME, file._replace(skipped=skipped)
-    return Item(step, name, file, held.source_id, source)
+        step, each = Step.RESUME, each._replace(file=each.file._replace(skipped=skipped))
+    return Item(step, each, held.source_id, source)
+
+
+def _has_unjudged_end(source: Source, file: File, options: Options) -> bool:
+    """Whether an end that was excused while the file could grow must now be read as it is.
+
+    That is an unfinished last line, or the end of a document that no bracket is known to close.
+    """
+    if not source.is_open or source.content is None or file.may_grow(options.growing):
+        return False
+    if source.content.can_resume:
+        return source.content.rest_size > 0
+    return source.content.rest_size == 0 and not source.untraced_rows
+
+
+def _warn_about_lost_end(source: Source, successor: Input) -> None:
+    if source.is_open and source.content and source.content.can_resume and source.content.rest_size:
+        logger.warning(
+            "The earlier %s ended in an unfinished line, and is no longer among the input.",
+            printable(successor.file.name),
+        )
 
 
 def _may_give_more(source: Source, options: Options) -> bool:
@@ -138,11 +161,6 @@ def _may_give_more(source: Source, options: Options) -> bool:
     if source.max_row_bytes is not None and options.max_row_bytes > source.max_row_bytes:
         return True
     return source.on_bad_files is OnBadFiles.SKIP and options.on_bad_files is OnBadFiles.SALVAGE
-
-
-def _is_unfinished_and_unhashed(source: Source) -> bool:
-    """An earlier release left it so. Nothing can be compared, and its name is all that is known."""
-    return source.stamp is None and source.content is None
 
 
 def _new_id(manifest: Manifest, name: str) -> str:
@@ -153,30 +171,11 @@ def _new_id(manifest: Manifest, name: str) -> str:
     return source_id
 
 
-def _being_compressed(request: Request, files: dict[str, File], held: dict[str, Held]) -> set[str]:
-    """The names of files such as a cut app.log.2.gz beside app.log.2, which must wait."""
-    paths, found = {file.path for file in files.values()}, set()
-    options = replace(request.options, growing=False)
-    for name, file in files.items():
-        if name not in held and codec_by_name(file.path) and strip_codec_suffix(file.path) in paths:
-            damage = packing_damage(request.location.store, file, options)
-            if damage is not None and damage.is_cut:
-                found.add(name)
-    if found:
-        logger.warning(
-            "Left out %s that seem to be still being compressed: %s",
-            counted(len(found), "file"),
-            listed((files[name].name for name in found), 3),
-        )
-    return found
-
-
 def _changed_error(changed: list[Item], rows: Counter[str]) -> DataError:
     lines = ["These files no longer hold what was converted of them, so nothing was changed:"]
-    for item in changed[:_LISTED_FILES]:
-        lines.append(f"  {printable(item.file.name)}: {counted(rows[item.source_id], 'row')}")
-    if len(changed) > _LISTED_FILES:
-        lines.append(f"  and {len(changed) - _LISTED_FILES:,} more")
+    lines += indented(
+        [f"{printable(item.file.name)}: {counted(rows[item.source_id], 'row')}" for item in changed]
+    )
     at_stake = counted(sum(rows[item.source_id] for item in changed), "row")
     lines += [
         f"If they were corrected, delete their {at_stake} in the output and convert them again:",

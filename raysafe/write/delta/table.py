@@ -78,6 +78,7 @@ class Table:
             return [DELTA_LOG]
         return [name for name in self._all_names() if not _is_left_over(name)]
 
+    @property
     def contents(self) -> Contents:
         return self._contents
 
@@ -86,6 +87,9 @@ class Table:
         for column in partition_schema:
             if pa.types.is_large_binary(column.type):
                 raise OptionError(f"Cannot partition by '{printable(column.name)}': it is binary.")
+
+    def require_room_for_bad_lines(self, folder: str) -> None:
+        """A table has room anywhere."""
 
     def name_for(self, file: DataFile, replaced: str | None = None) -> str:
         if replaced in self._contents.touched:

@@ -13,7 +13,8 @@ from raysafe.messages import printable
 from raysafe.options import Options
 from raysafe.stores.files import File
 from raysafe.stores.identity import id_of
-from raysafe.stores.local import host_tag
+from raysafe.stores.local import host_tag, inode_of
+from raysafe.write.destination import Destination
 from raysafe.write.files import DataFile
 from raysafe.write.folder import is_part_file
 from raysafe.write.manifest import FORMAT, START_AFRESH, VERSION, Manifest
@@ -21,20 +22,27 @@ from raysafe.write.runs import NO_SOURCE
 
 
 def load_manifest(
-    data: bytes, output: str, files: Mapping[str, DataFile], inputs: Mapping[str, File]
-) -> Manifest:
-    """`files` are those that the output holds. `inputs` are this run's sources, by their ids."""
+    destination: Destination, inputs: Mapping[str, File] | None = None
+) -> Manifest | None:
+    """The output's manifest in today's version. `inputs` are a run's files, by their ids."""
+    contents = destination.contents
+    if contents.why_no_append is not None:
+        raise FileError(f"{contents.why_no_append} {START_AFRESH}")
+    if contents.manifest is None:
+        return None
     try:
-        saved = json.loads(data)
+        saved = json.loads(contents.manifest)
         if (saved["format"], saved["version"]) == (FORMAT, 1):
-            saved = _from_version_1(saved, files, inputs)
+            saved = _from_version_1(saved, contents.files, inputs or {})
         if (saved["format"], saved["version"]) == (FORMAT, 2):
             saved = _from_version_2(saved)
+        if (saved["format"], saved["version"]) == (FORMAT, 3):
+            saved = _from_version_3(saved)
         if (saved["format"], saved["version"]) != (FORMAT, VERSION):
             raise ValueError(f"it has version {saved['version']}; upgrade raysafe")
         return msgspec.convert(saved, Manifest)
     except (ValueError, LookupError, TypeError, AttributeError, msgspec.ValidationError) as error:
-        cause = printable(f"The manifest in {output} is not usable ({error})")
+        cause = printable(f"The manifest in {destination.name} is not usable ({error})")
         raise FileError(f"{cause}. Put back a sound one. {START_AFRESH}") from None
 
 
@@ -88,3 +96,21 @@ def _from_version_2(saved: dict[str, Any]) -> dict[str, Any]:
             if name != NO_SOURCE:
                 sources.setdefault(name, {"name": name, "lacks_rows": True})
     return saved | {"version": 3, "sources": sources}
+
+
+def _from_version_3(saved: dict[str, Any]) -> dict[str, Any]:
+    """Version 3 has an inode only in the stamp, and does not say whose end may have been cut off.
+
+    It excused an unfinished last line in any file, and a cut in a rotated, compressed one.
+    """
+    for source in saved["sources"].values():
+        stamp, content = source.get("stamp"), source.get("content")
+        if stamp and (inode := inode_of(stamp["version"])):
+            source["inode"] = {"number": inode, "birth_ns": None}
+        if content and content.get("can_resume", True):
+            has_rest = content.get("rest_size", 0) > 0
+            is_packed = stamp is not None and stamp["size"] != content["size"]
+            was_judged = "on_bad_files" in source
+            may_be_cut = is_packed and source.get("is_rotated", False) and not was_judged
+            source["is_open"] = has_rest or may_be_cut
+    return saved | {"version": 4}
