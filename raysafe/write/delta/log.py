@@ -4,24 +4,33 @@ import contextlib
 import datetime
 import decimal
 import json
+import secrets
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 import pyarrow as pa
-from deltalake import CommitProperties, DeltaTable, Schema, TableFeatures, Transaction
+from deltalake import (
+    CommitProperties,
+    DeltaTable,
+    Schema,
+    TableFeatures,
+    Transaction,
+    write_deltalake,
+)
 from deltalake.exceptions import CommitFailedError, DeltaError
 from deltalake.transaction import AddAction, RemoveAction, create_table_with_add_actions
 
 from raysafe.errors import FileError, RaySafeError
-from raysafe.messages import listed, printable
+from raysafe.messages import printable
 from raysafe.write.delta.address import Address
 from raysafe.write.delta.types import has_local_times
 from raysafe.write.files import DataFile
 from raysafe.write.time_keys import in_utc
 
 _APPLICATION = "raysafe"
+_RANDOM_BITS = 32
 
 
 class Listed(NamedTuple):
@@ -44,12 +53,19 @@ class Commit(NamedTuple):
     changes_rows: bool
 
 
+class Restore(NamedTuple):
+    """A `RESTORE` brings back the files of an earlier version, but not our number of that time."""
+
+    number: int | None  # Of our commit whose files the table has again. None if that is unknown.
+    version_before: int  # The last version that had the files of our last commit.
+
+
 class Log:
     """A table at one version, or the place for one."""
 
-    def __init__(self, address: Address, name: str) -> None:
+    def __init__(self, address: Address, name: str, version: int | None = None) -> None:
         self._address, self._name = address, name
-        self._table = self._open()
+        self._table = self._open(version)
 
     @property
     def exists(self) -> bool:
@@ -67,10 +83,41 @@ class Log:
     def partition_columns(self) -> list[str]:
         return [] if self._table is None else self._table.metadata().partition_columns
 
+    @property
+    def settings(self) -> dict[str, str]:
+        return {} if self._table is None else self._table.metadata().configuration
+
     def number(self) -> int | None:
-        """Of our last commit."""
+        """The number of our last commit, or None if we have made none."""
         with self._errors():
             return None if self._table is None else self._table.transaction_version(_APPLICATION)
+
+    def new_number(self) -> int:
+        """A number for our next commit. It holds the first version that this commit may get."""
+        return (self.version + 1) << _RANDOM_BITS | secrets.randbits(_RANDOM_BITS)
+
+    def restore(self) -> Restore | None:
+        """What `RESTORE` has done to the table since our last commit, if anything."""
+        number = self.number()
+        if self._table is None or number is None:
+            return None
+        with self._errors():
+            history = self._table.history(self.version - (number >> _RANDOM_BITS) + 1)
+            restores = [each for each in history if each.get("operation") == "RESTORE"]
+        if not restores:
+            return None
+        target = (restores[0].get("operationParameters") or {}).get("version")
+        restored = None if target is None else self._number_in_force_at(int(target))
+        return Restore(restored, version_before=restores[-1]["version"] - 1)
+
+    def _number_in_force_at(self, version: int) -> int | None:
+        """The number of our commit whose files that version has. It may be a restore itself."""
+        try:
+            earlier = Log(self._address, self._name, version)
+            restore = earlier.restore()
+            return earlier.number() if restore is None else restore.number
+        except FileError:  # The log no longer reaches back so far.
+            return None
 
     def files(self) -> Listed:
         if self._table is None:
@@ -86,50 +133,59 @@ class Log:
             values = pa.Table.from_struct_array(actions["partition"])
         return Listed(names, actions["size_bytes"].to_pylist(), has_deleted_rows, values)
 
-    def require_plain(self) -> None:
-        """Refuse a table whose rules only a writer that goes through `deltalake` would keep."""
-        if self._table is None:
-            return
-        settings = self._table.metadata().configuration
-        rules = [key for key in settings if key.startswith("delta.constraints.")]
-        if settings.get("delta.columnMapping.mode", "none") != "none":
-            rules.append("delta.columnMapping.mode")
-        rules += [f"{each.name} NOT NULL" for each in self.schema if not each.nullable]
-        if rules:
-            raise FileError(
-                f"The table {self._name} has {listed(rules)}, which raysafe cannot keep to. Drop "
-                "that, or name another folder."
-            )
-
     def require_latest(self) -> None:
         latest = self._open()
         if latest is not None and latest.version() != self.version:
             raise self._overtaken()
 
     def create(self, commit: Commit) -> None:
-        """Only so can a table get other partition columns."""
         with self._committing():
             create_table_with_add_actions(
                 self._address.uri,
                 Schema.from_arrow(commit.schema),
                 _add_actions(commit),
-                mode="overwrite" if self.exists else "error",
+                mode="error",
                 partition_by=commit.partition_columns,
                 storage_options=self._address.options,
                 commit_properties=_properties(commit.number),
             )
 
     def replace_all(self, commit: Commit) -> None:
-        """With any schema. `deltalake` would leave out the feature, and so break the table."""
+        """Replace all files, under any schema that has the table's partition columns."""
+        self._allow_types(commit.schema)
+        self._write(_add_actions(commit), "overwrite", commit)
+
+    def repartition(self, commit: Commit, rows: Iterable[pa.Table]) -> None:
+        """Replace all files, under other partition columns. `rows` are those of the new files.
+
+        `deltalake` keeps the table's id and settings through such a change only if it writes the
+        files itself. So it is given the rows once, and then our files take the place of its own.
+        The table has the new rows, each once, after either commit.
+        """
         assert self._table is not None
-        if has_local_times(commit.schema) and not has_local_times(self.schema):
+        self._allow_types(commit.schema)
+        batches = (batch for table in rows for batch in table.cast(commit.schema).to_batches())
+        with self._committing():
+            write_deltalake(
+                self._table,
+                pa.RecordBatchReader.from_batches(commit.schema, batches),
+                mode="overwrite",
+                schema_mode="overwrite",
+                partition_by=commit.partition_columns,
+                commit_properties=_properties(commit.number),
+            )
+        self.replace_all(commit)
+
+    def _allow_types(self, schema: pa.Schema) -> None:
+        """An overwrite by `deltalake` would leave out the feature, and so break the table."""
+        assert self._table is not None
+        if has_local_times(schema) and not has_local_times(self.schema):
             with self._committing():
                 self._table.alter.add_feature(
                     TableFeatures.TimestampWithoutTimezone,
                     allow_protocol_versions_increase=True,
                     commit_properties=_properties(),
                 )
-        self._write(_add_actions(commit), "overwrite", commit)
 
     def add_fields(self, columns: Sequence[pa.Field]) -> None:
         """New columns, and those with new fields inside. An append ignores a wider schema."""
@@ -200,7 +256,7 @@ class Log:
 
 def _properties(number: int | None = None) -> CommitProperties:
     """Without retries, a commit on an outdated version is refused."""
-    transactions = None if number is None else [Transaction(_APPLICATION, number)]
+    transactions = None if number is None else [Transaction(_APPLICATION, number, _now())]
     return CommitProperties(max_commit_retries=0, app_transactions=transactions)
 
 
@@ -228,7 +284,9 @@ def _text(value: Any) -> str | None:
     if value is None or isinstance(value, str):
         return value or None
     if isinstance(value, datetime.datetime):
-        return in_utc(value).isoformat(" ", "microseconds")
+        if value.tzinfo is None:
+            return value.isoformat(" ", "microseconds")
+        return in_utc(value).isoformat("T", "microseconds") + "Z"
     if isinstance(value, datetime.date):
         return value.isoformat()
     if isinstance(value, decimal.Decimal):

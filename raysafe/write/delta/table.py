@@ -6,8 +6,8 @@ The manifest is a file in a folder that `vacuum` leaves alone. A commit names it
 import contextlib
 import posixpath
 import re
-import secrets
 import uuid
+from collections.abc import Iterator
 from types import TracebackType
 
 import pyarrow as pa
@@ -19,9 +19,11 @@ from raysafe.schema.merge import Part, changed_fields, facts_of_tables, is_only_
 from raysafe.stores.files import File
 from raysafe.stores.output import put
 from raysafe.stores.store import Store, name_below
+from raysafe.write.delta import rules
 from raysafe.write.delta.address import address_of
+from raysafe.write.delta.format import DeltaParquet
 from raysafe.write.delta.log import Commit, Log
-from raysafe.write.delta.types import delta_schema, own_schema
+from raysafe.write.delta.types import delta_schema, own_schema, with_others_metadata
 from raysafe.write.destination import DELTA_LOG, Change, Contents
 from raysafe.write.files import DataFile
 from raysafe.write.parquet import stored_schema
@@ -30,7 +32,6 @@ from raysafe.write.partitions import Partition, Partitioner
 MANIFESTS = "_raysafe"
 _MANIFEST = re.compile(r"manifest-(?P<number>\d+)\.json")
 _DATA_FILE = re.compile(r"part-[0-9a-f]{8}-[0-9a-f]{32}\.parquet")
-_RANDOM_BITS = 32
 
 
 class Table:
@@ -46,7 +47,7 @@ class Table:
         if isinstance(store.find(path), File):
             raise FileError(f"{self.name} is a file. Name a folder for the output.")
         self._log = Log(address, self.name)
-        self._log.require_plain()
+        rules.require_no_rules(self.name, self._log.settings, self._log.schema)
         self._contents = self._read_contents()
         self._files = dict(self._contents.files)  # Of the version that this write has reached.
         self._offered: set[str] = set()  # To a commit, which may have gone through unseen.
@@ -83,13 +84,14 @@ class Table:
         return self._contents
 
     def require_storable(self, schema: pa.Schema, partition_schema: pa.Schema) -> None:
-        delta_schema(pa.schema([*schema, *partition_schema]))
+        whole = delta_schema(pa.schema([*schema, *partition_schema]))
+        rules.require_allowed_names(whole, self._log.schema, self._log.settings)
         for column in partition_schema:
             if pa.types.is_large_binary(column.type):
                 raise OptionError(f"Cannot partition by '{printable(column.name)}': it is binary.")
 
     def require_room_for_bad_lines(self, folder: str) -> None:
-        """A table has room anywhere."""
+        rules.require_safe_from_vacuum(self.name, folder)
 
     def name_for(self, file: DataFile, replaced: str | None = None) -> str:
         if replaced in self._contents.touched:
@@ -106,13 +108,13 @@ class Table:
             return  # There is no row yet, and Delta has no table without a column.
         log.require_latest()
         earlier_number = log.number()
-        number = (log.version + 1) << _RANDOM_BITS | secrets.randbits(_RANDOM_BITS)
+        number = log.new_number()
         self._make_durable(change, number)
         removed = {name: self._files[name] for name in change.removed}
         commit = Commit(
             change.added,
             removed,
-            delta_schema(schema),
+            with_others_metadata(delta_schema(schema), log.schema),
             partition_columns,
             number,
             change.changes_rows,
@@ -138,9 +140,11 @@ class Table:
         log = self._log
         keeps_files = commit.removed.keys() != self._files.keys()
         replaces_all_rows = bool(commit.removed) and commit.changes_rows and not keeps_files
-        if not log.exists or commit.partition_columns != log.partition_columns:
-            assert not keeps_files
+        if not log.exists:
             log.create(commit)
+        elif commit.partition_columns != log.partition_columns:
+            assert not keeps_files
+            log.repartition(commit, self._rows_of(commit))
         elif replaces_all_rows or not is_only_wider(before, schema):
             assert not keeps_files
             log.replace_all(commit)
@@ -149,6 +153,17 @@ class Table:
             if wider:
                 log.add_fields([column for column in commit.schema if column.name in wider])
             log.append(commit)
+
+    def _rows_of(self, commit: Commit) -> Iterator[pa.Table]:
+        """The rows of the added files, with their partition columns."""
+        for file in commit.added.values():
+            values = dict(file.partition.values)
+            for table in DeltaParquet().read(self.store, file):
+                columns = {name: table[name] for name in table.column_names}
+                for name in commit.partition_columns:
+                    value = pa.scalar(values.get(name)).cast(commit.schema.field(name).type)
+                    columns[name] = pa.repeat(value, table.num_rows)
+                yield pa.table(columns).select(commit.schema.names)
 
     def _make_durable(self, change: Change, number: int) -> None:
         """All that the commit names."""
@@ -177,19 +192,29 @@ class Table:
             for name, size, partition in zip(found.names, found.sizes, partitions, strict=True)
         }
         masked = zip(found.names, found.has_deleted_rows, strict=True)
+        restore = self._log.restore()
+        manifest = self._read_manifest(self._log.number() if restore is None else restore.number)
+        why_no_append = None
+        if restore is not None and manifest is None:
+            why_no_append = (
+                f"{self.name} was restored to a version for which raysafe has no record of "
+                "sources, so an append could lose or double rows. Nothing was changed. To go on, "
+                f"restore the table to version {restore.version_before}, and delete any wrong "
+                "rows there."
+            )
         return Contents(
             files=dict(sorted(files.items())),
             other_files={},
-            manifest=self._read_manifest(),
+            manifest=manifest,
             touched={name for name, has_deleted_rows in masked if has_deleted_rows},
-            is_finished=True,
+            is_finished=restore is None,  # A commit must name the restored manifest again.
             partitions=set(),
             is_shared=True,
             partition_types=partition_types,
+            why_no_append=why_no_append,
         )
 
-    def _read_manifest(self) -> bytes | None:
-        number = self._log.number()
+    def _read_manifest(self, number: int | None) -> bytes | None:
         if number is None:
             return None
         if isinstance(self.store.find(self._manifest_path(number)), File):

@@ -18,6 +18,7 @@ from raysafe.messages import printable
 from raysafe.schema.merge import normalized
 from raysafe.schema.saved import schema_from_bytes, schema_to_dict
 
+_OUR_KEYS = b"raysafe."
 _OWN_TYPE = b"raysafe.type"
 _MOST_DIGITS = 38
 _WIDER = {
@@ -57,6 +58,18 @@ def own_schema(schema: pa.Schema) -> pa.Schema:
         return own.field(0).with_name(field.name) if is_current else field
 
     return normalized(map_fields(with_item_marks(schema), restored))
+
+
+def with_others_metadata(schema: pa.Schema, before: pa.Schema) -> pa.Schema:
+    """The schema with what other programs have noted on the table's fields, such as comments."""
+    old = dict(walk_fields(before))
+
+    def carried(path: FieldPath, field: pa.Field) -> pa.Field:
+        metadata = (old[path].metadata if path in old else None) or {}
+        others = {key: text for key, text in metadata.items() if not key.startswith(_OUR_KEYS)}
+        return field.with_metadata(others | (field.metadata or {})) if others else field
+
+    return map_fields(schema, carried)
 
 
 def has_local_times(schema: pa.Schema) -> bool:
@@ -107,13 +120,18 @@ def _require_distinct_names(fields: Iterable[pa.Field]) -> None:
         parent, key = path[:-1], path[-1]
         if key is None or (other := seen.setdefault((parent, key.lower()), path)) == path:
             continue
-        names = printable(f"'{path_text(other)}' and '{path_text(path)}'")
-        problem = f"A Delta table cannot hold both {names}, which differ only by case."
-        if parent:
-            way_out = cure(schema_overrides={field_name(parent): "json"})
-            raise SchemaError(f"{problem} To keep their values as they are, pass {way_out}.")
-        raise SchemaError(
-            f"{problem} Pass {argument('schema')} with only one of them, and "
-            f"{cure(on_extra_fields='rescue')} to keep the other's values in _rescued. Or leave "
-            f"one out with {argument('columns')}."
-        )
+        names = f"'{path_text(other)}' and '{path_text(path)}'"
+        raise name_error(f"both {names}, which differ only by case", parent)
+
+
+def name_error(what: str, parent: FieldPath) -> SchemaError:
+    """The error for a key that no column can have, in the object at the path `parent`."""
+    problem = printable(f"A Delta table cannot hold {what}.")
+    if parent:
+        way_out = cure(schema_overrides={field_name(parent): "json"})
+        return SchemaError(f"{problem} To keep that object's values as they are, pass {way_out}.")
+    return SchemaError(
+        f"{problem} Pass {argument('schema')} without such a column, and "
+        f"{cure(on_extra_fields='rescue')} to keep its values in _rescued. Or leave it out with "
+        f"{argument('columns')}."
+    )
