@@ -98,12 +98,21 @@ class Log:
 
     def restore(self) -> Restore | None:
         """What `RESTORE` has done to the table since our last commit, if anything."""
-        number = self.number()
+        return self._restore_in(self)
+
+    def _restore_in(self, log: "Log") -> Restore | None:
+        """The same for the table at this or an earlier version."""
+        number = log.number()
         if self._table is None or number is None:
             return None
         with self._errors():
+            # A history always starts at the latest commit, whichever version was loaded.
             history = self._table.history(self.version - (number >> _RANDOM_BITS) + 1)
-            restores = [each for each in history if each.get("operation") == "RESTORE"]
+            restores = [
+                each
+                for each in history
+                if each.get("operation") == "RESTORE" and each["version"] <= log.version
+            ]
         if not restores:
             return None
         target = (restores[0].get("operationParameters") or {}).get("version")
@@ -114,7 +123,7 @@ class Log:
         """The number of our commit whose files that version has. It may be a restore itself."""
         try:
             earlier = Log(self._address, self._name, version)
-            restore = earlier.restore()
+            restore = self._restore_in(earlier)
             return earlier.number() if restore is None else restore.number
         except FileError:  # The log no longer reaches back so far.
             return None
