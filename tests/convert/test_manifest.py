@@ -15,6 +15,7 @@ import xxhash
 from raysafe import DataError, FileError
 from raysafe.write.folder import MANIFEST
 from tests.support.commands import run
+from tests.support.logrotate import SCHEMES, Log
 from tests.support.reading import jsonl
 
 PART = "part-0a1b2c3d-000000.parquet"
@@ -40,13 +41,13 @@ def as_listed(path):
     return {"size": status.st_size, "mtime_ns": status.st_mtime_ns, "version": version}
 
 
-def test_version_3_names_no_path_and_no_host(site):
+def test_version_4_names_no_path_and_no_host(site):
     site.put("logs/private.jsonl", [{"id": 1}])
     site.append(options={"schema_overrides": {"id": "int32"}})
     (source,), (part,) = saved(site)["sources"], site.parts()
     assert saved(site) == {
         "format": "raysafe-manifest",
-        "version": 3,
+        "version": 4,
         "serial": 1,
         "settings": {"schema_overrides": {"id": "int32"}},
         "sources": {
@@ -55,10 +56,13 @@ def test_version_3_names_no_path_and_no_host(site):
                 "stamp": {"size": 10, "mtime_ns": mock.ANY, "version": mock.ANY},
                 "content": {"size": 10, "lines": 1, "head": HASH, "pieces": [HASH]},
                 "folders": mock.ANY,
+                "inode": {"number": mock.ANY, "birth_ns": mock.ANY},
+                "sealed_name": mock.ANY,
                 "has_objects": True,
             }
         },
         "files": {part: {"runs": [[source, 1]], "size": mock.ANY, "checksum": mock.ANY}},
+        "twins": {},
     }
     assert "private" not in str(saved(site))
     assert "logs" not in str(saved(site))
@@ -144,3 +148,26 @@ def test_a_source_without_hashes_is_not_taken_for_a_longer_new_day(site):
         site.append()
     site.append(changed="keep")
     assert site.ids() == [1, 2, 3]
+
+
+def as_version_3(site):
+    manifest = saved(site) | {"version": 3}
+    del manifest["twins"]
+    for source in manifest["sources"].values():
+        for key in ("inode", "sealed_name", "is_open"):
+            source.pop(key, None)
+    site.put(f"lake/{MANIFEST}", json.dumps(manifest).encode())
+
+
+@pytest.mark.parametrize("scheme", SCHEMES, ids=lambda scheme: "+".join(sorted(scheme)))
+def test_version_3_goes_on_across_a_rotation(site, scheme):
+    log = Log(site, scheme)
+    for day in range(3):
+        log.write(b'{"id": %d}\n{"id": ' % (2 * day))
+        site.append(options={"growing": True}, changed="keep")
+        as_version_3(site)
+        log.write(b"%d}\n" % (2 * day + 1))
+        log.rotate()
+    site.append(options={"growing": True}, changed="keep")
+    assert site.ids() == list(range(6))
+    assert saved(site)["version"] == 4

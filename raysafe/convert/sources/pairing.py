@@ -48,9 +48,8 @@ class Pairer:
         self._inputs, self._evidence = inputs, evidence
         self._contents, self._found = contents, found
         self._in_place: dict[str, list[Input]] = defaultdict(list)  # By source.
-        self._rotated: dict[tuple[str, Content], list[Input]] = defaultdict(
-            list
-        )  # By log and text.
+        # By the path of the live log and a text, the rotated files that start with that text.
+        self._rotated: dict[tuple[str, Content], list[Input]] = defaultdict(list)
         for each in sorted((inputs[name] for name in found if found[name]), key=_age):
             for source_id in evidence.sources_in_place(each):
                 self._in_place[source_id].append(each)
@@ -95,8 +94,9 @@ class Pairer:
         return held
 
     def _rank(self, source_id: str) -> tuple[int, int]:
+        """Among equals, a source that cannot move, such as a dated one, keeps its own file."""
         place = self._evidence.log_places.get(source_id)
-        return -self._contents[source_id].size, LIVE if place is None else place.number
+        return -self._contents[source_id].size, LIVE - 1 if place is None else place.number
 
     def _perhaps_moved(self, held: Mapping[str, Held], settled: Collection[str]) -> set[str]:
         """The numbered sources whose files may be later days with the same text.

@@ -267,7 +267,8 @@ class Recogniser:
             if source_id in free and content in holders and self._rows[source_id]
         ]
         doubted: set[str] = set()
-        for source_id in sorted(suspects, key=lambda one: -self._contents[one].size):
+        suspects.sort(key=lambda one: self._contents[one].size)
+        for source_id in reversed(suspects):  # The longest text first, and then the latest.
             content = self._contents[source_id]
             for name in holders[content]:
                 is_new = self._is_new_day(name, source_id, found[name][content])
