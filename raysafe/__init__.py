@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 from raysafe.errors import DataError, FileError, OptionError, RaySafeError, SchemaError
 
 if TYPE_CHECKING:
-    from raysafe.blocks.concat import concat_blocks
     from raysafe.blocks.convert import promote
     from raysafe.blocks.copy import combine_chunks, copy_block, slice_block
     from raysafe.blocks.decode_json import decode_json
@@ -26,6 +25,7 @@ if TYPE_CHECKING:
     from raysafe.ray_data.union import union
     from raysafe.ray_data.writers import write_json, write_parquet
     from raysafe.scan.schema_file import load_schema, save_schema
+    from raysafe.schema.concat import concat_blocks
 
 __version__ = "0.1.0"
 
@@ -63,7 +63,7 @@ __all__ = [
 ]
 
 _LAZY = {
-    "concat_blocks": "blocks.concat",
+    "concat_blocks": "schema.concat",
     "promote": "blocks.convert",
     "combine_chunks": "blocks.copy",
     "copy_block": "blocks.copy",

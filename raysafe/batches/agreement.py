@@ -6,8 +6,8 @@ Ray joins them. It would fail on strings beside numbers, and make binary of stri
 import pyarrow as pa
 
 from raysafe.batches.output import no_one_type
-from raysafe.blocks.concat import concat_blocks
 from raysafe.errors import SchemaError
+from raysafe.schema.concat import concat_blocks
 
 
 class Agreement:

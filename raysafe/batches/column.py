@@ -9,7 +9,6 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import types
 
-from raysafe.batches.from_python import to_arrow
 from raysafe.batches.to_numpy import objects, to_numpy
 from raysafe.blocks.convert import convert_column
 from raysafe.blocks.json_text import json_text_paths, map_json_text
@@ -24,6 +23,7 @@ from raysafe.blocks.types import (
 )
 from raysafe.blocks.values import decode_table
 from raysafe.errors import DataError, SchemaError
+from raysafe.schema.from_python import to_arrow
 
 
 class Column:

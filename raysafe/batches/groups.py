@@ -9,10 +9,10 @@ import pyarrow as pa
 
 from raysafe.batches.agreement import Agreement
 from raysafe.batches.exchange import Exchange
-from raysafe.blocks.concat import concat_blocks
 from raysafe.blocks.copy import combine_chunks
 from raysafe.blocks.row_keys import KEY_COLUMNS, row_keys, sorted_runs
 from raysafe.blocks.take import take_rows
+from raysafe.schema.concat import concat_blocks
 
 BUCKET = "raysafe.bucket"  # All rows of a key are in one bucket, and Ray groups by that.
 _JOINED_BYTES, _JOINED_TABLES = 8 << 20, 4096

@@ -7,7 +7,6 @@ import numpy as np
 import pyarrow as pa
 
 from raysafe.batches.column import Column
-from raysafe.batches.from_python import CANNOT_CONVERT, to_arrow
 from raysafe.batches.pins import Pin, Pins, pinned
 from raysafe.blocks.convert import convert_column
 from raysafe.blocks.fields import map_fields
@@ -17,6 +16,7 @@ from raysafe.blocks.to_json import to_json
 from raysafe.blocks.types import is_text, large_field
 from raysafe.errors import RaySafeError, SchemaError
 from raysafe.messages import printable
+from raysafe.schema.from_python import CANNOT_CONVERT, to_arrow
 
 
 class Output(NamedTuple):

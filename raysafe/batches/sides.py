@@ -13,12 +13,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from raysafe.blocks.layout import make_struct
-from raysafe.blocks.reconcile import reconciled
 from raysafe.blocks.row_keys import KEY_COLUMNS, row_keys
 from raysafe.blocks.take import take_rows
 from raysafe.errors import OptionError
 from raysafe.messages import listed
 from raysafe.schema.merge import Merger, Part
+from raysafe.schema.reconcile import reconciled
 
 
 class Side(Enum):

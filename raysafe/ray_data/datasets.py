@@ -7,7 +7,6 @@ import pyarrow as pa
 import ray
 from ray.data import DataContext, Dataset
 
-from raysafe.blocks.concat import concat_blocks
 from raysafe.blocks.convert import promote, with_schema
 from raysafe.blocks.copy import copy_block
 from raysafe.blocks.json_text import (
@@ -22,6 +21,7 @@ from raysafe.errors import OptionError
 from raysafe.options import FieldName, field_names
 from raysafe.ray_data import known
 from raysafe.ray_data.sizing import block_bytes, checked_limit
+from raysafe.schema.concat import concat_blocks
 from raysafe.schema.lost_marks import Watch
 
 

@@ -9,7 +9,6 @@ import pyarrow as pa
 from ray.data import DataContext, Datasink
 from ray.data.block import BlockAccessor
 
-from raysafe.batches.from_python import CANNOT_CONVERT, to_arrow
 from raysafe.blocks.convert import with_schema
 from raysafe.blocks.fields import FieldPath, walk_fields
 from raysafe.blocks.json_text import is_json_text, json_text_field, marked
@@ -18,6 +17,7 @@ from raysafe.blocks.take import take_rows
 from raysafe.blocks.to_json import json_bytes
 from raysafe.options import FieldName
 from raysafe.ray_data import known
+from raysafe.schema.from_python import CANNOT_CONVERT, to_arrow
 from raysafe.schema.mixed import KIND_OF_VALUE, Kind
 from raysafe.write.files import DataFile
 from raysafe.write.staging import Stager

@@ -10,7 +10,6 @@ from ray.data.dataset import MaterializedDataset
 
 from raysafe.blocks.fields import FieldPath, walk_fields
 from raysafe.blocks.json_text import json_text_paths
-from raysafe.blocks.reconcile import reconciled
 from raysafe.errors import OptionError, SchemaError
 from raysafe.options import MixedTypesName, choice
 from raysafe.policies import OnMixedTypes
@@ -33,6 +32,7 @@ from raysafe.schema.mixed_parts import (
     rescued_parts,
     rescued_tables,
 )
+from raysafe.schema.reconcile import reconciled
 
 
 def union(*datasets: Dataset, on_mixed_types: MixedTypesName = "error") -> Dataset:

@@ -8,11 +8,11 @@ import pyarrow as pa
 from raysafe.blocks.fields import FieldPath, arrays_at, map_fields, walk_fields
 from raysafe.blocks.json_text import json_text_field, json_text_paths
 from raysafe.blocks.layout import text_array
-from raysafe.blocks.reconcile import reconciled
 from raysafe.blocks.to_json import json_bytes
 from raysafe.blocks.values import decode_table
 from raysafe.schema.merge import Part
 from raysafe.schema.mixed import RESCUED, KeptKinds, Kind, kind_of_field
+from raysafe.schema.reconcile import reconciled
 
 Trail = tuple[str, ...]  # The keys that lead to a value, with a list's index as a key.
 

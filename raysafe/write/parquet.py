@@ -15,7 +15,6 @@ import pyarrow.parquet as pq
 
 from raysafe.blocks.fields import arrays_at, path_text, walk_fields
 from raysafe.blocks.json_text import map_json_text
-from raysafe.blocks.reconcile import reconciled
 from raysafe.blocks.split import split_block
 from raysafe.blocks.tensors import has_tensors, without_tensors
 from raysafe.decode.row_spec import ITEM
@@ -23,6 +22,7 @@ from raysafe.errors import FileError, SchemaError
 from raysafe.messages import printable
 from raysafe.read.schemas import with_a_column
 from raysafe.schema.merge import Merger, Part
+from raysafe.schema.reconcile import reconciled
 from raysafe.stores.store import Store
 from raysafe.write.files import DataFile
 from raysafe.write.format import Writer

@@ -17,9 +17,9 @@ from raysafe.batches.pins import Pins
 from raysafe.batches.rows import RowExchange, RowStep
 from raysafe.batches.udf import wrap
 from raysafe.blocks.json_text import is_json_text, json_text_field
-from raysafe.blocks.reconcile import reconciled
 from raysafe.blocks.to_json import json_lines
 from raysafe.schema.merge import Merger, Part, facts_of_tables
+from raysafe.schema.reconcile import reconciled
 from raysafe.write.parquet import stored_schema
 from tests.support.reading import assert_rows, blocks_of, put
 from tests.support.rows import row_lists

@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from raysafe.blocks.concat import concat_blocks
 from raysafe.blocks.layout import bitmap_of, make_list, make_struct, offsets_of
 from raysafe.blocks.split import MAX_ARRAY_BYTES
 from raysafe.blocks.types import contains
 from raysafe.blocks.values import NanoTime, nanoseconds_of
+from raysafe.schema.concat import concat_blocks
 
 CANNOT_CONVERT = (pa.ArrowException, ValueError, TypeError, OverflowError)
 _SEQUENCES = (list, tuple, np.ndarray)
