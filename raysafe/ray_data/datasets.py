@@ -59,6 +59,7 @@ def protect(
     limit = checked_limit(max_block_bytes)
     half = max(block_bytes(limit, ds.context) // 2, 1)
     names = None if json_fields is None else field_names(json_fields)
+    ds = Dataset.copy(ds, _deep_copy=True)  # A step shares its input's context, which changes here.
     _note_parquets_json(ds)
 
     def protect(block: pa.Table) -> Iterator[pa.Table]:
