@@ -1,6 +1,6 @@
 """A field's identity is the keys that lead to it. Their joined text is only how users spell it."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 
 import pyarrow as pa
 
@@ -17,6 +17,11 @@ FieldPath = tuple[str | None, ...]  # None stands for the items of a list, or a 
 def path_text(path: Sequence[str | int | None]) -> str:
     """Such as `messages[].content`."""
     return "".join(f".{key}" if isinstance(key, str) else "[]" for key in path).removeprefix(".")
+
+
+def is_within(path: FieldPath, fields: Container[FieldPath]) -> bool:
+    """Whether the path is one of these fields, or lies inside one."""
+    return any(path[:length] in fields for length in range(1, len(path) + 1))
 
 
 def children(kind: pa.DataType) -> list[tuple[str | None, pa.Field]]:

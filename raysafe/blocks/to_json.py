@@ -5,6 +5,7 @@ import datetime
 import decimal
 import json
 import uuid
+from collections.abc import Container
 from typing import Any
 
 import msgspec
@@ -16,7 +17,7 @@ from raysafe.blocks.fields import FieldPath
 from raysafe.blocks.json_text import is_json_text
 from raysafe.blocks.layout import text_array
 from raysafe.blocks.types import is_extension, is_text
-from raysafe.blocks.values import Special, parse, to_rows, to_values
+from raysafe.blocks.values import EVERY_FIELD, Special, parse, to_rows, to_values
 from raysafe.errors import SchemaError
 
 _encoder = msgspec.json.Encoder()
@@ -74,7 +75,10 @@ def _for_msgspec(array: pa.Array, field: pa.Field, path: FieldPath) -> list[Any]
 
 
 def json_lines(
-    table: pa.Table, schema: pa.Schema, omit_nulls: bool, special: Special | None = None
+    table: pa.Table,
+    schema: pa.Schema,
+    omitted: Container[FieldPath],
+    special: Special | None = None,
 ) -> bytes:
     """JSON text is written as it stands. `schema` says which fields are such."""
 
@@ -82,10 +86,10 @@ def json_lines(
         own = special(array, field, path) if special else None
         return _for_msgspec(array, field, path) if own is None else own
 
-    return _encoder.encode_lines(to_rows(table, schema, values, omit_nulls))
+    return _encoder.encode_lines(to_rows(table, schema, values, omitted))
 
 
 def as_json_text(array: pa.Array, field: pa.Field) -> pa.Array:
     """Each value as JSON text. A null key is left out, since an absent key reads as one."""
-    values = to_values(array, field, (field.name,), _for_msgspec, omit_nulls=True)
+    values = to_values(array, field, (field.name,), _for_msgspec, EVERY_FIELD)
     return text_array([b"" if value is None else _encoder.encode(value) for value in values])

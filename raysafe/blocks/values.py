@@ -2,7 +2,7 @@
 
 import datetime
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from itertools import pairwise
 from typing import Any
 
@@ -19,6 +19,16 @@ from raysafe.options import FieldName
 
 # Gives the values of a field in place of the usual ones, or None to leave the field alone.
 Special = Callable[[pa.Array, pa.Field, FieldPath], list[Any] | None]
+
+
+class _EveryField(Container[FieldPath]):
+    """The set of all paths."""
+
+    def __contains__(self, path: object) -> bool:
+        return True
+
+
+EVERY_FIELD = _EveryField()
 
 
 class NanoTime(datetime.time):
@@ -55,22 +65,22 @@ def to_values(
     field: pa.Field,
     path: FieldPath = (),
     special: Special | None = None,
-    omit_nulls: bool = False,
+    omitted: Container[FieldPath] = (),
 ) -> list[Any]:
-    """Structs and maps become dicts. With `omit_nulls`, a struct's null keys are left out."""
+    """Structs and maps become dicts. A null key is left out if its field is `omitted`."""
     if special and (values := special(array, field, path)) is not None:
         return values
     kind = field.type
     if is_extension(kind) and kind.storage_type.num_fields:
-        return to_values(array.storage, field.with_type(kind.storage_type), path, special)
+        return to_values(array.storage, field.with_type(kind.storage_type), path, special, omitted)
     if kind == pa.time64("ns"):
         return [None if n is None else time_of_day(n) for n in array.cast(pa.int64()).to_pylist()]
     if types.is_struct(kind):
-        values = _dicts(array.flatten(), list(kind), len(array), path, special, omit_nulls)
+        values = _dicts(array.flatten(), list(kind), len(array), path, special, omitted)
     elif is_any_list(kind) or types.is_map(kind):
         offsets, items = list_parts(array)
         keys, items = items.flatten() if types.is_map(kind) else (None, items)
-        flat = to_values(items, children(kind)[0][1], (*path, None), special, omit_nulls)
+        flat = to_values(items, children(kind)[0][1], (*path, None), special, omitted)
         flat = flat if keys is None else list(zip(keys.to_pylist(), flat, strict=True))
         values = [flat[start:stop] for start, stop in pairwise(offsets.tolist())]
         values = values if keys is None else list(map(dict, values))
@@ -96,14 +106,14 @@ def _dicts(
     count: int,
     path: FieldPath,
     special: Special | None,
-    omit_nulls: bool,
+    omitted: Container[FieldPath],
 ) -> list[dict[str, Any]]:
     rows: list[dict[str, Any]] = [{} for _ in range(count)]
     for array, field in zip(arrays, fields, strict=True):
-        name, is_sparse = field.name, omit_nulls and array.null_count
+        name, is_sparse = field.name, array.null_count and (*path, field.name) in omitted
         if is_sparse and array.null_count == count:
             continue
-        values = to_values(array, field, (*path, name), special, omit_nulls)
+        values = to_values(array, field, (*path, name), special, omitted)
         for row, value in zip(rows, values, strict=True):
             if not is_sparse or value is not None:
                 row[name] = value
@@ -114,14 +124,14 @@ def to_rows(
     table: pa.Table,
     schema: pa.Schema | None = None,
     special: Special | None = None,
-    omit_nulls: bool = False,
+    omitted: Container[FieldPath] = (),
 ) -> list[dict[str, Any]]:
     """`schema` may differ from the table's own in its marks."""
     fields = list(table.schema if schema is None else schema)
     return [
         row
         for batch in table.to_batches()
-        for row in _dicts(batch.columns, fields, batch.num_rows, (), special, omit_nulls)
+        for row in _dicts(batch.columns, fields, batch.num_rows, (), special, omitted)
     ]
 
 

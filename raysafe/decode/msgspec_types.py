@@ -1,13 +1,15 @@
 """Type hints from which msgspec compiles a decoder, built from the leaves up."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from types import new_class
 from typing import Annotated, Any, Literal, NamedTuple, TypedDict
 
 import msgspec
 
 from raysafe.decode.quick_pass import Decode
 
+REQUIRED = msgspec.NODEFAULT
 _UNNAMEABLE = re.compile(r'["\\\x00-\x1f]')
 
 
@@ -50,7 +52,7 @@ def list_of(item: Hint, size: int | None = None) -> Hint:
     kind: Any = list[item.type]  # type: ignore[name-defined]
     if size is not None:
         kind = Annotated[kind, msgspec.Meta(min_length=size, max_length=size)]
-    return Hint(kind | None, tuple(list[check] | None for check in item.key_checks))  # type: ignore[valid-type]
+    return Hint(kind, tuple(list[check] | None for check in item.key_checks))  # type: ignore[valid-type]
 
 
 def map_of(item: Hint) -> Hint:
@@ -68,12 +70,13 @@ class Key(NamedTuple):
 
     name: str
     hint: Hint
-    default: Any = None
+    default: Any = None  # What stands for an absent key. With REQUIRED, its object is refused.
 
 
 def object_of(fields: Sequence[Key], is_closed: bool) -> Hint:
     """A closed object refuses other keys."""
     keys = tuple(key for key, _, _ in fields)
+    required = {key for key, _, default in fields if default is REQUIRED}
     depths = range(max((len(hint.key_checks) for _, hint, _ in fields), default=0))
     checks = [
         _typed_dict({key: h.key_checks[at] for key, h, _ in fields if at < len(h.key_checks)})
@@ -84,12 +87,13 @@ def object_of(fields: Sequence[Key], is_closed: bool) -> Hint:
         own = []
         if is_closed:
             own.append(dict[Literal[keys], msgspec.Raw] | None)  # type: ignore[valid-type]
-        return Hint(_typed_dict({key: hint.type for key, hint, _ in fields}), (*own, *checks))
+        return Hint(_typed_dict({key: h.type for key, h, _ in fields}, required), (*own, *checks))
     struct = msgspec.defstruct(
         "Row",
         [(f"f{at}", hint.type, default) for at, (_, hint, default) in enumerate(fields)],
         rename={f"f{at}": key for at, key in enumerate(keys)},
         forbid_unknown_fields=is_closed,
+        kw_only=bool(required),  # Or else required keys would have to come first.
         gc=False,
     )
     return Hint(struct, tuple(checks))
@@ -114,10 +118,14 @@ def some_keys(keys: Sequence[str]) -> Decode:
     return decoder(Hint(_typed_dict(dict.fromkeys(keys, Any))))
 
 
-def _typed_dict(types: dict[str, Any]) -> Any:
+def _typed_dict(types: dict[str, Any], required: Collection[str] = ()) -> Any:
     """msgspec passes over a key that is not ASCII, unless that very string has been encoded."""
     msgspec.json.encode(list(types))
-    return TypedDict("Row", types, total=False)  # type: ignore[operator]
+    make: Any = TypedDict
+    optional = make("Row", {k: t for k, t in types.items() if k not in required}, total=False)
+    if not required:
+        return optional
+    return new_class("Row", (optional, make("Row", {key: types[key] for key in required})))
 
 
 def _custom(kind: type, value: Any) -> Unsigned:

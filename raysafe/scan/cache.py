@@ -8,7 +8,7 @@ import sqlite3
 import struct
 import time
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,7 +23,7 @@ from raysafe.stores.store import Store
 logger = logging.getLogger("raysafe")
 
 MAX_BYTES = 256 << 20
-_FILE_NAME = "scans-v5.sqlite"  # Rename when `Findings` or the meaning of a line changes.
+_FILE_NAME = "scans-v6.sqlite"  # Rename when `Findings` or the meaning of a line changes.
 _WRITE_BATCH = 2000
 _GRID = struct.Struct("<qq")
 # A file that is rewritten within one tick of its clock keeps its time stamp.
@@ -73,6 +73,11 @@ class ScanCache:
         place = file.member.place if file.member else None
         identity = file.path, place, file.damage, tuple(stored._replace(source_id=None))
         return hashlib.sha256(self._scope + ascii(identity).encode()).digest()
+
+    def key_of_all(self, files: Iterable[File]) -> bytes | None:
+        """The key for what was found in these files together."""
+        keys = [self.key(file) for file in files]
+        return None if None in keys else hashlib.sha256(b"".join(filter(None, keys))).digest()
 
     def load(self, key: bytes | None, grid: Grid) -> bytes | None:
         """An intact entry that is fine enough. All together fit in `MAX_BYTES`."""

@@ -48,6 +48,9 @@ class Grid(NamedTuple):
     packed: int  # For the restart points of compressed ones.
 
 
+ANY_GRID = Grid(0, 0)  # For what holds on every grid.
+
+
 class Counts(NamedTuple):
     """A range as the scan found it. It ends where the next one starts."""
 

@@ -16,7 +16,8 @@ from raysafe.framing.text import Texts
 from raysafe.messages import counted, printable
 from raysafe.scan.findings import Findings
 from raysafe.scan.range_scan import ScanSpec
-from raysafe.schema import mixed
+from raysafe.schema import mixed_shapes
+from raysafe.schema.gaps import Gaps
 from raysafe.schema.origin import Origin
 from raysafe.schema.resolve import resolve
 from raysafe.schema.shape import ARRAY, CROWDED, Place, Shape
@@ -38,10 +39,11 @@ class Inference:
     shapes: dict[str, Shape] = field(default_factory=dict)  # Of the columns.
     unread_keys: Sequence[str] = ()
     rescued: frozenset[FieldPath] = frozenset()  # Misfits in these fields go into `_rescued`.
+    gaps: Gaps | None = None  # Only a full scan knows them.
 
     def with_shapes(self, new: Mapping[FieldPath, Shape], max_keys: int) -> "Inference":
         """Values that do not fit these shapes are then rescued."""
-        shapes = mixed.with_shapes(self.shapes, new)
+        shapes = mixed_shapes.with_shapes(self.shapes, new)
         schema, texts = resolve(shapes, max_keys, lambda _: "a new row")
         reasons = {path: self.reasons.get(path, why) for path, why in texts.items()}
         rescued = self.rescued | new.keys()
@@ -72,7 +74,11 @@ def infer(
 ) -> Inference:
     shapes = {ITEM: found.other_shape} if wraps_rows(found) else found.object_shape.keys
     schema, reasons = resolve(shapes, max_keys, describe)
-    return Inference(schema, origin, wraps_rows(found), reasons, shapes, found.unread_keys)
+    inferred = Inference(schema, origin, wraps_rows(found), reasons, shapes, found.unread_keys)
+    if origin is not Origin.SCANNED:
+        return inferred
+    rows = Shape(keys=shapes) if wraps_rows(found) else found.object_shape
+    return replace(inferred, gaps=Gaps.of_rows(rows))
 
 
 def advise_on_inner_rows(found: Findings, spec: ScanSpec, files: Sequence[File]) -> None:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection, Iterator, Mapping
 from functools import cache
 from typing import Any, NamedTuple
 
 import msgspec
 
+from raysafe.blocks.fields import FieldPath
 from raysafe.options import MAX_TYPED_DEPTH
 
 # Kinds of value. An integer has INT and every further kind that applies to it.
@@ -65,6 +67,8 @@ class Shape(msgspec.Struct, array_like=True, gc=False):
     keys: dict[str, Shape] = {}
     item: Shape | None = None
     is_text: bool = False  # The kinds conflict, so nothing inside the values is recorded.
+    has_null: bool = False  # Some value was written as `null`.
+    always: list[str] | None = None  # The keys that every object had. None: there was no object.
 
     @property
     def is_final(self) -> bool:
@@ -73,7 +77,10 @@ class Shape(msgspec.Struct, array_like=True, gc=False):
 
     def observe(self, value: Any, place: Place, max_keys: int, depth: int = 0) -> int:
         """Add one value as `json.loads` gives it. Returns the number of changes to the shape."""
-        if value is None or self.is_final:
+        if value is None:
+            is_first, self.has_null = not self.has_null, True
+            return int(is_first)
+        if self.is_final:
             return 0
         kinds = integer_kinds(value) if type(value) is int else _KIND_OF[type(value)]
         if kinds & (ARRAY | OBJECT) and depth >= MAX_TYPED_DEPTH:
@@ -86,6 +93,7 @@ class Shape(msgspec.Struct, array_like=True, gc=False):
             for item in value:
                 changed += self.item.observe(item, place, max_keys, depth + 1)
         elif kinds == OBJECT:
+            changed += self._note_keys(value)
             for key, item in value.items():
                 if key not in self.keys:
                     self.keys[key], changed = Shape(), changed + 1
@@ -96,12 +104,15 @@ class Shape(msgspec.Struct, array_like=True, gc=False):
 
     def merge(self, later: Shape, base: Place, max_keys: int, depth: int = 0) -> int:
         """Add the shape of later input, whose lines count from `base`. Returns the new keys."""
+        self.has_null |= later.has_null
         if later.kinds & ~self.kinds:
             for kinds, place in later.firsts:
                 self._add(kinds, Place(base.file, base.line + place.line))
         if self.is_text:
             return 0
         new = 0
+        if later.always is not None and later.always != self.always:
+            self._note_keys(dict.fromkeys(later.always))
         if later.item is not None:
             self.item = self.item or Shape()
             new += self.item.merge(later.item, base, max_keys, depth + 1)
@@ -118,6 +129,14 @@ class Shape(msgspec.Struct, array_like=True, gc=False):
         inner = self.keys.values() if self.item is None else [self.item]
         return sum(1 + shape.fields() for shape in inner)
 
+    def _note_keys(self, present: Collection[str]) -> bool:
+        """Returns whether this object is the first to lack some key."""
+        if self.always is None:
+            self.always = list(present)
+            return False
+        before, self.always = self.always, [key for key in self.always if key in present]
+        return len(self.always) < len(before)
+
     def _give_up_if_crowded(self, place: Place, max_keys: int, depth: int) -> bool:
         """Returns whether the field has now become JSON text. A row may have any keys."""
         if depth == 0 or len(self.keys) <= max_keys:
@@ -130,5 +149,19 @@ class Shape(msgspec.Struct, array_like=True, gc=False):
         self.kinds |= kinds
         self.firsts.append(First(kinds, place))
         if conflicts(self.kinds):
-            self.is_text, self.keys, self.item = True, {}, None
+            self.is_text, self.keys, self.item, self.always = True, {}, None, None
         return True
+
+
+def walk_shapes(columns: Mapping[str, Shape]) -> Iterator[tuple[FieldPath, Shape]]:
+    """Every field's shape at every depth, with its path. Outer fields come first."""
+
+    def walk(path: FieldPath, shape: Shape) -> Iterator[tuple[FieldPath, Shape]]:
+        yield path, shape
+        if shape.item is not None:
+            yield from walk((*path, None), shape.item)
+        for key, inner in shape.keys.items():
+            yield from walk((*path, key), inner)
+
+    for name, shape in columns.items():
+        yield from walk((name,), shape)
