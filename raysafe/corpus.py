@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from raysafe.advice import option
-from raysafe.blocks.fields import FieldPath, path_text
+from raysafe.blocks.fields import FieldPath, is_within, path_text
 from raysafe.blocks.json_text import json_text_paths
 from raysafe.decode.row_spec import pack
 from raysafe.framing.ranges import MAX_RANGE_BYTES
@@ -21,22 +21,24 @@ from raysafe.read.compare import compare_input
 from raysafe.read.file_counts import FileCounts, file_counts
 from raysafe.read.first_look import look_at, spec_of_pass
 from raysafe.read.long_tasks import warn_about_long_tasks
-from raysafe.read.mixed_types import choose_kinds, mixed_fields
 from raysafe.read.plan import Plan
 from raysafe.read.profile import Profile, profile_of
 from raysafe.read.request import Request
 from raysafe.read.save_bad_lines import save_bad_lines
 from raysafe.read.schemas import Schemas
 from raysafe.read.sizes import range_sizes, refined
+from raysafe.read.strays import not_plainly_mixed
 from raysafe.read.tables import ReadSpec
 from raysafe.read.task import Task
 from raysafe.scan.report import warn_about
 from raysafe.scan.schema_file import declared_schema
 from raysafe.schema.comparison import Comparisons
 from raysafe.schema.merge import Facts, facts_of_shapes
-from raysafe.schema.mixed import RESCUED, shapes_of_kept_kinds
+from raysafe.schema.mixed import choose_kinds
+from raysafe.schema.mixed_shapes import conflicts_in, shapes_of_kept_kinds
 from raysafe.schema.origin import Origin
 from raysafe.schema.overrides import checked_overrides
+from raysafe.schema.rescued import RESCUED
 from raysafe.schema.stored_types import misfits_error
 from raysafe.stores.files import File
 
@@ -63,7 +65,7 @@ class Corpus:
         self.rescued: Counter[FieldPath] = Counter()  # By `on_mixed_types`.
         self._make_schema()
         if request.settles_types:
-            self.settle_types()
+            self.settle_types(asks_about_strays=True)
         if self.plan.rows is not None:
             self._save_bad_lines()
             self._finish_plan()
@@ -80,14 +82,24 @@ class Corpus:
         self.inference = self.inference.with_shapes(shapes, options.max_struct_keys)
         self._make_schema()
 
-    def settle_types(self, stored_as_text: Collection[FieldPath] = ()) -> None:
-        """Deal with fields of mixed scalars, as `on_mixed_types` says, and warn of what remains."""
+    def settle_types(
+        self, stored_as_text: Collection[FieldPath] = (), asks_about_strays: bool = False
+    ) -> None:
+        """Apply `on_mixed_types` to the fields in conflict, and warn of what stays JSON text."""
         options, found = self.request.options, self.inference
-        columns = [name for name in self.schema.names if not (options.rescues and name == RESCUED)]
-        mixed = mixed_fields(found, columns, {*self._schemas.overridden, *stored_as_text})
-        count = partial(take_census, self.request, self._look)
-        may_override = not self.request.is_continued
-        kept, rescued = choose_kinds(options.on_mixed_types, mixed, count, may_override)
+        settled = {*self._schemas.overridden, *stored_as_text}
+        settled |= {(RESCUED,)} if options.rescues else set()
+        unsettled = {path for path in json_text_paths(self.schema) if not is_within(path, settled)}
+        fields, strays = conflicts_in(found.shapes), []
+        if asks_about_strays and options.on_mixed_types is not OnMixedTypes.JSON and unsettled:
+            strays = not_plainly_mixed(self._look, fields.perhaps_strings)
+        kept, rescued = choose_kinds(
+            options.on_mixed_types,
+            [path for path in fields.mixed_scalars if path in unsettled],
+            partial(take_census, self.request, self._look),
+            may_have_strays=[path for path in strays if path in unsettled],
+            may_override=not self.request.is_continued,
+        )
         if kept:
             shapes = shapes_of_kept_kinds(found.shapes, kept)
             self.inference = found.with_shapes(shapes, options.max_struct_keys)

@@ -7,18 +7,18 @@ from itertools import pairwise
 import numpy as np
 import pyarrow as pa
 
-from raysafe.batches.agreement import Agreement
+from raysafe.batches.agreement import HELD_BYTES, stacked
 from raysafe.batches.exchange import Exchange
+from raysafe.batches.variants import with_typed_names, without_typed_names
 from raysafe.blocks.copy import combine_chunks
 from raysafe.blocks.row_keys import KEY_COLUMNS, row_keys, sorted_runs
 from raysafe.blocks.take import take_rows
-from raysafe.schema.concat import concat_blocks
 
 BUCKET = "raysafe.bucket"  # All rows of a key are in one bucket, and Ray groups by that.
-_JOINED_BYTES, _JOINED_TABLES = 8 << 20, 4096
 
 
 def with_keys(table: pa.Table, keys: np.ndarray, buckets: int) -> pa.Table:
+    table = with_typed_names(table)
     for name, half in zip(KEY_COLUMNS, keys.T, strict=True):
         table = table.append_column(name, pa.array(half))
     return table.append_column(BUCKET, pa.array(keys[:, 0] % buckets))
@@ -26,7 +26,7 @@ def with_keys(table: pa.Table, keys: np.ndarray, buckets: int) -> pa.Table:
 
 def without_keys(table: pa.Table) -> tuple[pa.Table, np.ndarray]:
     keys = np.column_stack([table[name].to_numpy() for name in KEY_COLUMNS])
-    return table.drop_columns([*KEY_COLUMNS, BUCKET]), keys
+    return without_typed_names(table.drop_columns([*KEY_COLUMNS, BUCKET])), keys
 
 
 def distinct_rows(table: pa.Table, keys: np.ndarray, are_whole: bool) -> np.ndarray:
@@ -54,6 +54,10 @@ class GroupExchange:
 
     inner: Exchange
 
+    @property
+    def max_block_bytes(self) -> int:
+        return self.inner.max_block_bytes
+
     def groups(self, bucket: pa.Table) -> Iterator[pa.Table]:
         table, keys = without_keys(bucket)
         order, bounds = sorted_runs(keys)
@@ -63,20 +67,4 @@ class GroupExchange:
 
     def joined(self, results: Iterable[pa.Table]) -> Iterator[pa.Table]:
         """Ray takes longer over a small table than the function does."""
-        held: list[pa.Table] = []
-        agreement, size = Agreement(), 0
-        for table in results:
-            held.append(agreement.admit(table))
-            size += table.nbytes
-            if (
-                size >= min(_JOINED_BYTES, self.inner.max_block_bytes)
-                or len(held) == _JOINED_TABLES
-            ):
-                yield _one_table(held)
-                held, size = [], 0
-        if held:
-            yield _one_table(held)
-
-
-def _one_table(tables: list[pa.Table]) -> pa.Table:
-    return tables[0] if len(tables) == 1 else combine_chunks(concat_blocks(tables))
+        return map(combine_chunks, stacked(results, min(HELD_BYTES, self.inner.max_block_bytes)))

@@ -9,8 +9,9 @@ from raysafe.blocks.json_text import json_text_paths, with_json_text
 from raysafe.corpus import Corpus
 from raysafe.options import Options
 from raysafe.policies import OnMixedTypes
-from raysafe.schema.comparison import FOREIGN, comparisons_for
+from raysafe.schema.comparison import comparisons_for
 from raysafe.schema.merge import Part
+from raysafe.schema.promotion import FOREIGN
 from raysafe.schema.stored_types import StoredTypes, unkept_error
 from raysafe.write.pipeline import Write
 

@@ -20,6 +20,7 @@ from raysafe.blocks.json_text import is_json_text, json_text_field
 from raysafe.blocks.layout import make_table, text_array
 from raysafe.blocks.split import MAX_ARRAY_BYTES
 from raysafe.blocks.to_json import json_lines, to_json
+from raysafe.blocks.values import EVERY_FIELD
 from raysafe.decode.chooser import Chooser
 from raysafe.decode.records import Records
 from raysafe.decode.reference import RowMisfit
@@ -34,9 +35,9 @@ from raysafe.read.columns import LINE
 from raysafe.scan.schema_file import declared_schema
 from raysafe.schema.declared import counts_epoch_seconds
 from raysafe.schema.merge import normalized
-from raysafe.schema.mixed import RESCUED
 from raysafe.schema.origin import Origin
 from raysafe.schema.overrides import apply_overrides, checked_overrides
+from raysafe.schema.rescued import RESCUED
 from raysafe.schema.selection import select
 from raysafe.write.manifest import START_AFRESH
 from raysafe.write.parquet import read_back_schema
@@ -81,7 +82,7 @@ class Retyping:
         if not names:
             return ["{}"] * table.num_rows
         part, targets = table.select(names), dict(walk_fields(self.changing.schema))
-        data = json_lines(part, part.schema, True, partial(_as_in_source, targets))
+        data = json_lines(part, part.schema, EVERY_FIELD, partial(_as_in_source, targets))
         return data.decode().split("\n")[:-1]
 
     def _decoded(self, name: str, lines: list[str]) -> pa.Table:

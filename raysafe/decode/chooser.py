@@ -16,7 +16,7 @@ from raysafe.decode.reference import Judged, ReferenceDecoder
 from raysafe.decode.row_spec import RowSpec
 from raysafe.decode.typed import TypedDecoder
 from raysafe.framing.cutting import FILLER
-from raysafe.schema.mixed import RESCUED
+from raysafe.schema.rescued import RESCUED
 
 QUICK_DECODERS = (ArrowDecoder, TypedDecoder)  # In the order in which they are tried.
 

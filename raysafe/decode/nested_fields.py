@@ -22,7 +22,6 @@ from raysafe.decode.scalar_fields import (
     Node,
     Number,
     Plain,
-    Trail,
     Unfit,
     of_another_kind,
 )
@@ -30,6 +29,7 @@ from raysafe.decode.syntax import inner_texts
 from raysafe.policies import OnExtraFields
 from raysafe.schema.declared import counts_epoch_seconds
 from raysafe.schema.origin import Origin
+from raysafe.schema.rescued import Trail
 
 
 @lru_cache(maxsize=8)
@@ -139,7 +139,7 @@ class List(Node):
         super().__init__(kind)
         self._item, self.needs_text = item, item.needs_text
         self._size: int | None = kind.list_size if types.is_fixed_size_list(kind) else None
-        self.hint = msgspec_types.list_of(item.hint, self._size)
+        self.hint = msgspec_types.list_of(item.hint, self._size).or_null()
         if self._size is None and item.wire_type is not None:
             self.wire_type = pa.list_(item.wire_type)
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 import pyarrow as pa
 
-from raysafe.blocks.to_json import to_json
 from raysafe.decode.nested_fields import root_of
 from raysafe.decode.records import BadLine, Records
 from raysafe.decode.row_spec import ITEM, RowSpec
@@ -15,6 +15,7 @@ from raysafe.decode.syntax import NotARow, inner_texts
 from raysafe.framing.causes import NOT_AN_OBJECT, Cause, Refusal
 from raysafe.policies import OnExtraFields
 from raysafe.schema.origin import Origin
+from raysafe.schema.rescued import Rescued, Trail, rescued_text
 
 
 class RowMisfit(Exception):
@@ -74,21 +75,15 @@ class ReferenceDecoder:
 
 
 def _rescued(fitting: Fitting, text: str) -> bytes:
-    """The row's misfits in their places within it. A list's index becomes a key."""
-    tree: dict[Any, Any] = {}
-    while fitting.rescued:
-        branch, (*steps, last) = tree, fitting.rescued.pop(0).trail
-        for step in steps:
-            branch = branch.setdefault(step, {})
-        branch[last] = None
-    return _excerpt(tree, text).encode()
+    """Takes the row's misfits out of `fitting`. Each keeps the very text that it has in the row."""
 
+    @cache
+    def texts_inside(trail: Trail) -> Any:
+        return inner_texts(text_at(trail))
 
-def _excerpt(tree: dict[Any, Any] | None, text: str) -> str:
-    if tree is None:
-        return text
-    texts = inner_texts(text)
-    entries = (
-        f"{to_json(str(step))}:{_excerpt(inner, texts[step])}" for step, inner in tree.items()
-    )
-    return f"{{{','.join(entries)}}}"
+    def text_at(trail: Trail) -> str:
+        return str(texts_inside(trail[:-1])[trail[-1]]) if trail else text
+
+    trails = [misfit.trail for misfit in fitting.rescued]
+    fitting.rescued.clear()
+    return rescued_text(Rescued(trail, text_at(trail).encode()) for trail in trails)

@@ -12,20 +12,19 @@ import pyarrow as pa
 from pyarrow import types
 
 from raysafe.advice import option
-from raysafe.blocks.fields import FieldPath
+from raysafe.blocks.fields import FieldPath, is_within
 from raysafe.blocks.layout import bitmap_of, text_array
 from raysafe.blocks.to_json import to_json
 from raysafe.decode import msgspec_types
 from raysafe.decode.msgspec_types import Hint
 from raysafe.decode.syntax import FloatText
+from raysafe.schema.rescued import Trail
 from raysafe.schema.shape import FLOAT_EXACT
 
 _FLOAT32_MAX = float(np.nextafter(2.0**128 - 2.0**103, 0))  # Up to here, rounding stays finite.
 _QUOTED_INTEGER = re.compile(r"^-?[0-9]{1,20}\Z")
 QUOTED_NUMBER = re.compile(r"^(-?[0-9]{1,400}(\.[0-9]+)?([eE][-+]?[0-9]{1,9})?|NaN|-?Infinity)\Z")
 _KINDS = {str: "a string", bool: "a boolean", list: "an array", dict: "an object"}
-
-Trail = tuple[str | int, ...]  # The keys and indices that lead to a value.
 
 
 class Unfit(ValueError):
@@ -49,8 +48,7 @@ class Fitting:
 
     def report(self, misfit: Misfit) -> None:
         path = tuple(step if isinstance(step, str) else None for step in misfit.trail)
-        is_rescued = any(path[: at + 1] in self._rescued_fields for at in range(len(path)))
-        if not (self._rescues_all or is_rescued):
+        if not (self._rescues_all or is_within(path, self._rescued_fields)):
             raise misfit
         self.rescued.append(misfit)
 

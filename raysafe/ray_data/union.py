@@ -16,23 +16,17 @@ from raysafe.policies import OnMixedTypes
 from raysafe.ray_data import known
 from raysafe.ray_data.sink import plain_tables
 from raysafe.schema.merge import Facts, Merger, Part, facts_of_tables
-from raysafe.schema.mixed import (
-    Census,
-    KeptKinds,
-    Kind,
-    Seen,
-    kind_of_field,
-    mixed_columns_error,
-    usual_kind,
-)
+from raysafe.schema.mixed import choose_kinds
 from raysafe.schema.mixed_parts import (
     KindCount,
     count_values,
+    kind_of_field,
     mixed_paths,
     rescued_parts,
-    rescued_tables,
 )
 from raysafe.schema.reconcile import reconciled
+from raysafe.schema.sifting import Targets, sifted
+from raysafe.schema.tally import Seen, Tally, ValueKind
 
 
 def union(*datasets: Dataset, on_mixed_types: MixedTypesName = "error") -> Dataset:
@@ -62,15 +56,15 @@ def union(*datasets: Dataset, on_mixed_types: MixedTypesName = "error") -> Datas
     return united
 
 
-def _under(ds: Dataset, schema: pa.Schema, kept: KeptKinds, splits_kinds: bool) -> Dataset:
+def _under(ds: Dataset, schema: pa.Schema, kept: Targets, splits_kinds: bool) -> Dataset:
     own = known.watch_for(ds.context)  # In the task, the context has the reads of all datasets.
 
     def to_one_schema(block: pa.Table) -> Iterator[pa.Table]:
         own.check(block)
         try:
             for table in plain_tables(block, splits_kinds):
-                for part in rescued_tables(table, kept):
-                    yield from map(known.watch_in_task().vouched, reconciled(part, schema))
+                parts = reconciled(sifted(table, kept), schema)
+                yield from map(known.watch_in_task().vouched, parts)
         except SchemaError as error:
             raise SchemaError(
                 f"{error} union chose the types before it saw these values. Call materialize() on "
@@ -82,39 +76,33 @@ def _under(ds: Dataset, schema: pa.Schema, kept: KeptKinds, splits_kinds: bool) 
 
 def _one_schema(
     datasets: Sequence[Dataset], parts_by_dataset: list[list[Part]], policy: OnMixedTypes
-) -> tuple[pa.Schema, KeptKinds]:
+) -> tuple[pa.Schema, Targets]:
+    """Returns the schema, and those of its fields whose other values are to be rescued."""
     parts = [part for each in parts_by_dataset for part in each]
-    schema = Merger(parts).schema
-    mixed = [
-        path
-        for path in mixed_paths(parts, schema)
-        if policy is OnMixedTypes.RESCUE or len(path) == 1
-    ]
-    if policy is OnMixedTypes.JSON or not mixed:
-        return schema, {}
-    census: Census = {path: {} for path in mixed}
-    for number, (ds, its_parts) in enumerate(zip(datasets, parts_by_dataset, strict=True), 1):
-        found = (
-            _counted(ds, mixed) if policy is OnMixedTypes.RESCUE else _present(ds, its_parts, mixed)
-        )
-        for path, kind, count in found:
-            seen = census[path].setdefault(kind, Seen(None, f"first in dataset {number}"))
-            if count:
-                census[path][kind] = seen._replace(values=(seen.values or 0) + count)
-    real = {path: seen for path, seen in census.items() if len(seen) > 1}
-    if real and policy is OnMixedTypes.ERROR:
-        raise mixed_columns_error(real)
-    kept = {path: usual_kind(seen) for path, seen in real.items()}
-    parts = [_with_empty_fields(part, census) for part in parts]
-    return Merger(rescued_parts(parts, kept) if kept else parts).schema, kept
+
+    def count(paths: Sequence[FieldPath]) -> Tally:
+        nonlocal parts
+        tally = Tally(paths)
+        for number, (ds, own) in enumerate(zip(datasets, parts_by_dataset, strict=True), 1):
+            is_counted = policy is OnMixedTypes.RESCUE
+            for path, kind, values in (
+                _counted(ds, paths) if is_counted else _present(ds, own, paths)
+            ):
+                tally.add(path, kind, Seen(values or None, f"first in dataset {number}"))
+        parts = [_with_empty_fields(part, tally) for part in parts]
+        return tally
+
+    kept = choose_kinds(policy, mixed_paths(parts, Merger(parts).schema), count).kept
+    schema = Merger(rescued_parts(parts, kept) if kept else parts).schema
+    return schema, {path: field for path, field in walk_fields(schema) if path in kept}
 
 
-def _with_empty_fields(part: Part, census: Census) -> Part:
+def _with_empty_fields(part: Part, tally: Tally) -> Part:
     """A field whose kind no value was found to have holds only nulls."""
     empty = {
         path: 0
         for path, field in walk_fields(part.schema)
-        if path in census and kind_of_field(field) not in census[path]
+        if path in tally.by_field and kind_of_field(field) not in tally.by_field[path]
     }
     return Part(part.schema, {**part.facts, **empty})
 
@@ -125,7 +113,7 @@ def _present(ds: Dataset, parts: Sequence[Part], paths: Sequence[FieldPath]) -> 
     for part in parts:
         for path, field in walk_fields(part.schema):
             if path in paths and part.facts.get(path) != 0 and (kind := kind_of_field(field)):
-                if kind is Kind.STRING and path not in part.facts:
+                if kind is ValueKind.STRING and path not in part.facts:
                     unsure.add(path)
                 else:
                     yield KindCount(path, kind, 0)
@@ -140,7 +128,7 @@ def _present(ds: Dataset, parts: Sequence[Part], paths: Sequence[FieldPath]) -> 
 def _counted(ds: Dataset, paths: Sequence[FieldPath]) -> Iterator[KindCount]:
     counts = ds.map_batches(partial(_count, paths), batch_format="pyarrow", batch_size=None)
     for row in counts.iter_rows():
-        yield KindCount(paths[row["field"]], Kind(row["kind"]), int(row["values"]))
+        yield KindCount(paths[row["field"]], ValueKind(row["kind"]), int(row["values"]))
 
 
 def _count(paths: Sequence[FieldPath], block: pa.Table) -> pa.Table:

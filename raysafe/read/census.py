@@ -1,4 +1,4 @@
-"""Count the kinds of scalar in a few fields. A scan knows only which kinds there are."""
+"""Count the kinds of value in a few fields. A scan knows only which kinds there are."""
 
 import contextlib
 from collections.abc import Iterable, Sequence
@@ -18,26 +18,31 @@ from raysafe.read.plan import Plan, Planned
 from raysafe.read.request import Request
 from raysafe.read.values import Fields, Rows, values_at
 from raysafe.scan.cache import ScanCache
-from raysafe.scan.findings import Grid
+from raysafe.scan.findings import ANY_GRID
 from raysafe.scan.sample import sampled_ranges
-from raysafe.schema.mixed import KIND_OF_VALUE, Census, Kind, Seen
 from raysafe.schema.origin import Origin
+from raysafe.schema.tally import KIND_OF_VALUE, Seen, Tally, ValueKind
 from raysafe.stores.files import File
-
-_ANY_GRID = Grid(0, 0)
 
 
 class _Count(msgspec.Struct, array_like=True):
     """The values of one kind in one field of a range, and the place of the first."""
 
-    field: int  # Its index among the paths.
-    kind: Kind
+    field: FieldPath
+    kind: ValueKind
     values: int
     offset: int
     line: int | None
 
 
-def take_census(request: Request, look: FirstLook, paths: Sequence[FieldPath]) -> Census:
+class _Counted(msgspec.Struct, array_like=True):
+    """What the cache keeps of one file. It also serves a read that asks about fewer fields."""
+
+    paths: list[FieldPath]
+    counts: list[_Count]
+
+
+def take_census(request: Request, look: FirstLook, paths: Sequence[FieldPath]) -> Tally:
     """Of the whole input if that was scanned, and else of the sample."""
     spec = Fields(request.location.store, look.spec.options, paths, look.inference.wraps_rows)
     if look.inference.origin is Origin.SCANNED:
@@ -46,49 +51,47 @@ def take_census(request: Request, look: FirstLook, paths: Sequence[FieldPath]) -
     return _census_of_sample(spec, [each for _, each in ranges], share)
 
 
-def _census_of_plan(spec: Fields, plan: Plan, request: Request) -> Census:
+def _census_of_plan(spec: Fields, plan: Plan, request: Request) -> Tally:
     """Each file's counts are cached, so that the second try after an error reads nothing."""
     scope = None
     if spec.options.scan_cache:
-        scope = "census", spec.options.scan_key(), list(spec.paths), spec.wraps_rows
+        scope = "census", spec.options.scan_key(), spec.wraps_rows
     with contextlib.closing(ScanCache(spec.store, scope)) as cache:
         counts: dict[str, list[_Count]] = {}  # By path.
         new: dict[int, bytes | None] = {}  # The cache's key for each file that it does not know.
         for index, file in enumerate(plan.files):
             if file.path not in counts:
-                entry = cache.load(key := cache.key(file), _ANY_GRID)
-                if entry is None:
+                entry = cache.load(key := cache.key(file), ANY_GRID)
+                known = None if entry is None else msgspec.msgpack.decode(entry, type=_Counted)
+                if known is None or not set(spec.paths) <= set(known.paths):
                     counts[file.path], new[index] = [], key
                 else:
-                    counts[file.path] = msgspec.msgpack.decode(entry, type=list[_Count])
+                    counts[file.path] = [each for each in known.counts if each.field in spec.paths]
         uncounted = plan.where(np.isin(plan.ranges[:, column.FILE], list(new)))
         work = partial(_count_planned, spec)
         for of_task in over_plan("Counting mixed values", work, uncounted, request):
             for path, found in of_task:
                 counts[path] += found
         for index, key in new.items():
-            cache.put(key, counts[plan.files[index].path], _ANY_GRID)
+            cache.put(key, _Counted(list(spec.paths), counts[plan.files[index].path]), ANY_GRID)
     return _census(spec, ((file, counts[file.path]) for file in plan.files))
 
 
-def _census_of_sample(spec: Fields, ranges: Sequence[Range], budget: int) -> Census:
+def _census_of_sample(spec: Fields, ranges: Sequence[Range], budget: int) -> Tally:
     counted = _count_ranges(replace(spec, budget=budget), ranges)
     return _census(spec, ((r.file, found) for r, (_, found) in zip(ranges, counted, strict=True)))
 
 
-def _census(spec: Fields, counts: Iterable[tuple[File, list[_Count]]]) -> Census:
-    census: Census = {path: {} for path in spec.paths}
+def _census(spec: Fields, counts: Iterable[tuple[File, list[_Count]]]) -> Tally:
+    tally = Tally(spec.paths)
     for file, found in counts:
         for each in found:
-            seen = census[spec.paths[each.field]]
-            if each.kind in seen:
-                values, where = seen[each.kind]
-                seen[each.kind] = Seen((values or 0) + each.values, where)
-            else:
+            path, where = each.field, ""
+            if each.kind not in tally.by_field[path]:
                 line = each.line or find_line(spec.store, file, spec.options, each.offset)
-                where = place(file.name, line, None if line else each.offset)
-                seen[each.kind] = Seen(each.values, f"first at {where}")
-    return census
+                where = f"first at {place(file.name, line, None if line else each.offset)}"
+            tally.add(path, each.kind, Seen(each.values, where))
+    return tally
 
 
 def _count_planned(spec: Fields, task: Sequence[Planned]) -> list[tuple[str, list[_Count]]]:
@@ -116,5 +119,5 @@ def _count_window(
                 has_it = (kind in map(type, values_at([row], path)) for row in rows)
                 first = next(owner for owner, is_so in zip(owners, has_it, strict=True) if is_so)
                 position = records.position(first)
-                counts[field, kind] = _Count(field, KIND_OF_VALUE[kind], 0, *position)
+                counts[field, kind] = _Count(path, KIND_OF_VALUE[kind], 0, *position)
             counts[field, kind].values += kinds.count(kind)

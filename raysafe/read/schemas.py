@@ -12,9 +12,9 @@ from raysafe.options import FieldName, Options
 from raysafe.policies import Infer, OnExtraFields
 from raysafe.read import columns
 from raysafe.scan.inference import Inference
-from raysafe.schema.mixed import RESCUED
 from raysafe.schema.origin import Origin
 from raysafe.schema.overrides import Overrides, apply_overrides
+from raysafe.schema.rescued import RESCUED
 from raysafe.schema.selection import is_wanted, select, wanted_keys
 
 
@@ -76,7 +76,8 @@ class Schemas:
         self._partial: frozenset[FieldPath] = frozenset()
         if options.columns is not None and has_rows:
             asked = (name for name in options.columns if not may_lack_fields or _has(schema, name))
-            chosen = dict.fromkeys([*asked, *(field.name for field in added)])
+            kept = [*filter(None, [options.path_column]), *(field.name for field in added)]
+            chosen = dict.fromkeys([*asked, *kept])
             schema, self._partial = select(schema, list(chosen), found.unread_keys)
         self.chosen = schema
         self.output = with_a_column(schema) if has_rows else schema

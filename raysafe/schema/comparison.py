@@ -9,17 +9,15 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import pyarrow as pa
-from pyarrow import types
 
 from raysafe.blocks.fields import FieldPath, children, walk_fields
 from raysafe.blocks.json_text import is_json_text
-from raysafe.blocks.types import is_any_list, is_text
 from raysafe.schema import shape as bits
-from raysafe.schema.mixed import Seen
-from raysafe.schema.shape import Place, Shape, conflicts, integer_kinds, kinds_of
+from raysafe.schema.promotion import FOREIGN, kinds_of_any, kinds_of_type
+from raysafe.schema.shape import Place, Shape, conflicts
 from raysafe.schema.stored_types import Misfits, StoredTypes
+from raysafe.schema.tally import Seen
 
-FOREIGN = bits.DEEP  # Stands for a type that JSON lacks, such as a time. It goes with no other.
 _NOWHERE = Place(0, 0)
 _NOUNS = {
     bits.STRING: "strings",
@@ -66,9 +64,9 @@ class Comparison:
 
     def merge(self, later: "Comparison") -> None:
         for kinds, seen in later.seen.items():
-            self.seen[kinds] = _sum(self.seen.get(kinds), seen)
+            self.seen[kinds] = seen.after(self.seen.get(kinds))
         if later.extra_keys:
-            self.extra_keys = _sum(self.extra_keys, later.extra_keys)
+            self.extra_keys = later.extra_keys.after(self.extra_keys)
         self.own.merge(later.own, _NOWHERE, self.max_keys, self.depth)
         for key, inner in later.inner.items():
             if self._make_room_for(key):
@@ -102,7 +100,7 @@ class Comparison:
         fitting, total = self._fitting_kinds(), None
         for kinds, seen in self.seen.items():
             if kinds & ~fitting:
-                total = _sum(total, seen)
+                total = seen.after(total)
         if total:
             nouns = (noun for kind, noun in _NOUNS.items() if self.stored & kind)
             yield Misfits(path, f"holds {next(nouns, 'a type that JSON lacks')}", total)
@@ -184,34 +182,5 @@ def emptied(comparisons: Comparisons) -> Comparisons:
     return {path: each.emptied() for path, each in comparisons.items()}
 
 
-def kinds_of_any(value: Any) -> int:
-    return kinds_of(value) if type(value) in (str, bool, int, float, list, dict) else FOREIGN
-
-
-def kinds_of_type(kind: pa.DataType, known: int | None = None) -> int:
-    """`known`: the facts about the field's values."""
-    kind = kind.value_type if types.is_dictionary(kind) else kind
-    if known == 0:
-        return 0
-    if types.is_integer(kind):
-        return known or integer_kinds(2**63 if types.is_uint64(kind) else 0)
-    for is_such, kinds in (
-        (is_text, bits.STRING),
-        (types.is_boolean, bits.BOOL),
-        (types.is_floating, bits.FLOAT),
-        (is_any_list, bits.ARRAY),
-        (types.is_struct, bits.OBJECT),
-    ):
-        if is_such(kind):
-            return kinds
-    return FOREIGN
-
-
 def _one_more(seen: Seen | None, locate: Locate) -> Seen:
-    return Seen(1, locate()) if seen is None else Seen((seen.values or 0) + 1, seen.where)
-
-
-def _sum(earlier: Seen | None, later: Seen) -> Seen:
-    if earlier is None:
-        return later
-    return Seen((earlier.values or 0) + (later.values or 0), earlier.where)
+    return Seen(1, locate() if seen is None else seen.where).after(seen)

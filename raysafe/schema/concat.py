@@ -1,108 +1,116 @@
-"""Join tables whose schemas differ in nulls, offset widths or fields."""
+"""Stack tables under one schema, by the same rules as the writers merge files by."""
 
-from collections.abc import Iterable
-from functools import reduce
+import sys
+from collections.abc import Iterable, Sequence
 
 import pyarrow as pa
 from pyarrow import types
 
 from raysafe.blocks import layout
-from raysafe.blocks.convert import convert_column
+from raysafe.blocks.convert import INPUT_BYTES
+from raysafe.blocks.fields import FieldPath, map_fields, path_text, walk_fields
 from raysafe.blocks.json_text import is_json_text
-from raysafe.blocks.types import (
-    child_fields,
-    is_any_list,
-    is_number,
-    large_type,
-    with_fields,
-)
+from raysafe.blocks.split import bounded_runs
 from raysafe.errors import OptionError, SchemaError
-from raysafe.messages import child_path, printable
+from raysafe.messages import printable
+from raysafe.schema.merge import Merger, Part, facts_of_tables
+from raysafe.schema.reconcile import reconciled_array
+from raysafe.schema.stored_types import StoredTypes
 
 
 def concat_blocks(tables: Iterable[pa.Table | pa.RecordBatch]) -> pa.Table:
     """Stack tables under one schema. Chunks that already have their type are not copied.
 
-    Null goes with any type, small offsets with large ones, and a narrow number with a wider one
-    that holds its values. A missing field reads as null. Anything else is a `SchemaError`.
+    A field whose type is the same in all tables keeps it. Other fields are merged by the type
+    rules: null goes with any type, a narrow number with a wider one that holds its values, and
+    seconds with milliseconds. A missing field reads as null.
 
     Args:
         tables: At least one table or record batch.
+
+    Raises:
+        SchemaError: No one type holds the values of a field, which is named.
     """
     tables = list(map(layout.as_table, tables))
     if not tables:
         raise OptionError("concat_blocks needs at least one table.")
-    fields = reduce(lambda a, b: _unify_fields(a, b, ""), (list(t.schema) for t in tables))
+    fields, columns = [], []
+    for pieces in _by_column(tables):
+        field = pieces[0].field(0)
+        if not all(piece.field(0).equals(field, check_metadata=True) for piece in pieces):
+            field = joint_field([Part(each.schema, facts_of_tables([each])) for each in pieces])
+        fields.append(field)
+        columns.append([chunk for piece in pieces for chunk in chunks_as(piece, field)])
     metadata = {k: v for t in reversed(tables) for k, v in (t.schema.metadata or {}).items()}
-    schema = pa.schema(fields, metadata or None)
-    columns: list[list[pa.Array]] = [[] for _ in fields]
+    rows = sum(table.num_rows for table in tables)
+    return layout.make_table(pa.schema(fields, metadata or None), columns, rows)
+
+
+def joint_field(parts: Sequence[Part]) -> pa.Field:
+    """The field for several parts of one column. No plain value may have to become JSON text."""
+    originals: dict[FieldPath, list[pa.Field]] = {}
+    for part in parts:
+        own = list(walk_fields(part.schema))
+        if len(dict(own)) < len(own):
+            name = printable(part.schema.names[0])
+            raise SchemaError(f"Fields of '{name}' differ, and some names occur twice.")
+        for path, field in own:
+            originals.setdefault(path, []).append(field)
+
+    def as_it_was(path: FieldPath, merged: pa.Field) -> pa.Field:
+        typed = [each for each in originals.get(path, ()) if not types.is_null(each.type)]
+        if not typed:
+            return originals[path][0] if path in originals else merged
+        if all(isinstance(each.type, pa.JsonType) for each in typed):
+            merged = pa.field(merged.name, pa.json_(pa.large_string()))
+        if all(each.equals(typed[0], check_metadata=True) for each in typed):
+            return typed[0].with_nullable(True)
+        alike = [each for each in typed if is_json_text(each) == is_json_text(merged)]
+        noted = {k: v for each in reversed(alike) for k, v in (each.metadata or {}).items()}
+        return merged.with_metadata(noted | (merged.metadata or {})) if noted else merged
+
+    schema = map_fields(Merger(parts, max_keys=sys.maxsize).schema, as_it_was)
+    for part in parts:
+        for path in StoredTypes(*part).threatened(schema):
+            raise _conflict(path, originals[path])
+    return schema.field(0)
+
+
+def _by_column(tables: Sequence[pa.Table]) -> list[list[pa.Table]]:
+    """For each column, its piece of each table. Where a table lacks it, the piece is null."""
+    names = tables[0].column_names
+    if all(table.column_names == names for table in tables):
+        return [[table.select([at]) for table in tables] for at in range(len(names))]
+    pieces = []
     for table in tables:
-        for chunks, column, field in zip(columns, _aligned(table, schema), fields, strict=True):
-            chunks += convert_column(column, field)
-    return layout.make_table(schema, columns, sum(table.num_rows for table in tables))
-
-
-def _aligned(table: pa.Table, schema: pa.Schema) -> list[pa.ChunkedArray]:
-    if table.column_names == schema.names:
-        return table.columns
-    columns = dict(zip(table.column_names, table.columns, strict=True))
-    absent = pa.chunked_array([pa.nulls(table.num_rows)])
-    return [columns.get(name, absent) for name in schema.names]
-
-
-def _unify_fields(left: list[pa.Field], right: list[pa.Field], path: str) -> list[pa.Field]:
-    if [field.name for field in left] == [field.name for field in right]:
-        return [_unify(a, b, child_path(path, a.name)) for a, b in zip(left, right, strict=True)]
-    lefts, rights = ({field.name: field for field in side} for side in (left, right))
-    if len(lefts) < len(left) or len(rights) < len(right):
-        raise SchemaError(f"Fields of '{printable(path)}' differ, and some names occur twice.")
+        if len(set(table.column_names)) < table.num_columns:
+            raise SchemaError("The tables' columns differ, and some names occur twice.")
+        pieces.append({name: table.select([at]) for at, name in enumerate(table.column_names)})
     return [
-        _unify(
-            lefts.get(name, pa.field(name, pa.null())),
-            rights.get(name, pa.field(name, pa.null())),
-            child_path(path, name),
-        )
-        for name in lefts | rights
+        [
+            own[name] if name in own else pa.table({name: pa.nulls(table.num_rows)})
+            for own, table in zip(pieces, tables, strict=True)
+        ]
+        for name in dict.fromkeys(name for own in pieces for name in own)
     ]
 
 
-def _unify(left: pa.Field, right: pa.Field, path: str) -> pa.Field:
-    if left.equals(right, check_metadata=True):
-        return left
-    if types.is_null(left.type) or types.is_null(right.type):
-        kind = right.type if types.is_null(left.type) else left.type
-    elif is_json_text(left) != is_json_text(right):
-        raise _conflict(path, "JSON text", right.type if is_json_text(left) else left.type)
-    else:
-        kind = _unify_types(left.type, right.type, path)
-    metadata = (right.metadata or {}) | (left.metadata or {})
-    return pa.field(left.name, kind, left.nullable or right.nullable, metadata or None)
+def chunks_as(piece: pa.Table, field: pa.Field) -> list[pa.Array]:
+    """The chunks of a table of one column, in the type that `joint_field` gave."""
+    own = piece.field(0)
+    chunks = [chunk for run in bounded_runs(piece[0].chunks, INPUT_BYTES) for chunk in run]
+    if own.equals(field, check_metadata=True):
+        return chunks
+    return [reconciled_array(chunk, own, field, (field.name,)) for chunk in chunks]
 
 
-def _unify_types(left: pa.DataType, right: pa.DataType, path: str) -> pa.DataType:
-    if types.is_struct(left) and types.is_struct(right):
-        return pa.struct(_unify_fields(child_fields(left), child_fields(right), path))
-    if (is_any_list(left) and is_any_list(right)) or (types.is_map(left) and types.is_map(right)):
-        item = _unify(left.field(0), right.field(0), f"{path}[]")
-        rebuilt = with_fields(left, [item])
-        if rebuilt == with_fields(right, [item]):
-            return rebuilt
-        return pa.map_(*item.type) if types.is_map(left) else pa.large_list(item)
-    if left == right:
-        return left
-    if large_type(left) == large_type(right):
-        return large_type(left)
-    if types.is_dictionary(left) and types.is_dictionary(right):
-        indices = _unify_types(left.index_type, right.index_type, path)
-        return pa.dictionary(indices, _unify_types(left.value_type, right.value_type, path))
-    if types.is_dictionary(left) or types.is_dictionary(right):
-        left, right = (k.value_type if types.is_dictionary(k) else k for k in (left, right))
-        return large_type(_unify_types(left, right, path))
-    if is_number(left) and is_number(right):
-        schemas = [pa.schema([("n", kind)]) for kind in (left, right)]
-        return pa.unify_schemas(schemas, promote_options="permissive").types[0]
-    raise _conflict(path, left, right)
-
-
-def _conflict(path: str, left: object, right: object) -> SchemaError:
-    return SchemaError(printable(f"Field '{path}' is {left} in one table and {right} in another."))
+def _conflict(path: FieldPath, fields: Sequence[pa.Field]) -> SchemaError:
+    typed = (each for each in fields if not types.is_null(each.type))
+    first, *others = dict.fromkeys("JSON text" if is_json_text(f) else str(f.type) for f in typed)
+    return SchemaError(
+        printable(
+            f"Field '{path_text(path)}' is {first} in one table and {' or '.join(others)} in "
+            "another, and no one type holds all of its values.",
+            600,
+        )
+    )

@@ -6,13 +6,14 @@ from typing import NamedTuple
 import pyarrow as pa
 from pyarrow import types
 
-from raysafe.blocks.fields import FieldPath, children, map_fields, walk_fields
+from raysafe.blocks.fields import FieldPath, children, is_within, map_fields, walk_fields
 from raysafe.blocks.json_text import is_json_text, json_text_field
 from raysafe.blocks.layout import list_parts
-from raysafe.blocks.types import is_any_list, is_number, large_type
+from raysafe.blocks.types import is_any_list, large_type
 from raysafe.options import MAX_STRUCT_KEYS
 from raysafe.schema import shape as kind
-from raysafe.schema.shape import Shape, conflicts, integer_kinds
+from raysafe.schema.promotion import Held, promoted
+from raysafe.schema.shape import Shape, integer_kinds, walk_shapes
 
 # What a type does not tell: 0 for a field of nulls, the kinds of its integers, and OBJECT for JSON
 # text that is only `{}`. Nothing is known of a field that is left out.
@@ -101,11 +102,7 @@ class Merger:
                     if is_such(s.field.type)
                 ]
                 return _container(kinds, self._field((*path, None), "item", items))
-        if len(set(map(str, kinds))) == 1:
-            return kinds[0]
-        if all(map(is_number, kinds)):
-            return _number(kinds, [_number_kinds(each, path) for each in filled])
-        return _widest([k.value_type if types.is_dictionary(k) else k for k in kinds])
+        return promoted([Held(each.field.type, each.facts.get(path)) for each in filled])
 
 
 def _label(field: pa.Field) -> str:
@@ -125,51 +122,14 @@ def _container(kinds: list[pa.DataType], item: pa.Field) -> pa.DataType | None:
     return pa.large_list(item) if len(sizes) > 1 or None in sizes else pa.list_(item, *sizes)
 
 
-def _number_kinds(seen: _Seen, path: FieldPath) -> int:
-    if types.is_floating(seen.field.type):
-        return kind.FLOAT
-    example = 2**63 if types.is_uint64(seen.field.type) else 0
-    return seen.facts.get(path, integer_kinds(example))
-
-
-def _number(kinds: list[pa.DataType], held: list[int]) -> pa.DataType | None:
-    together = 0
-    for each in held:
-        together |= each
-    if conflicts(together):
-        return None
-    if together & kind.FLOAT:
-        return _widest(kinds) if all(map(types.is_floating, kinds)) else pa.float64()
-    if pa.uint64() in kinds:
-        return pa.uint64() if together & kind.UNSIGNED else pa.int64()
-    return _widest(kinds)
-
-
-def _widest(kinds: list[pa.DataType]) -> pa.DataType | None:
-    families = (types.is_integer, types.is_floating, types.is_decimal, types.is_timestamp)
-    others = (types.is_time, types.is_duration, types.is_date, types.is_large_string)
-    if not any(all(map(is_such, kinds)) for is_such in (*families, *others)):
-        return None
-    try:
-        schemas = [pa.schema([("", each)]) for each in kinds]
-        return pa.unify_schemas(schemas, promote_options="permissive").types[0]
-    except pa.ArrowException:  # Such as two time zones.
-        return None
-
-
 def facts_of_shapes(columns: Mapping[str, Shape], without: Iterable[FieldPath] = ()) -> Facts:
     """From a scan. `without` are fields whose types are not the scan's."""
-    facts, skipped = {}, set(without)
-
-    def add(path: FieldPath, shape: Shape) -> None:
-        if path not in skipped:
-            facts[path] = _SOMETHING if shape.is_text else shape.kinds
-            for key, inner in shape.keys.items() if shape.item is None else [(None, shape.item)]:
-                add((*path, key), inner)
-
-    for name, shape in columns.items():
-        add((name,), shape)
-    return facts
+    skipped = set(without)
+    return {
+        path: _SOMETHING if shape.is_text else shape.kinds
+        for path, shape in walk_shapes(columns)
+        if not is_within(path, skipped)
+    }
 
 
 def facts_of_tables(tables: Iterable[pa.Table]) -> Facts:
@@ -179,7 +139,9 @@ def facts_of_tables(tables: Iterable[pa.Table]) -> Facts:
 
     def add(path: FieldPath, field: pa.Field, array: pa.Array) -> None:
         held = _SOMETHING if array.null_count < len(array) else 0
-        if held and types.is_integer(field.type):
+        if types.is_dictionary(field.type) and types.is_integer(field.type.value_type):
+            array = array.dictionary_decode()
+        if held and types.is_integer(array.type):
             low, high = pc.min_max(array).as_py().values()
             held = integer_kinds(low) | integer_kinds(high)
         elif held and is_json_text(field):
@@ -193,7 +155,7 @@ def facts_of_tables(tables: Iterable[pa.Table]) -> Facts:
         if types.is_struct(field.type):
             for child, values in zip(field.type, array.flatten(), strict=True):
                 add((*path, child.name), child, values)
-        if not types.is_struct(field.type):
+        else:
             for _, child in children(field.type):
                 items = list_parts(array)[1]
                 add((*path, None), child, items.field(1) if types.is_map(field.type) else items)

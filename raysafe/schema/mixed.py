@@ -1,122 +1,101 @@
-"""Fields that hold only scalars, of more than one kind: what `on_mixed_types` is about."""
+"""The one policy for a field whose values conflict: `on_mixed_types`.
 
-from collections.abc import Iterator, Mapping
-from enum import Enum
+As JSON text, a field of strings with one stray value would have every string in quotes. So two
+kinds of field are not made JSON text unasked:
+
+- A field of *mixed scalars* holds only strings, numbers and booleans, and more than one of these.
+  The policy "error" refuses such a top-level column, and "rescue" keeps its most frequent kind.
+- A field of *strings with strays* has a string for 19 in 20 of its values, whatever the others
+  are. Only a read into Ray or Python asks about it, at any depth, and "rescue" keeps its strings.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
-
-import pyarrow as pa
-from pyarrow import types
 
 from raysafe.advice import cure, field_name
 from raysafe.blocks.fields import FieldPath, path_text
-from raysafe.blocks.json_text import is_json_text
-from raysafe.blocks.types import is_number, is_text
 from raysafe.errors import SchemaError
 from raysafe.messages import counted, printable
-from raysafe.schema import shape as bits
-from raysafe.schema.shape import Shape, conflicts
+from raysafe.policies import OnMixedTypes
+from raysafe.schema.tally import Seen, Tally, ValueKind
+
+STRAYS_AT_MOST_ONE_IN = 20
+
+KeptKinds = Mapping[FieldPath, ValueKind]
 
 
-class Kind(Enum):
-    """A kind of scalar. Of two that are equally frequent, the earlier one here is kept."""
+class Choice(NamedTuple):
+    """The kind that each field keeps, and how many of its values go into `_rescued`."""
 
-    STRING = "string"
-    NUMBER = "number"
-    BOOLEAN = "boolean"
-
-
-RESCUED = "_rescued"
-KIND_OF_VALUE = {str: Kind.STRING, int: Kind.NUMBER, float: Kind.NUMBER, bool: Kind.BOOLEAN}
-_BITS = {Kind.STRING: bits.STRING, Kind.NUMBER: bits.NUMBER, Kind.BOOLEAN: bits.BOOL}
-_LEAST_BITS = _BITS | {Kind.NUMBER: bits.INT}
+    kept: KeptKinds
+    rescued: dict[FieldPath, int]
 
 
-class Seen(NamedTuple):
-    """The values of one kind in one field."""
+def choose_kinds(
+    policy: OnMixedTypes,
+    mixed: Sequence[FieldPath],
+    count: Callable[[Sequence[FieldPath]], Tally],
+    may_have_strays: Sequence[FieldPath] = (),
+    may_override: bool = False,
+) -> Choice:
+    """Apply the policy. Under "error", this raises for the fields that it refuses.
 
-    values: int | None  # How many. None: they were not counted.
-    where: str  # Such as "first at a.jsonl, line 2".
-
-
-Census = dict[FieldPath, dict[Kind, Seen]]
-KeptKinds = Mapping[FieldPath, Kind]
-
-
-def kind_of_field(field: pa.Field) -> Kind | None:
-    """None for JSON text, containers, and types such as times."""
-    kind = field.type.value_type if types.is_dictionary(field.type) else field.type
-    if is_json_text(field):
-        return None
-    if is_text(kind):
-        return Kind.STRING
-    if is_number(kind):
-        return Kind.NUMBER
-    return Kind.BOOLEAN if types.is_boolean(kind) else None
-
-
-def scalar_fields(columns: Mapping[str, Shape]) -> Iterator[tuple[FieldPath, set[Kind]]]:
-    """Each field that holds no array and no object, with the kinds that it does hold."""
-
-    def walk(path: FieldPath, shape: Shape) -> Iterator[tuple[FieldPath, set[Kind]]]:
-        if not shape.kinds & (bits.ARRAY | bits.OBJECT):
-            yield path, {kind for kind in Kind if shape.kinds & _BITS[kind]}
-        if shape.item is not None:
-            yield from walk((*path, None), shape.item)
-        for key, inner in shape.keys.items():
-            yield from walk((*path, key), inner)
-
-    for name, shape in columns.items():
-        yield from walk((name,), shape)
+    Args:
+        policy: What the user has asked for.
+        mixed: The fields that seem to hold mixed scalars.
+        count: Counts the values of some fields. It is called only if the counts matter.
+        may_have_strays: The fields that may be strings with strays.
+        may_override: The message may advise `schema_overrides`.
+    """
+    certain = [path for path in mixed if policy is OnMixedTypes.RESCUE or len(path) == 1]
+    if policy is OnMixedTypes.JSON or not (certain or may_have_strays):
+        return Choice({}, {})
+    # An error counts the same fields as "rescue" would, so that the second try finds them cached.
+    tally = count(list(dict.fromkeys([*mixed, *may_have_strays])))
+    found = {
+        path: seen
+        for path, seen in tally.by_field.items()
+        if len(seen) > 1 and (path in certain or (path in may_have_strays and _has_strays(seen)))
+    }
+    if found and policy is OnMixedTypes.ERROR:
+        raise _refusal(found, may_override)
+    kept = {path: _usual_kind(seen) for path, seen in found.items()}
+    return Choice(kept, {path: tally.others(path, kind) for path, kind in kept.items()})
 
 
-def shapes_of_kept_kinds(columns: Mapping[str, Shape], kept: KeptKinds) -> dict[FieldPath, Shape]:
-    """The shapes that those fields would have if they held no other kind."""
-    shapes = {}
-    for path, kind in kept.items():
-        shape = Shape(keys=dict(columns))
-        for key in path:
-            shape = shape.keys[key] if key is not None else shape.item or Shape()
-        kinds = shape.kinds & _BITS[kind]
-        firsts = [first for first in shape.firsts if first.kinds & kinds]
-        shapes[path] = Shape(kinds or _LEAST_BITS[kind], firsts, is_text=conflicts(kinds))
-    return shapes
+def _has_strays(seen: Mapping[ValueKind, Seen]) -> bool:
+    others = sum(each.values or 0 for kind, each in seen.items() if kind is not ValueKind.STRING)
+    return others * STRAYS_AT_MOST_ONE_IN <= sum(each.values or 0 for each in seen.values())
 
 
-def with_shapes(columns: Mapping[str, Shape], new: Mapping[FieldPath, Shape]) -> dict[str, Shape]:
-    def change(path: FieldPath, shape: Shape) -> Shape:
-        if path in new:
-            return new[path]
-        keys = {key: change((*path, key), inner) for key, inner in shape.keys.items()}
-        item = None if shape.item is None else change((*path, None), shape.item)
-        return Shape(shape.kinds, shape.firsts, keys, item, shape.is_text)
-
-    return {name: change((name,), shape) for name, shape in columns.items()}
+def _usual_kind(seen: Mapping[ValueKind, Seen]) -> ValueKind:
+    present = (kind for kind in ValueKind if kind in seen)
+    return max(present, key=lambda kind: seen[kind].values or 0)
 
 
-def usual_kind(seen: Mapping[Kind, Seen]) -> Kind:
-    return max((kind for kind in Kind if kind in seen), key=lambda kind: seen[kind].values or 0)
-
-
-def mixed_columns_error(census: Census, may_override: bool = False) -> SchemaError:
-    """`may_override`: the types can be chosen with `schema_overrides`."""
+def _refusal(
+    found: Mapping[FieldPath, Mapping[ValueKind, Seen]], may_override: bool
+) -> SchemaError:
+    noun = "column" if all(len(path) == 1 for path in found) else "field"
     lines = [
-        f"Values of more than one kind are in {counted(len(census), 'column')}, where JSON text "
+        f"Values of more than one kind are in {counted(len(found), noun)}, where JSON text "
         "would put every string in quotes:"
     ]
-    for path, seen in census.items():
-        kinds = (_described(kind, seen[kind]) for kind in Kind if kind in seen)
+    for path, seen in found.items():
+        kinds = (_described(kind, seen[kind]) for kind in ValueKind if kind in seen)
         lines.append(f"  '{printable(path_text(path))}': {'; '.join(kinds)}")
     lines += [
         "To keep the usual kind of each, and move the other values into the column _rescued, pass",
         f"  {cure(on_mixed_types='rescue')}",
     ]
-    if may_override and not any(Kind.BOOLEAN in seen for seen in census.values()):
-        overrides = {field_name(path): "string" for path in census}
+    fit_strings = {ValueKind.STRING, ValueKind.NUMBER}
+    if may_override and all(seen.keys() <= fit_strings for seen in found.values()):
+        overrides = {field_name(path): "string" for path in found}
         lines += ["To read the numbers as strings, pass", f"  {cure(schema_overrides=overrides)}"]
     lines += ["To have JSON text all the same, pass", f"  {cure(on_mixed_types='json')}"]
     return SchemaError("\n".join(lines))
 
 
-def _described(kind: Kind, seen: Seen) -> str:
+def _described(kind: ValueKind, seen: Seen) -> str:
     values = f"{kind.value}s" if seen.values is None else counted(seen.values, kind.value)
     return f"{values}, {seen.where}"

@@ -1,7 +1,6 @@
 """Bring a table to a schema that the type rules have merged from its own and others."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import pyarrow as pa
 from pyarrow import types
@@ -9,17 +8,19 @@ from pyarrow import types
 from raysafe.blocks import layout
 from raysafe.blocks.convert import convert
 from raysafe.blocks.fields import FieldPath, children, path_text
-from raysafe.blocks.json_text import is_json_text, json_text_field, map_json_text
+from raysafe.blocks.json_text import is_json_text
 from raysafe.blocks.split import split_block
-from raysafe.blocks.to_json import as_json_text, json_bytes
-from raysafe.blocks.types import is_any_list, is_number, is_text
+from raysafe.blocks.to_json import as_json_text
+from raysafe.blocks.types import is_any_list
 from raysafe.blocks.values import parsed_json_text
 from raysafe.errors import SchemaError
 from raysafe.messages import printable
+from raysafe.schema.fitting import fitted
+from raysafe.schema.from_values import array_of
+from raysafe.schema.rescued import Rescued
 
 _STEP_BYTES = 16 << 20  # JSON text is made by way of Python's values.
 _NULL_BYTES = 8
-_FITS = {str: is_text, bool: types.is_boolean, int: is_number, float: types.is_float64}
 
 
 def reconciled(table: pa.Table, schema: pa.Schema) -> Iterator[pa.Table]:
@@ -47,10 +48,13 @@ def _or_nulls(
 ) -> pa.Array:
     if target.name not in own:
         return pa.nulls(count, target.type)
-    return _array(*own[target.name], target, (*path, target.name))
+    return reconciled_array(*own[target.name], target, (*path, target.name))
 
 
-def _array(array: pa.Array, source: pa.Field, target: pa.Field, path: FieldPath) -> pa.Array:
+def reconciled_array(
+    array: pa.Array, source: pa.Field, target: pa.Field, path: FieldPath
+) -> pa.Array:
+    """The values of the field `source` in the type of the field `target`."""
     kind = target.type
     if array.null_count == len(array) or types.is_null(kind):
         return pa.nulls(len(array), kind)
@@ -72,7 +76,7 @@ def _array(array: pa.Array, source: pa.Field, target: pa.Field, path: FieldPath)
     if is_list or (types.is_map(source.type) and types.is_map(kind)):
         offsets, items = layout.list_parts(array)
         fields = children(source.type)[0][1], children(kind)[0][1]
-        values = _array(items if is_list else items.field(1), *fields, (*path, None))
+        values = reconciled_array(items if is_list else items.field(1), *fields, (*path, None))
         if is_list:
             array = layout.make_list(
                 pa.large_list(fields[1]), offsets, values, layout.validity(array)
@@ -87,28 +91,9 @@ def _array(array: pa.Array, source: pa.Field, target: pa.Field, path: FieldPath)
 def _parsed(array: pa.Array, source: pa.Field, target: pa.Field, path: FieldPath) -> pa.Array:
     """JSON text as plain values, which must all fit: such as `{}` where others have keys."""
     values = parsed_json_text(array, source, path) or []
-    try:
-        fitted = [_fitted(value, target) for value in values]
-        plain = map_json_text(pa.schema([target]), lambda text: json_text_field(text.name))
-        return convert(pa.array(fitted, plain.types[0]), target.type, path_text(path))
-    except (ValueError, TypeError, OverflowError):
+    misfits: list[Rescued] = []
+    values = [fitted(value, target, (), misfits) for value in values]
+    if misfits:
         name = printable(path_text(path))
-        raise SchemaError(
-            f"Field '{name}' is JSON text in one block and {target.type} in others."
-        ) from None
-
-
-def _fitted(value: Any, field: pa.Field) -> Any:
-    """pyarrow would drop unknown keys, and take a boolean or a float for an integer."""
-    kind = field.type
-    if value is None:
-        return None
-    if is_json_text(field):
-        return json_bytes(value).decode()
-    if type(value) is dict and types.is_struct(kind) and value.keys() <= set(kind.names):
-        return {key: _fitted(item, kind.field(key)) for key, item in value.items()}
-    if type(value) is list and is_any_list(kind):
-        return [_fitted(item, kind.value_field) for item in value]
-    if type(value) in _FITS and _FITS[type(value)](kind):
-        return value
-    raise TypeError
+        raise SchemaError(f"Field '{name}' is JSON text in one block and {target.type} in others.")
+    return array_of(values, target)

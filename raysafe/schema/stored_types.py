@@ -11,9 +11,9 @@ from raysafe.blocks.json_text import is_json_text, json_text_paths
 from raysafe.errors import SchemaError
 from raysafe.messages import counted, listed, printable
 from raysafe.schema.merge import Facts, Merger, Part, facts_of_shapes
-from raysafe.schema.mixed import Seen
 from raysafe.schema.resolve import resolve
 from raysafe.schema.shape import Shape
+from raysafe.schema.tally import Seen
 
 _LISTED_FIELDS = 20
 _AS_JSON_TEXT = (

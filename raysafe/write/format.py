@@ -41,6 +41,9 @@ class Format(Protocol):
     def under(self, schema: pa.Schema | None) -> "Format":
         """The format that writes all tables under this schema. None: each under its own."""
 
+    def in_place_of(self, store: Store, file: DataFile) -> "Format":
+        """The format that rewrites this file, and keeps what other programs have noted in it."""
+
     def prepare(self, table: pa.Table) -> Iterator[pa.Table]:
         """The table's rows in bounded parts, as the writer takes them."""
 

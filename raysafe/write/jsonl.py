@@ -1,12 +1,13 @@
 """Tables as JSON lines."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass
 from typing import IO
 
 import numpy as np
 import pyarrow as pa
 
+from raysafe.blocks.fields import FieldPath
 from raysafe.blocks.layout import raw_offsets, text_array
 from raysafe.blocks.split import split_block
 from raysafe.blocks.to_json import json_lines, one_line
@@ -30,7 +31,7 @@ class JsonLines:
 
     codec: str | None = None
     column: str | None = None  # Its texts are the lines.
-    omit_nulls: bool = False
+    omitted: Container[FieldPath] = ()  # The fields whose nulls are left out.
 
     title = "JSONL"
     has_schema = False
@@ -45,11 +46,14 @@ class JsonLines:
     def under(self, schema: pa.Schema | None) -> "JsonLines":
         return self
 
+    def in_place_of(self, store: Store, file: DataFile) -> "JsonLines":
+        return self
+
     def prepare(self, table: pa.Table) -> Iterator[pa.Table]:
         """As one column of lines, so that tables of any schema share a file."""
         for part in split_block(table, _ENCODED_BYTES):
             if self.column is None:
-                yield _lines_table(json_lines(part, part.schema, self.omit_nulls))
+                yield _lines_table(json_lines(part, part.schema, self.omitted))
             else:
                 yield _lines_table(b"\n".join([*self._texts(part, self.column), b""]))
 

@@ -7,20 +7,21 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from raysafe.blocks.fields import arrays_at, path_text, walk_fields
-from raysafe.blocks.values import parsed_json_text, to_values
+from raysafe.blocks.fields import FieldPath, arrays_at, path_text, walk_fields
+from raysafe.blocks.values import EVERY_FIELD, parsed_json_text, to_values
 from raysafe.messages import counted, listed
 from raysafe.options import MAX_STRUCT_KEYS
 from raysafe.policies import OnMixedTypes
 from raysafe.scan.tasks import Mapper, for_size
 from raysafe.schema.comparison import Comparisons, compare, comparisons_for, emptied
 from raysafe.schema.merge import Part, normalized
-from raysafe.schema.mixed import KeptKinds
-from raysafe.schema.mixed_parts import mixed_paths, rescued_parts
+from raysafe.schema.mixed import choose_kinds
+from raysafe.schema.mixed_parts import KindCount, count_values, mixed_paths, rescued_parts
 from raysafe.schema.sifting import Targets
 from raysafe.schema.stored_types import Misfits, StoredTypes, misfits_error, reshaped
+from raysafe.schema.tally import Seen, Tally
 from raysafe.stores.store import Store
-from raysafe.write import mixed_files, parquet
+from raysafe.write import parquet
 from raysafe.write.files import DataFile
 from raysafe.write.one_schema import by_schema, merged_schema, stored_parts
 
@@ -31,7 +32,7 @@ class Merged(NamedTuple):
     """A schema, and which values must be rescued on the way to it."""
 
     schema: pa.Schema
-    kept_kinds: KeptKinds  # Of fields of mixed scalars.
+    kept_kinds: Targets  # Of fields of mixed scalars.
     kept_types: Targets  # Of stored fields.
 
 
@@ -58,7 +59,8 @@ def merge_files(
         schema = merged_schema([*old_parts, *new_parts], MAX_STRUCT_KEYS)
 
     parts = [*old_parts, *new_parts]
-    kept = mixed_files.kinds_to_keep(store, old, new, mixed_paths(parts, schema), policy, mapper)
+    count = partial(_tally_of_files, store, old, new, mapper)
+    kept = choose_kinds(policy, mixed_paths(parts, schema), count).kept
     if kept or misfits:
         schema = merged_schema(rescued_parts(parts, kept), MAX_STRUCT_KEYS)
     if misfits:
@@ -67,11 +69,34 @@ def merge_files(
         )
         logger.warning("Moving into _rescued, to keep the stored types: %s.", listed(counts))
     fields = dict(walk_fields(schema))
-    return Merged(schema, kept, {path: fields[path] for path in threatened})
+    return Merged(schema, {p: fields[p] for p in kept}, {p: fields[p] for p in threatened})
 
 
 def _bare_parts(files: Sequence[DataFile]) -> list[Part]:
     return [Part(schema, {}) for schema, _ in by_schema(files)]
+
+
+def _tally_of_files(
+    store: Store,
+    old: Sequence[DataFile],
+    new: Sequence[DataFile],
+    mapper: Mapper,
+    paths: Sequence[FieldPath],
+) -> Tally:
+    tally = Tally(paths)
+    for files, where in ((old, "in the output"), (new, "in the dataset")):
+        run = for_size(mapper, sum(file.size for file in files))
+        for counts in run(partial(_count_in_file, store, paths), files):
+            for path, kind, values in counts:
+                tally.add(path, kind, Seen(values, where))
+    return tally
+
+
+def _count_in_file(store: Store, paths: Sequence[FieldPath], file: DataFile) -> list[KindCount]:
+    assert file.schema is not None
+    columns = [name for name in file.schema.names if any(path[0] == name for path in paths)]
+    tables = parquet.read_tables(store, file, columns)
+    return [count for table in tables for count in count_values(table, paths)]
 
 
 def _compare_files(
@@ -98,6 +123,6 @@ def _compare_file(
         fields = dict(walk_fields(table.schema))
         for path, comparison in found.items():
             for array in arrays_at(table, path):
-                for value in to_values(array, fields[path], path, parsed_json_text, True):
+                for value in to_values(array, fields[path], path, parsed_json_text, EVERY_FIELD):
                     comparison.observe(value, lambda: "in the dataset")
     return found

@@ -22,6 +22,7 @@ from raysafe.errors import FileError, SchemaError
 from raysafe.messages import printable
 from raysafe.read.schemas import with_a_column
 from raysafe.schema.merge import Merger, Part
+from raysafe.schema.metadata import with_others_metadata
 from raysafe.schema.reconcile import reconciled
 from raysafe.stores.store import Store
 from raysafe.write.files import DataFile
@@ -64,6 +65,12 @@ class Parquet:
 
     def under(self, schema: pa.Schema | None) -> "Parquet":
         return replace(self, schema=schema)
+
+    def in_place_of(self, store: Store, file: DataFile) -> "Parquet":
+        if self.schema is None:
+            return self
+        before = read_footer(store, file.path).schema_arrow
+        return replace(self, schema=with_others_metadata(self.schema, before))
 
     def prepare(self, table: pa.Table) -> Iterator[pa.Table]:
         table, schema = without_tensors(table), self.schema

@@ -301,9 +301,11 @@ class Write:
         differing = one_schema.differing(files, self._schema, self._destination.keeps_schema)
         differs = dict(zip(names, differing, strict=True))
         stager = replace(self.stager, format=self._format.under(self._schema))
-        rewrite = partial(rewriting.under_new_schema, stager, merged.kept_kinds)
-        self._rewrite([name for name in self._kept if differs[name]], partial(rewrite, {}))
-        work = partial(rewrite, merged.kept_types)
+        rewrite = partial(rewriting.under_new_schema, stager)
+        self._rewrite(
+            [name for name in self._kept if differs[name]], partial(rewrite, merged.kept_kinds)
+        )
+        work = partial(rewrite, {**merged.kept_kinds, **merged.kept_types})
         return added | self._map(work, {name: f for name, f in added.items() if differs[name]})
 
     def _rewrite(self, names: Iterable[str], work: Callable[[DataFile], DataFile]) -> None:

@@ -8,8 +8,6 @@ import pyarrow as pa
 from raysafe.blocks.fields import FieldPath, arrays_at
 from raysafe.errors import FileError
 from raysafe.messages import printable
-from raysafe.schema.mixed import KeptKinds
-from raysafe.schema.mixed_parts import rescued_tables
 from raysafe.schema.sifting import Targets, sifted
 from raysafe.stores.files import File
 from raysafe.stores.store import Store
@@ -37,11 +35,11 @@ def require_unchanged(store: Store, file: DataFile) -> None:
         raise foreign_file(file.path, "is not as it was written")
 
 
-def under_new_schema(stager: Stager, kept: KeptKinds, types: Targets, file: DataFile) -> DataFile:
-    """Values that are not of these kinds and types go into `_rescued`."""
+def under_new_schema(stager: Stager, types: Targets, file: DataFile) -> DataFile:
+    """The file under the stager's schema. Values that are not of these `types` are rescued."""
     require_unchanged(stager.store, file)
-    tables = (sifted(table, types) for table in stager.format.read(stager.store, file))
-    rows = (Rows(part, []) for table in tables for part in rescued_tables(table, kept))
+    stager = replace(stager, format=stager.format.in_place_of(stager.store, file))
+    rows = (Rows(sifted(table, types), []) for table in stager.format.read(stager.store, file))
     return replace(stager.stage_one_file(file.partition, rows), runs=file.runs)
 
 

@@ -16,6 +16,7 @@ from raysafe.errors import FileError, OptionError
 from raysafe.messages import listed, printable
 from raysafe.scan.bad_lines import is_kept_lines_file
 from raysafe.schema.merge import Part, changed_fields, facts_of_tables, is_only_wider, normalized
+from raysafe.schema.metadata import with_others_metadata
 from raysafe.stores.files import File
 from raysafe.stores.output import put
 from raysafe.stores.store import Store, name_below
@@ -23,7 +24,7 @@ from raysafe.write.delta import rules
 from raysafe.write.delta.address import address_of
 from raysafe.write.delta.format import DeltaParquet
 from raysafe.write.delta.log import Commit, Log
-from raysafe.write.delta.types import delta_schema, own_schema, with_others_metadata
+from raysafe.write.delta.types import delta_schema, own_schema
 from raysafe.write.destination import DELTA_LOG, Change, Contents
 from raysafe.write.files import DataFile
 from raysafe.write.parquet import stored_schema

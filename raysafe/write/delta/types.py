@@ -18,7 +18,6 @@ from raysafe.messages import printable
 from raysafe.schema.merge import normalized
 from raysafe.schema.saved import schema_from_bytes, schema_to_dict
 
-_OUR_KEYS = b"raysafe."
 _OWN_TYPE = b"raysafe.type"
 _MOST_DIGITS = 38
 _WIDER = {
@@ -58,18 +57,6 @@ def own_schema(schema: pa.Schema) -> pa.Schema:
         return own.field(0).with_name(field.name) if is_current else field
 
     return normalized(map_fields(with_item_marks(schema), restored))
-
-
-def with_others_metadata(schema: pa.Schema, before: pa.Schema) -> pa.Schema:
-    """The schema with what other programs have noted on the table's fields, such as comments."""
-    old = dict(walk_fields(before))
-
-    def carried(path: FieldPath, field: pa.Field) -> pa.Field:
-        metadata = (old[path].metadata if path in old else None) or {}
-        others = {key: text for key, text in metadata.items() if not key.startswith(_OUR_KEYS)}
-        return field.with_metadata(others | (field.metadata or {})) if others else field
-
-    return map_fields(schema, carried)
 
 
 def has_local_times(schema: pa.Schema) -> bool:

@@ -1,0 +1,98 @@
+"""Strings with a few other values, and what a scan notes of nulls and absent keys."""
+
+import gzip
+import json
+from unittest import mock
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import raysafe
+from raysafe import SafeJSONDatasource, SchemaError
+from raysafe.blocks.json_text import json_text_paths
+from raysafe.blocks.to_json import json_lines
+from tests.support.reading import blocks_of, jsonl, put
+
+PLACES = {
+    "x": lambda value: {"x": value},
+    "m.x": lambda value: {"m": {"x": value}},
+    "l[].x": lambda value: {"l": [{"x": value}]},
+}
+
+
+@pytest.mark.parametrize("name", PLACES)
+@pytest.mark.parametrize("strays", [[[1], {}], [{"a": 1}, 5], [5, True]])
+def test_strays_stop_a_read_and_can_be_rescued(tmp_path, name, strays):
+    path = put(tmp_path, [PLACES[name](value) for value in [*strays, *["s"] * 38, None]])
+    with pytest.raises(SchemaError) as raised:
+        SafeJSONDatasource(path)
+    assert f"'{name}': 38 strings, first at" in str(raised.value)
+    blocks = blocks_of(SafeJSONDatasource(path, on_mixed_types="rescue"))
+    rows = [row for block in blocks for row in raysafe.decode_json(block)]
+    assert rows[2] == PLACES[name]("s") | {"_rescued": None}
+    assert sum(row["_rescued"] is not None for row in rows) == 2
+    assert json_text_paths(SafeJSONDatasource(path, on_mixed_types="json").schema)
+
+
+@pytest.mark.parametrize("policy", ["error", "rescue"])
+def test_a_field_that_is_really_mixed_asks_nothing(tmp_path, policy):
+    path = put(tmp_path, [{"x": value} for value in [[1], [2], *["s"] * 37]])
+    assert ("x",) in json_text_paths(SafeJSONDatasource(path, on_mixed_types=policy).schema)
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_a_large_input_is_counted_only_where_its_sample_leaves_a_doubt(tmp_path, pack):
+    path, pad = tmp_path / "a.jsonl", "p" * 100
+    path.write_bytes(pack(jsonl({"x": [n] if n % 2 else "s", "p": pad} for n in range(20_000))))
+    with mock.patch("raysafe.corpus.take_census", side_effect=AssertionError):
+        assert json_text_paths(SafeJSONDatasource(path).schema) == [("x",)]
+    path.write_bytes(pack(jsonl({"x": [n] if n < 300 else "s", "p": pad} for n in range(20_000))))
+    with pytest.raises(SchemaError, match=r"19,700 strings, .*line 301; 300 arrays"):
+        SafeJSONDatasource(path)
+
+
+def test_convert_keeps_strays_as_json(site):
+    site.put("logs/a.jsonl", [{"id": n, "x": "s" if n else [1]} for n in range(40)])
+    site.convert()
+    assert site.rows()[:2] == [{"id": 0, "x": [1]}, {"id": 1, "x": "s"}]
+
+
+def test_columns_keeps_the_path(tmp_path):
+    path = put(tmp_path, [{"id": 1, "x": 2}])
+    source = SafeJSONDatasource(path, columns=["id"], include_paths=True, include_line_numbers=True)
+    assert source.schema.names == ["id", "path", "_line"]
+
+
+LEAVES = st.none() | st.integers(0, 3) | st.just([1]) | st.just("s")
+OBJECTS = st.dictionaries(st.sampled_from(["a", 'b"']), LEAVES, min_size=1)
+ROWS = st.fixed_dictionaries(
+    {"id": st.just(1)}, optional={"v": LEAVES, "o": st.none() | OBJECTS, "l": st.lists(OBJECTS)}
+)
+
+
+def gaps_by_hand(objects, path, null, absent):
+    for key in {key for each in objects for key in each}:
+        values = [each[key] for each in objects if key in each]
+        if len(values) < len(objects):
+            absent.add((*path, key))
+        if None in values:
+            null.add((*path, key))
+        if key == "o":
+            gaps_by_hand([each for each in values if each is not None], ("o",), null, absent)
+        if key == "l":
+            gaps_by_hand([item for each in values for item in each], ("l", None), null, absent)
+    return null, absent
+
+
+@given(st.lists(ROWS, min_size=1, max_size=8), st.integers(0, 8))
+def test_lines_come_back_as_they_went_in(tmp_path_factory, rows, cut):
+    folder = tmp_path_factory.mktemp("gaps")
+    put(folder, rows[:cut], "a.jsonl")
+    put(folder, rows[cut:], "b.jsonl")
+    source = SafeJSONDatasource(folder, on_mixed_types="json", scan_cache=False)
+    gaps = source._read.gaps
+    assert gaps == gaps_by_hand(rows, (), set(), set())
+    if not gaps.null & gaps.absent:
+        text = b"".join(json_lines(t, t.schema, gaps.only_absent) for t in blocks_of(source))
+        assert list(map(json.loads, text.splitlines())) == rows
