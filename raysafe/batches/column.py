@@ -1,40 +1,56 @@
 """An input column while a user's function has it, and the type it has when it comes back."""
 
 import pickle
+from collections.abc import Container
+from functools import cached_property
 from operator import is_
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyarrow import types
 
+from raysafe.batches.from_python import dtype_of, to_arrow, with_zone_of
+from raysafe.batches.lineage import Likeness, is_telling
+from raysafe.batches.restoring import restored
 from raysafe.batches.to_numpy import objects, to_numpy
 from raysafe.blocks.convert import convert_column
-from raysafe.blocks.json_text import json_text_paths, map_json_text
+from raysafe.blocks.fields import FieldPath
+from raysafe.blocks.json_text import is_json_text, json_text_paths, map_json_text
 from raysafe.blocks.types import (
-    is_any_list,
-    is_bytes,
     is_extension,
     is_text,
     large_field,
-    large_type,
-    with_fields,
 )
 from raysafe.blocks.values import decode_table
 from raysafe.errors import DataError, SchemaError
-from raysafe.schema.from_python import to_arrow
 
 
 class Column:
     """One column on its way into a user's function and back, with what restores its type."""
 
-    def __init__(self, field: pa.Field, data: pa.ChunkedArray, is_parsed: bool = False) -> None:
-        """`is_parsed`: its JSON text is handed over as values, and comes back encoded."""
-        self.field, self._data, self.is_parsed = field, data, is_parsed
+    def __init__(
+        self,
+        field: pa.Field,
+        data: pa.ChunkedArray,
+        is_parsed: bool = False,
+        omitted: Container[FieldPath] = (),
+    ) -> None:
+        """With `is_parsed`, its JSON text is handed over as values, and comes back encoded.
+
+        The null keys of the `omitted` fields are not handed over.
+        """
+        self.field, self._data, self.is_parsed, self._omitted = field, data, is_parsed, omitted
         self.handed: Any = data
         self._numpy: np.ndarray | None = None  # A shallow copy of what was handed over.
+        self._parsed: np.ndarray | None = None  # The same, if it was handed over parsed.
         self._date_dtypes: list[Any] = []
+        self._shows_zone = False  # Its times were handed over with their zone.
+
+    def as_parsed(self, values: np.ndarray) -> None:
+        self.handed, self._parsed = values, values.copy()
 
     def as_numpy(self) -> np.ndarray:
         self._numpy = to_numpy(self._data)
@@ -46,6 +62,7 @@ class Column:
         kind = self._data.type
         values = self.as_numpy()
         if types.is_timestamp(kind) and kind.tz:
+            self._shows_zone = True
             return self._data.to_pandas()
         if types.is_integer(kind) and values.dtype == object:
             return pd.Series(pd.array(values, str(kind).title().replace("Uint", "UInt")))
@@ -65,20 +82,69 @@ class Column:
         was_floats = self._numpy is not None and self._numpy.dtype.kind == "f"
         nan_is_null = was_floats and types.is_floating(kind) and self._data.null_count
         data = to_arrow(values, pinned or kind, bool(nan_is_null))
+        if self._numpy is not None and not self._shows_zone:
+            data = with_zone_of(kind, values, data)
         if self._chose_its_type(values, data):
             return large_field(pa.field(self.field.name, data.type)), data
         for candidate in self._candidates(values, data):
-            field = _restored(candidate.type, self.field)
+            arrays = candidate.chunks or [pa.nulls(0, candidate.type)]
+            field = restored(arrays, self.field, (self.field.name,), self._omitted)
             try:
-                restored = pa.chunked_array(convert_column(candidate, field), field.type)
+                result = pa.chunked_array(convert_column(candidate, field), field.type)
             except SchemaError:
                 continue
-            if not self.is_parsed and not _parses(field, restored):
+            if not self.is_parsed and not _parses(field, result):
                 (field,) = map_json_text(
                     pa.schema([field]), lambda text: pa.field(text.name, pa.large_string())
                 )
-            return field, restored
+            return field, result
         return large_field(pa.field(self.field.name, data.type)), data
+
+    def likeness(self, values: Any) -> Likeness:
+        """Whether an output column holds only this column's values, as a copy or a part does."""
+        own = self._numpy if self._parsed is None else self._parsed
+        dtype = getattr(values, "dtype", np.dtype(object))
+        if isinstance(values, pa.Array | pa.ChunkedArray) or not isinstance(dtype, np.dtype):
+            return self._likeness_of_texts(values)
+        if own is None or self._shows_zone:
+            return Likeness.NONE
+        if dtype.kind == own.dtype.kind == "M":
+            times = np.asarray(values)[~np.isnat(np.asarray(values))]
+            if not np.isin(times, own).all():
+                return Likeness.NONE
+            return Likeness.STRONG if len(times) else Likeness.WEAK
+        if dtype.kind != "O" or own.dtype != object:
+            return Likeness.NONE
+        if all(value is None or id(value) in self._identities for value in values):
+            return Likeness.STRONG if any(map(is_telling, values)) else Likeness.WEAK
+        return Likeness.STRONG if self._is_deep_copy(values, own) else Likeness.NONE
+
+    @cached_property
+    def _identities(self) -> set[int]:
+        own = self._numpy if self._parsed is None else self._parsed
+        return set(map(id, () if own is None else own))
+
+    def _is_deep_copy(self, values: Any, own: np.ndarray) -> bool:
+        if len(values) != len(own) or not (self._data.type.num_fields or self.is_parsed):
+            return False
+        if not any(isinstance(value, dict | list | np.ndarray) for value in own):
+            return False
+        return all(map(_are_equal, values, own))
+
+    def _likeness_of_texts(self, values: Any) -> Likeness:
+        """Arrow's and pandas' own arrays keep every type, and lose only the mark of JSON text."""
+        is_array = isinstance(values, pa.Array | pa.ChunkedArray | pd.Series)
+        if not is_array or self.is_parsed or not is_json_text(self.field):
+            return Likeness.NONE
+        if isinstance(values, pd.Series) and not isinstance(values.dtype, pd.StringDtype):
+            return Likeness.NONE
+        texts = to_arrow(values).drop_null()
+        if not (is_text(texts.type) and is_text(self._data.type)):
+            return Likeness.NONE
+        if not pc.all(pc.is_in(texts, self._data.combine_chunks()), min_count=0).as_py():
+            return Likeness.NONE
+        is_json = pc.any(pc.match_substring_regex(texts, r'^["\[{]')).as_py()
+        return Likeness.STRONG if is_json else Likeness.WEAK
 
     def _as_dates(self, values: Any) -> Any:
         """pandas has no unit of days."""
@@ -117,7 +183,9 @@ class Column:
         kind = self.field.type
         if isinstance(values, pa.Array | pa.ChunkedArray):
             return data.type != kind
-        dtype, before = _dtype(values), _dtype(self._numpy)
+        if self._shows_zone and isinstance(values, pd.Series) and types.is_timestamp(data.type):
+            return bool(data.type.tz != kind.tz)
+        dtype, before = dtype_of(values), dtype_of(self._numpy)
         return dtype is not None and before is not None and dtype != before
 
     def _candidates(self, values: Any, data: pa.ChunkedArray) -> list[pa.ChunkedArray]:
@@ -130,55 +198,12 @@ class Column:
         return [to_arrow(values.reshape(len(values), before[:1].size)), data]
 
 
-def _dtype(values: Any) -> np.dtype | None:
-    """The dtype of an array's numbers, also in an array of arrays. None for Python's values."""
-    dtype = getattr(values, "dtype", None)
-    if not isinstance(dtype, np.dtype) or dtype.kind in "US":
-        return None
-    if dtype.kind != "O":
-        return dtype
-    return _dtype(next((row for row in values if isinstance(row, np.ndarray) and row.size), None))
-
-
-def _restored(found: pa.DataType, before: pa.Field) -> pa.Field:
-    """The field as it was, as far as the values that were `found` are of the same kind."""
-    kind = before.type
-    if types.is_null(found) or found == kind:
-        return before
-    if is_extension(kind):
-        stored = before.with_type(kind.storage_type)
-        if _restored(found, stored) == stored:
-            return before
-    elif types.is_struct(found) and types.is_struct(kind):
-        known = {field.name: field for field in kind}
-        fields = [
-            _restored(f.type, known[f.name]) if f.name in known else large_field(f) for f in found
-        ]
-        return before.with_type(pa.struct(fields))
-    elif is_any_list(found) and is_any_list(kind):
-        return before.with_type(with_fields(kind, [_restored(found.value_type, kind.value_field)]))
-    elif _holds(kind.value_type if types.is_dictionary(kind) else kind, found):
-        return before
-    return pa.field(before.name, large_type(found))
-
-
-def _holds(kind: pa.DataType, found: pa.DataType) -> bool:
-    if types.is_floating(kind) and types.is_integer(found):
-        return True
-    if types.is_date64(kind) and found == pa.timestamp("ms"):  # numpy has one dtype for both.
-        return True
-    tests = (
-        types.is_integer,
-        types.is_floating,
-        types.is_decimal,
-        types.is_timestamp,
-        types.is_date,
-        types.is_time,
-        types.is_duration,
-        is_text,
-        is_bytes,
-    )
-    return kind == found or any(test(kind) and test(found) for test in tests)
+def _are_equal(one: Any, other: Any) -> bool:
+    try:
+        np.testing.assert_equal(one, other)
+    except (AssertionError, TypeError, ValueError):
+        return False
+    return True
 
 
 def _parses(field: pa.Field, data: pa.ChunkedArray) -> bool:

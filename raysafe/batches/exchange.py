@@ -9,6 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from raysafe.batches.column import Column
+from raysafe.batches.lineage import likeliest
 from raysafe.batches.output import Output, is_column, output_table
 from raysafe.batches.parsing import Originals, Visit, visitor
 from raysafe.batches.pins import Pin, Pins, pinned
@@ -83,7 +84,7 @@ class Exchange:
         self, column: Column, data: pa.ChunkedArray, visit: Visit, originals: Originals
     ) -> Any:
         values = (value for chunk in data.chunks for value in to_values(chunk, column.field))
-        column.handed = objects(visit(value, originals.parse) for value in values)
+        column.as_parsed(objects(visit(value, originals.parse) for value in values))
         if self.batch_format is BatchFormat.PANDAS:
             return pd.Series(column.handed, dtype=object)
         return column.handed
@@ -104,7 +105,7 @@ class Exchange:
         by_identity = {id(column.handed): column for column in inputs.values()}
         columns = []
         for key, values in output.items():
-            name, source = str(key), by_identity.get(id(values)) or inputs.get(key)
+            name, source = str(key), by_identity.get(id(values)) or _source(key, output, inputs)
             field = self._encoded_as(name, source, pins.get(name, []))
             visit = visitor(field, (name,))
             if visit is not None and is_column(values):
@@ -121,6 +122,16 @@ class Exchange:
             return pinned(before, pins)
         texts = json_text_paths([before])
         return pinned(unknown, [p for p in pins if p.encodes and not spellings(p.path, texts)])
+
+
+def _source(name: Any, output: Any, inputs: Mapping[str, Column]) -> Column | None:
+    """The input column whose values an output column holds, or else the one of its name."""
+    values, namesake = output[name], inputs.get(name)
+    if not is_column(values) or (namesake is not None and namesake.likeness(values)):
+        return namesake
+    found = {key: each.likeness(values) for key, each in inputs.items() if each is not namesake}
+    chosen = likeliest(found, list(output))
+    return namesake if chosen is None else inputs[chosen]
 
 
 def _as_list(values: Any) -> list[Any]:

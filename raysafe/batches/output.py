@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from raysafe.batches.column import Column
+from raysafe.batches.from_python import to_arrow, with_zone_of
 from raysafe.batches.pins import Pin, Pins, pinned
 from raysafe.blocks.convert import convert_column
 from raysafe.blocks.fields import map_fields
@@ -16,7 +17,7 @@ from raysafe.blocks.to_json import to_json
 from raysafe.blocks.types import is_text, large_field
 from raysafe.errors import RaySafeError, SchemaError
 from raysafe.messages import printable
-from raysafe.schema.from_python import CANNOT_CONVERT, to_arrow
+from raysafe.schema.from_values import CANNOT_CONVERT
 
 
 class Output(NamedTuple):
@@ -58,7 +59,9 @@ def output_table(outputs: Sequence[Output], pins: Pins) -> pa.Table:
             )
         rows = len(data)
         fields.append(field)
-        columns.append(convert_column(data, field))
+        columns.append(
+            convert_column(data, field, may_round=True)
+        )  # Only a pin changes a type here.
     return make_table(pa.schema(fields), columns, rows)
 
 
@@ -85,6 +88,8 @@ def _column(output: Output, pin: Pin | None) -> tuple[pa.Field, pa.ChunkedArray]
     elif own is not None and own.metadata:
         field = field.with_metadata(own.metadata)
     if pin is not None:
+        if pa.types.is_timestamp(data.type) and data.type.tz is None:
+            data = with_zone_of(pin.field.type, values, data)
         is_parsed = source is not None and source.is_parsed
         # JSON text that is pinned as a string, and was not parsed, keeps its mark.
         if field.type != pin.field.type or pin.field.metadata or is_parsed:

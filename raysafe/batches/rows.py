@@ -1,18 +1,21 @@
 """A table's way through a function of one row, which sees plain Python values."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+import inspect
+from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from enum import Enum
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from raysafe.batches.column import Column
+from raysafe.batches.lineage import RowCopies
 from raysafe.batches.output import Output, output_table
 from raysafe.batches.parsing import Originals, Visit, visitor
 from raysafe.batches.pins import Pins, pinned
+from raysafe.blocks.fields import FieldPath, walk_fields
 from raysafe.blocks.split import split_block
 from raysafe.blocks.take import take_rows
 from raysafe.blocks.values import parsed_json_text, to_rows
@@ -38,10 +41,21 @@ class RowExchange:
     step: RowStep
     pins: Pins
     max_block_bytes: int
+    # Is called in the task, and gives the nested fields whose null keys the function does not see.
+    omitted: Callable[[], Container[FieldPath]] = tuple
 
     def parts(self, table: pa.Table) -> Iterator["Rows"]:
         size = min(_PART_BYTES, self.max_block_bytes)
-        return (Rows(self, part) for part in split_block(table, size))
+        omitted = self.omitted()
+        nested = {p for p, _ in walk_fields(table.schema) if len(p) > 1 and p in omitted}
+        return (Rows(self, part, nested) for part in split_block(table, size))
+
+
+class _Held(NamedTuple):
+    """A row that the function gave, and the JSON texts of the row that it was given."""
+
+    row: Mapping[str, Any]
+    originals: Originals | None
 
 
 class Rows:
@@ -50,14 +64,16 @@ class Rows:
     `rows` go to the function, and `tables` takes its result for each.
     """
 
-    def __init__(self, exchange: RowExchange, table: pa.Table) -> None:
-        self._exchange, self._table = exchange, table
+    def __init__(
+        self, exchange: RowExchange, table: pa.Table, omitted: Collection[FieldPath]
+    ) -> None:
+        self._exchange, self._table, self._omitted = exchange, table, omitted
         self._fields = {field.name: field for field in table.schema}
         self._originals: list[Originals | None] = [None] * table.num_rows
         if exchange.step is RowStep.FILTER:
-            self.rows = to_rows(table, special=parsed_json_text)
+            self.rows = to_rows(table, special=parsed_json_text, omitted=omitted)
             return
-        self.rows, self._parsed = to_rows(table), _visitors(self._fields)
+        self.rows, self._parsed = to_rows(table, omitted=omitted), _visitors(self._fields)
         # A pin may name a column that only the output has, so a name with dots counts both ways.
         self._pinned = self._pinned_fields(exchange.pins.by_name) | self._pinned_fields(
             self._fields
@@ -78,28 +94,33 @@ class Rows:
 
     def tables(self, results: Iterable[Any]) -> Iterator[pa.Table]:
         if self._exchange.step is RowStep.FILTER:
-            kept = np.flatnonzero(np.fromiter(map(bool, results), bool, len(self.rows)))
+            kept = np.flatnonzero(np.fromiter(map(_truth, results), bool, len(self.rows)))
             yield self._table if len(kept) == len(self.rows) else take_rows(self._table, kept)
             return
-        held: list[Mapping[str, Any]] = []
+        held: list[_Held] = []
+        copies = RowCopies(self._fields, self._encoded)
         for at, result in enumerate(results):
             # What a map hands back of its own input, no later call can change.
             is_map = self._exchange.step is RowStep.MAP
             rows, unshared = ([result], self._handed[at]) if is_map else (_several(result), {})
             for row in rows:
-                held.append(self._encode(row, self._originals[at], unshared))
+                if not isinstance(row, Mapping):
+                    raise SchemaError(
+                        f"The function gave {type(row).__name__} as a row, not a dict."
+                    )
+                copies.observe(row, self._handed[at])
+                originals = self._originals[at]
+                held.append(_Held(self._encode(row, originals, unshared), originals))
                 if len(held) == _HELD_ROWS:
-                    yield from self._blocks(held)
+                    yield from self._blocks(held, copies)
                     held = []
         if held:
-            yield from self._blocks(held)
+            yield from self._blocks(held, copies)
 
     def _encode(
         self, row: Any, originals: Originals | None, unshared: Mapping[str, Any]
     ) -> Mapping[str, Any]:
         """A copy, since a function may edit and return the same objects again and again."""
-        if not isinstance(row, Mapping):
-            raise SchemaError(f"The function gave {type(row).__name__} as a row, not a dict.")
         row = dict(row)
         if originals:
             for name, visit in self._encoded.items():
@@ -110,17 +131,22 @@ class Rows:
                 row[name] = snapshot(value)
         return row
 
-    def _blocks(self, rows: list[Mapping[str, Any]]) -> Iterator[pa.Table]:
-        pins, table = self._exchange.pins, self._table
+    def _blocks(self, held: list[_Held], copies: RowCopies) -> Iterator[pa.Table]:
+        pins, table, rows = self._exchange.pins, self._table, [each.row for each in held]
         outputs, given = [], dict.fromkeys(chain.from_iterable(rows))
         by_column = pins.by_column(given)
         for name in given | by_column:
             if name not in given:
                 pins.warn_if_absent(by_column[name], None)
-            field = self._fields.get(name)
-            source = None if field is None else Column(field, table[name], name in self._parsed)
+            values, origin = [row.get(name) for row in rows], copies.source_of(name, given) or name
+            field, source = self._fields.get(origin), None
+            if field is not None:
+                source = Column(field, table[origin], origin in self._parsed, self._omitted)
             encoded = self._pinned.get(name, field) if name in self._encoded else None
-            outputs.append(Output(str(name), [row.get(name) for row in rows], source, encoded))
+            if origin != name and (visit := self._parsed.get(origin)):
+                pairs = zip(values, (each.originals or Originals() for each in held), strict=True)
+                values, encoded = [visit(value, own.encode) for value, own in pairs], field
+            outputs.append(Output(str(name), values, source, encoded))
         if not outputs:
             raise SchemaError("The function gave only rows without keys, which Arrow cannot hold.")
         block = output_table(outputs, pins).replace_schema_metadata(table.schema.metadata)
@@ -135,6 +161,15 @@ def snapshot(value: Any) -> Any:
         items = [v if type(v) in _IMMUTABLE else snapshot(v) for v in value]
         return items if isinstance(value, list) else tuple(items)
     return value.copy() if isinstance(value, np.ndarray | bytearray) else value
+
+
+def _truth(result: Any) -> bool:
+    """A coroutine or a generator would be true, whatever it was to say."""
+    if result is True or result is False:
+        return result
+    if inspect.isawaitable(result) or inspect.isgenerator(result) or inspect.isasyncgen(result):
+        raise SchemaError(f"filter's function returned {type(result).__name__}, not a boolean.")
+    return bool(result)
 
 
 def _visitors(fields: Mapping[str, pa.Field]) -> dict[str, Visit]:

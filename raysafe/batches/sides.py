@@ -12,13 +12,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from raysafe.batches.variants import typed_name, without_typed_names
 from raysafe.blocks.layout import make_struct
 from raysafe.blocks.row_keys import KEY_COLUMNS, row_keys
 from raysafe.blocks.take import take_rows
 from raysafe.errors import OptionError
 from raysafe.messages import listed
-from raysafe.schema.merge import Merger, Part
+from raysafe.schema.merge import Merger, Part, facts_of_tables
 from raysafe.schema.reconcile import reconciled
+
+_PADDING_ROWS = 48  # For each partition. The chance that one gets none is below 10^-20.
 
 
 class Side(Enum):
@@ -26,6 +29,9 @@ class Side(Enum):
 
     LEFT = "raysafe.left"
     RIGHT = "raysafe.right"
+
+
+_STRUCT_NAMES = tuple(side.value for side in Side)
 
 
 def packed(table: pa.Table, side: Side, keys: Sequence[str], shows_scalars: bool) -> pa.Table:
@@ -47,10 +53,22 @@ def packed(table: pa.Table, side: Side, keys: Sequence[str], shows_scalars: bool
         name: pa.array(half, mask=has_null)
         for name, half in zip(KEY_COLUMNS, hashes.T, strict=True)
     }
-    columns[side.value] = pa.chunked_array(rows, kind)
+    columns[typed_name(pa.field(side.value, kind))] = pa.chunked_array(rows, kind)
     if shows_scalars:
         columns |= {f.name: table[f.name] for f in table.schema if not f.type.num_fields}
     return pa.table(columns)
+
+
+def padding(side: Side, partitions: int, empty: pa.Table | None) -> pa.Table:
+    """Rows that match nothing, and are so many that each partition of a shuffle gets some.
+
+    Ray's join fails in a partition where a side has no row. `empty` is that side, packed and
+    without rows, if its columns are needed there too.
+    """
+    count = partitions * _PADDING_ROWS
+    halves = np.arange(count), np.full(count, list(Side).index(side))
+    columns = {} if empty is None else {f.name: pa.nulls(count, f.type) for f in empty.schema}
+    return pa.table(columns | dict(zip(KEY_COLUMNS, halves, strict=True)))
 
 
 @dataclass(frozen=True)
@@ -64,9 +82,11 @@ class Unpacking:
     right_suffix: str | None
 
     def unpacked(self, joined: pa.Table) -> pa.Table:
+        structs = [name for name in joined.column_names if name.startswith(_STRUCT_NAMES)]
+        joined = _without_padding(without_typed_names(joined.select(structs)))
         sides = [_columns(joined[s.value]) for s in Side if s.value in joined.column_names]
-        if len(sides) == 1:  # Of a semi or an anti join.
-            return sides[0]
+        if len(sides) < 2:  # Of a semi or an anti join, or beside a side that has no schema.
+            return sides[0] if sides else pa.table({})
         left, right = sides
         if self.join_type == "right_outer":
             return self._side_by_side(left.drop_columns(self.left_keys), right, self.right_keys)
@@ -98,6 +118,13 @@ class Unpacking:
         return pa.Table.from_arrays([*left.columns, *right.columns], schema=pa.schema(fields))
 
 
+def _without_padding(joined: pa.Table) -> pa.Table:
+    is_row = np.zeros(joined.num_rows, bool)
+    for column in joined.columns:
+        is_row |= column.is_valid().to_numpy()
+    return joined if is_row.all() else take_rows(joined, np.flatnonzero(is_row))
+
+
 def _renamed(table: pa.Table, names: Sequence[str]) -> pa.Table:
     fields = [field.with_name(name) for field, name in zip(table.schema, names, strict=True)]
     return pa.Table.from_arrays(table.columns, schema=pa.schema(fields))
@@ -111,6 +138,6 @@ def _columns(rows: pa.ChunkedArray) -> pa.Table:
 def _either(left: pa.Table, right: pa.Table, has_left: pa.ChunkedArray) -> pa.Table:
     """Of two tables of one column, the left one's value where that side has a row."""
     right = _renamed(right, left.column_names)
-    schema = Merger([Part(left.schema, {}), Part(right.schema, {})]).schema
+    schema = Merger([Part(side.schema, facts_of_tables([side])) for side in (left, right)]).schema
     both = pa.concat_tables([*reconciled(left, schema), *reconciled(right, schema)])
     return take_rows(both, np.arange(len(left)) + len(left) * pc.invert(has_left).to_numpy())

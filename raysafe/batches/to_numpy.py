@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from pyarrow import types
 
 from raysafe.blocks.layout import is_valid, list_parts
+from raysafe.blocks.null_floats import floats_of
 from raysafe.blocks.types import contains, is_any_list, is_extension, is_number
 from raysafe.blocks.values import to_values
 
@@ -33,7 +34,7 @@ def to_numpy(column: pa.ChunkedArray, is_nested: bool = False) -> np.ndarray:
         return objects(chain.from_iterable(map(_lists, column.chunks)))
     if types.is_floating(kind):
         if not column.null_count or not (is_nested or pc.any(pc.is_nan(column)).as_py()):
-            return column.to_numpy()
+            return floats_of(column)
     elif types.is_integer(kind) or types.is_boolean(kind):
         if not column.null_count:
             return column.to_numpy()

@@ -2,12 +2,13 @@
 
 import asyncio
 import inspect
+import uuid
 from collections.abc import AsyncIterator, Callable, Iterator
 from typing import Any
 
 import pyarrow as pa
 
-from raysafe.batches.agreement import Agreement
+from raysafe.batches.agreement import HELD_BYTES, Agreement, agreement_in_task, stacked
 from raysafe.batches.exchange import Exchange
 from raysafe.batches.groups import GroupExchange
 from raysafe.batches.rows import RowExchange, snapshot
@@ -20,22 +21,37 @@ Function = Callable[..., Any]
 AnyExchange = Exchange | RowExchange | GroupExchange
 
 
-def wrap(fn: Function, exchange: AnyExchange, watch: Callable[[], Watch] = Watch) -> Function:
+def wrap(
+    fn: Function,
+    exchange: AnyExchange,
+    watch: Callable[[], Watch] = Watch,
+    task_id: Callable[[], str | None] = lambda: None,
+) -> Function:
     """A function for a function and a class for a class, under the same name.
 
-    `watch` is called in the task, and says which fields must not have lost their marks.
+    `watch` is called in the task, and says which fields must not have lost their marks. `task_id`
+    tells which calls belong to one task, whose tables Ray may join.
     """
     if not callable(fn):
         raise OptionError(f"fn must be a function or a class, not {type(fn).__name__}.")
     name = getattr(fn, "__name__", type(fn).__name__)
 
+    step_id = uuid.uuid4().hex
+
     def run(inner: Function, table: pa.Table) -> Iterator[pa.Table]:
-        watched, agreement = watch(), Agreement()
+        watched, agreement = watch(), agreement_in_task(task_id(), step_id)
         watched.check(table)
-        for block in _call(inner, exchange, table):
+        for block in stacked(
+            _call(inner, exchange, table), min(HELD_BYTES, exchange.max_block_bytes)
+        ):
             yield watched.vouched(agreement.admit(block))
 
     if not inspect.isclass(fn):
+        if _is_async(fn) or _is_async(type(fn).__call__):
+            raise OptionError(
+                f"{name} is an async function, which Ray runs only in an actor. Pass a class "
+                "with `async def __call__`."
+            )
 
         def function(table: pa.Table, /, *args: Any, **kwargs: Any) -> Iterator[pa.Table]:
             yield from run(lambda given: fn(given, *args, **kwargs), table)
@@ -59,10 +75,14 @@ def wrap(fn: Function, exchange: AnyExchange, watch: Callable[[], Watch] = Watch
         async for block in blocks:
             yield watched.vouched(agreement.admit(block))
 
-    is_async = inspect.iscoroutinefunction(fn.__call__) or inspect.isasyncgenfunction(fn.__call__)
+    is_async = _is_async(fn.__call__)
     if is_async and isinstance(exchange, GroupExchange):
         raise OptionError("map_groups cannot run an async function.")
     return type(name, (), {"__init__": construct, "__call__": call_async if is_async else call})
+
+
+def _is_async(fn: Function) -> bool:
+    return inspect.iscoroutinefunction(fn) or inspect.isasyncgenfunction(fn)
 
 
 def _call(fn: Function, exchange: AnyExchange, table: pa.Table) -> Iterator[pa.Table]:

@@ -18,6 +18,7 @@ from raysafe.batches.rows import RowExchange, RowStep
 from raysafe.batches.udf import wrap
 from raysafe.blocks.json_text import is_json_text, json_text_field
 from raysafe.blocks.to_json import json_lines
+from raysafe.blocks.values import EVERY_FIELD
 from raysafe.schema.merge import Merger, Part, facts_of_tables
 from raysafe.schema.reconcile import reconciled
 from raysafe.write.parquet import stored_schema
@@ -225,7 +226,7 @@ def test_drifting_rows_through_map_merge_parquet_and_json(tmp_path_factory, grou
         pa.concat_tables(part for t in tables for part in reconciled(t, schema)), folder / "p"
     )
     table = pq.read_table(folder / "p")
-    found = list(map(json.loads, json_lines(table, table.schema, True).splitlines()))
+    found = list(map(json.loads, json_lines(table, table.schema, EVERY_FIELD).splitlines()))
     assert_rows(found, [row for rows in groups for row in rows])
 
 
