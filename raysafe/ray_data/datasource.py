@@ -64,8 +64,9 @@ class SafeJSONDatasource(Datasource):
         max_struct_keys: An object with more distinct keys is JSON text.
         on_extra_fields: For values outside the schema: "error", "ignore" unknown keys, or "rescue"
             them and misfits into the column `_rescued`.
-        on_mixed_types: For a column of strings, numbers and booleans mixed: "error", "rescue" all
-            but the most frequent kind into `_rescued`, or make it "json" text.
+        on_mixed_types: For a column of strings, numbers and booleans mixed, and for any field of
+            strings with a few other values: "error", "rescue" all but the most frequent kind into
+            `_rescued`, or make it "json" text.
         on_bad_lines: "error" or "skip".
         bad_lines_path: A folder that keeps each skipped line.
         max_bad_lines: Fail after more bad lines than this.
@@ -158,6 +159,7 @@ class SafeJSONDatasource(Datasource):
             uuid.uuid4().hex,
             pack(corpus.schema),
             corpus.facts(),
+            corpus.inference.gaps,
             file_count=len(np.unique(corpus.plan.ranges[:, FILE])),
             size=int(corpus.sizes(corpus.plan).sum()) if len(corpus.plan.ranges) else 0,
         )

@@ -1,16 +1,20 @@
 """`map_batches`, `map`, `flat_map`, `filter` and `iter_batches` that keep types and values."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 import pyarrow as pa
-from ray.data import DataIterator, Dataset
+import ray
+from ray.data import DataContext, DataIterator, Dataset
 
 from raysafe.batches.exchange import Exchange
 from raysafe.batches.pins import Pins
 from raysafe.batches.rows import RowExchange, RowStep
 from raysafe.batches.udf import wrap
-from raysafe.ray_data.known import watch_for, watch_of_step
+from raysafe.blocks.fields import FieldPath
+from raysafe.blocks.values import EVERY_FIELD
+from raysafe.ray_data.known import gaps_in, note_selection, watch_for, watch_of_step
 from raysafe.ray_data.sizing import block_bytes
 
 Pinned: TypeAlias = pa.Schema | Mapping[Any, pa.DataType | str] | None
@@ -39,11 +43,18 @@ def map_batches(
     """
     exchange = Exchange.checked(batch_format, schema, block_bytes(None, ds.context), parse_json)
     return ds.map_batches(
-        wrap(fn, exchange, watch_of_step(ds.context)), batch_format="pyarrow", **ray_args
+        wrap(fn, exchange, watch_of_step(ds.context), _task_id), batch_format="pyarrow", **ray_args
     )
 
 
-def map(ds: Dataset, fn: Callable[..., Any], *, schema: Pinned = None, **ray_args: Any) -> Dataset:
+def map(
+    ds: Dataset,
+    fn: Callable[..., Any],
+    *,
+    schema: Pinned = None,
+    omit_nulls: bool = False,
+    **ray_args: Any,
+) -> Dataset:
     """Replace each row by what `fn` makes of it.
 
     The function sees plain Python values, with JSON text parsed. What came in as JSON text goes
@@ -54,13 +65,19 @@ def map(ds: Dataset, fn: Callable[..., Any], *, schema: Pinned = None, **ray_arg
         ds: Any dataset.
         fn: A function or an actor class that takes a dict and returns one.
         schema: Types for the output fields that it names. "json" makes JSON text of any values.
+        omit_nulls: Hand over nested objects without the keys that were absent in the source.
         **ray_args: As for `Dataset.map`, such as `compute`, `fn_args` or `num_cpus`.
     """
-    return _by_row(ds, fn, RowStep.MAP, schema, ray_args)
+    return _by_row(ds, fn, RowStep.MAP, schema, omit_nulls, ray_args)
 
 
 def flat_map(
-    ds: Dataset, fn: Callable[..., Any], *, schema: Pinned = None, **ray_args: Any
+    ds: Dataset,
+    fn: Callable[..., Any],
+    *,
+    schema: Pinned = None,
+    omit_nulls: bool = False,
+    **ray_args: Any,
 ) -> Dataset:
     """Replace each row by any number of rows. Values and types are treated as in `map`.
 
@@ -68,20 +85,26 @@ def flat_map(
         ds: Any dataset.
         fn: A function or an actor class that takes a dict, and returns or yields dicts.
         schema: Types for the output fields that it names. "json" makes JSON text of any values.
+        omit_nulls: Hand over nested objects without the keys that were absent in the source.
         **ray_args: As for `Dataset.flat_map`.
     """
-    return _by_row(ds, fn, RowStep.FLAT_MAP, schema, ray_args)
+    return _by_row(ds, fn, RowStep.FLAT_MAP, schema, omit_nulls, ray_args)
 
 
-def filter(ds: Dataset, fn: Callable[..., Any], **ray_args: Any) -> Dataset:
+def filter(
+    ds: Dataset, fn: Callable[..., Any], *, omit_nulls: bool = False, **ray_args: Any
+) -> Dataset:
     """Keep the rows for which `fn` is true, unchanged.
 
     Args:
         ds: Any dataset.
         fn: A function or an actor class that takes a dict of plain values, with JSON text parsed.
+        omit_nulls: Hand over nested objects without the keys that were absent in the source.
         **ray_args: As for `Dataset.filter`.
     """
-    return _by_row(ds, fn, RowStep.FILTER, None, ray_args)
+    filtered = _by_row(ds, fn, RowStep.FILTER, None, omit_nulls, ray_args)
+    note_selection(filtered, ds)
+    return filtered
 
 
 def iter_batches(
@@ -114,11 +137,28 @@ def iter_batches(
 
 
 def _by_row(
-    ds: Dataset, fn: Callable[..., Any], step: RowStep, schema: Pinned, ray_args: dict[str, Any]
+    ds: Dataset,
+    fn: Callable[..., Any],
+    step: RowStep,
+    schema: Pinned,
+    omit_nulls: bool,
+    ray_args: dict[str, Any],
 ) -> Dataset:
     exchange = RowExchange(step, Pins.checked(schema), block_bytes(None, ds.context))
+    if omit_nulls:
+        exchange = replace(exchange, omitted=_absent_in_task)
     # Ray insists on a batch size where a step has GPUs.
     ray_args = {"batch_size": 1024 if ray_args.get("num_gpus") else None, **ray_args}
     return ds.map_batches(
-        wrap(fn, exchange, watch_of_step(ds.context)), batch_format="pyarrow", **ray_args
+        wrap(fn, exchange, watch_of_step(ds.context), _task_id), batch_format="pyarrow", **ray_args
     )
+
+
+def _absent_in_task() -> Container[FieldPath]:
+    """Without a scan to say which keys were absent, every null key counts as such."""
+    gaps = gaps_in(DataContext.get_current())
+    return EVERY_FIELD if gaps is None else gaps.only_absent
+
+
+def _task_id() -> str | None:
+    return ray.get_runtime_context().get_task_id()

@@ -4,14 +4,19 @@ from collections.abc import Sequence
 from typing import Any
 
 import pyarrow as pa
+import ray.data
 from ray.data import Dataset
 
-from raysafe.batches.sides import Side, Unpacking, packed
+from raysafe.batches.sides import Side, Unpacking, packed, padding
+from raysafe.blocks.layout import make_table
 from raysafe.blocks.row_keys import KEY_COLUMNS
 from raysafe.errors import OptionError
-from raysafe.options import names_of
+from raysafe.options import names_of, positive_int
 from raysafe.ray_data import known
 from raysafe.ray_data.datasets import ready_for_shuffle
+
+_MAY_LACK_LEFT = ("right_outer", "full_outer")
+_MAY_LACK_RIGHT = ("left_outer", "full_outer")
 
 
 def join(
@@ -44,8 +49,11 @@ def join(
     if len(left_keys) != len(right_keys):
         raise OptionError("on and right_on must name as many columns as each other.")
     has_condition = ray_args.get("condition") is not None
-    left = _packed(ds, Side.LEFT, left_keys, has_condition)
-    right = _packed(other, Side.RIGHT, right_keys, has_condition)
+    count = positive_int("num_partitions", num_partitions)
+    left = _packed(ds, Side.LEFT, left_keys, has_condition, count, join_type in _MAY_LACK_LEFT)
+    right = _packed(
+        other, Side.RIGHT, right_keys, has_condition, count, join_type in _MAY_LACK_RIGHT
+    )
     # These suffixes go to the copies that a condition looks at, which are dropped.
     joined = left.join(
         right, join_type, num_partitions, KEY_COLUMNS, KEY_COLUMNS, ".left", ".right", **ray_args
@@ -59,7 +67,15 @@ def join(
     return joined.map_batches(unpack_sides, batch_format="pyarrow", batch_size=None)
 
 
-def _packed(ds: Dataset, side: Side, keys: Sequence[str], has_condition: bool) -> Dataset:
+def _packed(
+    ds: Dataset,
+    side: Side,
+    keys: Sequence[str],
+    has_condition: bool,
+    partitions: int,
+    may_be_null: bool,
+) -> Dataset:
+    """With `may_be_null`, the result has this side's columns also where it has none of its rows."""
     watch = known.watch_of_step(ds.context)
 
     def pack_side(block: pa.Table) -> pa.Table:
@@ -67,4 +83,7 @@ def _packed(ds: Dataset, side: Side, keys: Sequence[str], has_condition: bool) -
         return packed(block, side, keys, has_condition)
 
     lazy = ds.map_batches(pack_side, batch_format="pyarrow", batch_size=None)
-    return lazy.materialize() if has_condition else lazy  # For a condition, Ray needs its schema.
+    schema = known.schema_of(ds) if may_be_null or has_condition else None
+    empty = None if schema is None else pack_side(make_table(schema, [[] for _ in schema], 0))
+    padded = lazy.union(ray.data.from_arrow(padding(side, partitions, empty)))
+    return padded.materialize() if has_condition else padded  # A condition needs the schema.

@@ -6,16 +6,19 @@ dataset runs, which is still before any task gets a copy.
 
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import pyarrow as pa
-from ray.data import DataContext
+from ray.data import DataContext, Dataset
 
 from raysafe.blocks.fields import FieldPath
 from raysafe.decode.row_spec import unpack
+from raysafe.schema.gaps import Gaps
 from raysafe.schema.lost_marks import Watch
 from raysafe.schema.merge import Facts
 
 _READS, _STATED = "raysafe.reads", "raysafe.json_text"
+_sources: WeakKeyDictionary[Dataset, Dataset] = WeakKeyDictionary()
 
 
 class Read(NamedTuple):
@@ -24,6 +27,7 @@ class Read(NamedTuple):
     id: str
     packed_schema: bytes
     facts: Facts
+    gaps: Gaps | None
     file_count: int
     size: int  # About, in Arrow.
 
@@ -41,6 +45,29 @@ def note_read(context: DataContext, read: Read) -> None:
     reads = reads_in(context)
     if all(each.id != read.id for each in reads):
         context.set_config(_READS, (*reads, read))
+
+
+def gaps_in(context: DataContext) -> Gaps | None:
+    """None if no read behind the dataset has had a full scan."""
+    reads = reads_in(context)
+    if all(read.gaps is None for read in reads):
+        return None
+    return Gaps.of_reads([(read.schema, read.gaps) for read in reads])
+
+
+def note_selection(selected: Dataset, source: Dataset) -> None:
+    """For a step that only leaves out rows, and so keeps the schema even if no row is left."""
+    _sources[selected] = source
+
+
+def schema_of(ds: Dataset) -> pa.Schema | None:
+    """The schema of the first block. Ray gives a block without rows no schema."""
+    while ds in _sources:
+        ds = _sources[ds]
+    for block in ds.limit(1).iter_batches(batch_size=None, batch_format="pyarrow"):
+        return pa.table(block).schema
+    schema = getattr(ds.schema(fetch_if_missing=False), "base_schema", None)
+    return schema if isinstance(schema, pa.Schema) else None
 
 
 def note_json_text(context: DataContext, paths: Iterable[FieldPath]) -> None:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ import pyarrow as pa
 from ray.data import DataContext, Datasink
 from ray.data.block import BlockAccessor
 
+from raysafe.batches.from_python import to_arrow
 from raysafe.blocks.convert import with_schema
 from raysafe.blocks.fields import FieldPath, walk_fields
 from raysafe.blocks.json_text import is_json_text, json_text_field, marked
@@ -17,9 +19,10 @@ from raysafe.blocks.take import take_rows
 from raysafe.blocks.to_json import json_bytes
 from raysafe.options import FieldName
 from raysafe.ray_data import known
-from raysafe.schema.from_python import CANNOT_CONVERT, to_arrow
-from raysafe.schema.mixed import KIND_OF_VALUE, Kind
+from raysafe.schema.from_values import CANNOT_CONVERT
+from raysafe.schema.tally import KIND_OF_VALUE, SCALAR_BITS
 from raysafe.write.files import DataFile
+from raysafe.write.jsonl import JsonLines
 from raysafe.write.staging import Stager
 
 
@@ -29,12 +32,14 @@ class _Report(NamedTuple):
     task: int
     staged: list[DataFile]
     disputed: dict[FieldPath, bool]  # Whether all of its blocks had such a field as JSON text.
+    ambiguous: set[FieldPath]  # The fields that it wrote which were both null and absent.
 
 
 class StagingSink(Datasink[_Report]):
     """After the write, `staged` has the files of all tasks in their order.
 
-    `json_fields` get their marks back. With None, no mark matters.
+    `json_fields` get their marks back. With None, no mark matters. With `restores_absence`, the
+    format is JSON lines, and it leaves out the nulls that stand for absent keys.
     """
 
     def __init__(
@@ -43,9 +48,11 @@ class StagingSink(Datasink[_Report]):
         driver_only: bool,
         splits_kinds: bool,
         json_fields: Sequence[FieldName] | None,
+        restores_absence: bool,
     ) -> None:
         self._stager, self._driver_only, self._splits_kinds = stager, driver_only, splits_kinds
-        self._json_fields = json_fields
+        self._json_fields, self._restores_absence = json_fields, restores_absence
+        self.ambiguous_fields: set[FieldPath] = set()  # Both null and absent in their source.
         self.staged: list[DataFile] = []
         self.joined_fields: list[FieldPath] = []  # Strings in some read, but in no block.
 
@@ -58,9 +65,14 @@ class StagingSink(Datasink[_Report]):
 
     def write(self, blocks: Iterable[Any], ctx: Any) -> _Report:
         context, disputed = DataContext.get_current(), dict[FieldPath, bool]()
-        watch = known.watch_for(context)
+        watch, stager, ambiguous = known.watch_for(context), self._stager, set[FieldPath]()
+        gaps = known.gaps_in(context) if self._restores_absence else None
+        if gaps is not None and isinstance(stager.format, JsonLines):
+            stager = replace(stager, format=replace(stager.format, omitted=gaps.only_absent))
 
         def checked(table: pa.Table) -> pa.Table:
+            if gaps is not None and (both := gaps.null & gaps.absent):
+                ambiguous.update(both.intersection(dict(walk_fields(table.schema))))
             if self._json_fields is None:
                 return table
             if self._json_fields:
@@ -78,12 +90,13 @@ class StagingSink(Datasink[_Report]):
                 if table.num_rows:
                     yield from map(checked, plain_tables(table, self._splits_kinds))
 
-        return _Report(ctx.task_idx, self._stager.stage(tables()), disputed)
+        return _Report(ctx.task_idx, stager.stage(tables()), disputed, ambiguous)
 
     def on_write_complete(self, write_result: Any) -> None:
         disputed: dict[FieldPath, bool] = {}
         for report in sorted(write_result.write_returns, key=lambda report: report.task):
             self.staged += report.staged
+            self.ambiguous_fields |= report.ambiguous
             for path, is_text in report.disputed.items():
                 disputed[path] = disputed.get(path, True) and is_text
         self.joined_fields = [path for path, is_text in disputed.items() if is_text]
@@ -99,7 +112,7 @@ def plain_tables(block: pa.Table, splits_kinds: bool) -> list[pa.Table]:
     for field, column in zip(block.schema, block.columns, strict=True):
         if splits_kinds and "pickled" in getattr(field.type, "extension_name", ""):
             kinds = [_kind(value) for value in column.to_pylist()]
-            if set(kinds) <= {None, *Kind} and len(set(kinds) - {None}) > 1:
+            if set(kinds) <= {None, *SCALAR_BITS} and len(set(kinds) - {None}) > 1:
                 kinds_by_column.append(kinds)
     if not kinds_by_column:
         return [without_rays_types(block)]

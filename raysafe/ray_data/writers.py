@@ -1,6 +1,7 @@
 """Write a dataset as JSONL or Parquet, with the values that it was read from."""
 
 import contextlib
+import logging
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -9,8 +10,11 @@ from typing import Any, Literal
 from ray.data import Dataset
 from ray.exceptions import RayError
 
+from raysafe.blocks.fields import path_text
+from raysafe.blocks.values import EVERY_FIELD
 from raysafe.convert.migrations.versions import load_manifest
 from raysafe.errors import DataError, FileError, OptionError, SchemaError
+from raysafe.messages import listed
 from raysafe.options import (
     FieldName,
     MixedTypesName,
@@ -33,6 +37,8 @@ from raysafe.write.format import Format
 from raysafe.write.jsonl import JsonLines
 from raysafe.write.pipeline import Mode, Write, require_empty
 
+logger = logging.getLogger("raysafe")
+
 ModeName = Literal["append", "overwrite", "error"]
 
 
@@ -42,7 +48,7 @@ def write_json(
     *,
     mode: ModeName = "error",
     column: str | None = None,
-    omit_nulls: bool = False,
+    omit_nulls: bool | None = None,
     compression: str | None = None,
     max_rows_per_file: int | None = None,
     json_fields: Iterable[FieldName] = (),
@@ -59,7 +65,8 @@ def write_json(
         mode: "error" refuses a folder that is not empty, "append" adds files, and "overwrite"
             replaces the folder's data files.
         column: Write this column's texts as the lines, such as "_record", and nothing else.
-        omit_nulls: Leave out the null keys of rows and structs. List items and JSON text stay.
+        omit_nulls: By default, a key that was absent in the source is left out again. True leaves
+            out every null key of rows and structs, and False none. List items and JSON text stay.
         compression: "gzip", "zstd", "bz2", "xz", "lz4" or "brotli".
         max_rows_per_file: No new file has more rows.
         json_fields: JSON-text fields that have lost their metadata on the way.
@@ -74,7 +81,8 @@ def write_json(
     job = _Job(
         ds, choice("mode", mode, Mode), policy, concurrency, ray_remote_args, max_rows_per_file
     )
-    lines = JsonLines(compression, column, omit_nulls)
+    lines = JsonLines(compression, column, EVERY_FIELD if omit_nulls else ())
+    job = replace(job, restores_absence=omit_nulls is None and column is None)
     job.write(path, filesystem, lines, names if column is None else None)
 
 
@@ -142,6 +150,7 @@ class _Job:
     remote_args: dict[str, Any] | None
     max_rows_per_file: int | None
     row_group_size: int | None = None
+    restores_absence: bool = False
 
     def __post_init__(self) -> None:
         for name in ("max_rows_per_file", "row_group_size"):
@@ -181,7 +190,9 @@ class _Job:
             )
             write.begin(partition_by)
             splits_kinds = file_format.has_schema and self.on_mixed_types is not OnMixedTypes.JSON
-            sink = StagingSink(write.stager, driver_only, splits_kinds, json_fields)
+            sink = StagingSink(
+                write.stager, driver_only, splits_kinds, json_fields, self.restores_absence
+            )
             with _without_traceback(), self._dropping_no_task():
                 self.ds.write_datasink(
                     sink, concurrency=self.concurrency, ray_remote_args=self.remote_args
@@ -190,6 +201,13 @@ class _Job:
                 raise joined_blocks_error(sink.joined_fields)
             write.commit(sink.staged)
         write.warn()
+        if sink.ambiguous_fields:
+            logger.warning(
+                "The source has %s both as null and as an absent key, and Arrow cannot tell the "
+                "two apart, so all were written as null. To write each line as it was, read with "
+                'include_record=True and write with column="_record".',
+                listed(sorted(map(path_text, sink.ambiguous_fields))),
+            )
 
     @contextlib.contextmanager
     def _dropping_no_task(self) -> Iterator[None]:
