@@ -12,9 +12,9 @@ from raysafe.errors import RaySafeError
 from raysafe.messages import counted
 from raysafe.policies import OnChangedSource, OnKnownText
 from raysafe.read.request import Request
-from raysafe.write.destination import Destination
-from raysafe.write.manifest import Manifest
-from raysafe.write.pipeline import Mode, Write
+from raysafe.write.destinations.destination import Destination
+from raysafe.write.manifest.entries import Manifest
+from raysafe.write.transaction import Mode, Write
 
 logger = logging.getLogger("raysafe")
 

@@ -13,7 +13,7 @@ from raysafe.schema.comparison import comparisons_for
 from raysafe.schema.merge import Part
 from raysafe.schema.promotion import FOREIGN
 from raysafe.schema.stored_types import StoredTypes, unkept_error
-from raysafe.write.pipeline import Write
+from raysafe.write.transaction import Write
 
 
 def settle_schema(

@@ -8,8 +8,8 @@ from raysafe.errors import OptionError
 from raysafe.messages import printable
 from raysafe.read.request import Request
 from raysafe.stores.files import File
-from raysafe.write.destination import Destination
-from raysafe.write.folder import is_part_file
+from raysafe.write.destinations.destination import Destination
+from raysafe.write.destinations.folder import is_part_file
 
 
 def refuse_overlap(

@@ -39,8 +39,8 @@ from raysafe.schema.origin import Origin
 from raysafe.schema.overrides import apply_overrides, checked_overrides
 from raysafe.schema.rescued import RESCUED
 from raysafe.schema.selection import select
-from raysafe.write.manifest import START_AFRESH
-from raysafe.write.parquet import read_back_schema
+from raysafe.write.formats.parquet import read_back_schema
+from raysafe.write.manifest.entries import START_AFRESH
 
 _DIGITS = {"s": 0, "ms": 3, "us": 6, "ns": 9}
 

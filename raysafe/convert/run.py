@@ -31,12 +31,12 @@ from raysafe.read.request import Request
 from raysafe.scan.tasks import for_size
 from raysafe.schema.merge import Part
 from raysafe.stores.files import File
-from raysafe.write.destination import Destination
+from raysafe.write.destinations.destination import Destination
+from raysafe.write.destinations.journal import SUCCESS
 from raysafe.write.files import DataFile
-from raysafe.write.journal import SUCCESS
-from raysafe.write.manifest import START_AFRESH, Manifest
-from raysafe.write.partitions import check_partition_types, require_partition_columns
-from raysafe.write.pipeline import Mode, Write, require_empty
+from raysafe.write.manifest.entries import START_AFRESH, Manifest
+from raysafe.write.partitioning.partitions import check_partition_types, require_partition_columns
+from raysafe.write.transaction import Mode, Write, require_empty
 
 COMMIT_SECONDS = 5  # An append publishes its finished sources this often, so a kill loses little.
 MOST_SHARE_IN_COMMITS = 0.1  # Of a run's time.

@@ -19,7 +19,7 @@ from raysafe.scan.schema_file import declared_schema
 from raysafe.schema.declared import counts_epoch_seconds
 from raysafe.schema.overrides import checked_overrides
 from raysafe.schema.saved import schema_to_dict
-from raysafe.write.manifest import START_AFRESH
+from raysafe.write.manifest.entries import START_AFRESH
 
 Settings = dict[str, Any]  # By option, as plain JSON values.
 

@@ -10,13 +10,13 @@ from raysafe.errors import OptionError
 from raysafe.policies import OnChangedSource, OnKnownText
 from raysafe.stores.paths import Location
 from raysafe.unpack.codecs import WRITABLE
-from raysafe.write.delta.format import DeltaParquet
-from raysafe.write.destination import Destination
-from raysafe.write.folder import Folder
-from raysafe.write.format import Format
-from raysafe.write.jsonl import JsonLines
-from raysafe.write.parquet import CODECS, Parquet
-from raysafe.write.pipeline import Mode
+from raysafe.write.destinations.delta.format import DeltaParquet
+from raysafe.write.destinations.destination import Destination
+from raysafe.write.destinations.folder import Folder
+from raysafe.write.formats.format import Format
+from raysafe.write.formats.jsonl import JsonLines
+from raysafe.write.formats.parquet import CODECS, Parquet
+from raysafe.write.transaction import Mode
 
 RECORD = "_record"
 NO_CODEC = "none"
@@ -63,7 +63,7 @@ class Target:
                 "--to delta needs the package deltalake, and Python 3.11 or later. Install it "
                 "with: pip install 'raysafe[delta]'"
             )
-        from raysafe.write.delta.table import Table
+        from raysafe.write.destinations.delta.table import Table
 
         return Table(store, path)
 

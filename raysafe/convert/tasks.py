@@ -17,7 +17,7 @@ from raysafe.read.plan import Plan
 from raysafe.read.task import Task
 from raysafe.scan.tasks import Mapper
 from raysafe.write.files import DataFile
-from raysafe.write.runs import Run, extend_runs
+from raysafe.write.manifest.runs import Run, extend_runs
 from raysafe.write.staging import Stager
 
 TASK_BYTES = 64 << 20

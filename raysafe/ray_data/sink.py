@@ -22,7 +22,7 @@ from raysafe.ray_data import known
 from raysafe.schema.from_values import CANNOT_CONVERT
 from raysafe.schema.tally import KIND_OF_VALUE, SCALAR_BITS
 from raysafe.write.files import DataFile
-from raysafe.write.jsonl import JsonLines
+from raysafe.write.formats.jsonl import JsonLines
 from raysafe.write.staging import Stager
 
 

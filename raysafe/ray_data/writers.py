@@ -31,11 +31,11 @@ from raysafe.ray_data.sink import StagingSink
 from raysafe.schema.lost_marks import joined_blocks_error
 from raysafe.stores.paths import PathLike
 from raysafe.unpack.codecs import WRITABLE
-from raysafe.write import parquet
-from raysafe.write.folder import Folder
-from raysafe.write.format import Format
-from raysafe.write.jsonl import JsonLines
-from raysafe.write.pipeline import Mode, Write, require_empty
+from raysafe.write.destinations.folder import Folder
+from raysafe.write.formats import parquet
+from raysafe.write.formats.format import Format
+from raysafe.write.formats.jsonl import JsonLines
+from raysafe.write.transaction import Mode, Write, require_empty
 
 logger = logging.getLogger("raysafe")
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 import pyarrow as pa
 import xxhash
 
-from raysafe.write.partitions import Partition
-from raysafe.write.runs import Run, count_rows
+from raysafe.write.manifest.runs import Run, count_rows
+from raysafe.write.partitioning.partitions import Partition
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from raysafe.schema.sifting import Targets, sifted
 from raysafe.stores.files import File
 from raysafe.stores.store import Store
 from raysafe.write.files import DataFile, checksum_of
-from raysafe.write.runs import Rows, Run, RunQueue, count_rows
+from raysafe.write.manifest.runs import Rows, Run, RunQueue, count_rows
 from raysafe.write.staging import Stager
 
 Edit = Callable[[str, pa.Table], pa.Table]  # Is given a file's path, and one of its tables.

@@ -15,10 +15,10 @@ import pyarrow as pa
 from raysafe.stores.output import writing
 from raysafe.stores.store import STREAM_BYTES, Store
 from raysafe.write.files import DataFile, checksum_of
-from raysafe.write.format import Format
-from raysafe.write.partitions import Partition, Partitioner
-from raysafe.write.runs import Rows, Run, RunQueue, extend_runs
-from raysafe.write.sorting import by_partition
+from raysafe.write.formats.format import Format
+from raysafe.write.manifest.runs import Rows, Run, RunQueue, extend_runs
+from raysafe.write.partitioning.partitions import Partition, Partitioner
+from raysafe.write.partitioning.sorting import by_partition
 
 MAX_FILE_BYTES = 940 << 20  # With one more row group, about 1 GiB. S3 copies at most 5 GB.
 ROW_GROUP_BYTES = 32 << 20

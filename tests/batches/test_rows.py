@@ -21,7 +21,7 @@ from raysafe.blocks.to_json import json_lines
 from raysafe.blocks.values import EVERY_FIELD
 from raysafe.schema.merge import Merger, Part, facts_of_tables
 from raysafe.schema.reconcile import reconciled
-from raysafe.write.parquet import stored_schema
+from raysafe.write.formats.parquet import stored_schema
 from tests.support.reading import assert_rows, blocks_of, put
 from tests.support.rows import row_lists
 

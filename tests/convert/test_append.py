@@ -17,7 +17,7 @@ import raysafe
 from raysafe.convert import run as conversion
 from raysafe.convert import tasks
 from raysafe.framing.text import Texts
-from raysafe.write.folder import MANIFEST
+from raysafe.write.destinations.folder import MANIFEST
 from tests.support.commands import run, snapshot
 from tests.support.outputs import STORES, failing_at
 from tests.support.reading import assert_rows, jsonl, put, read
@@ -258,8 +258,8 @@ def test_a_second_run_is_refused_until_the_first_is_dead(tmp_path, request, on_s
     code = """
 import sys
 from raysafe.stores.paths import resolve
-from raysafe.write.folder import Folder
-from raysafe.write.parquet import Parquet
+from raysafe.write.destinations.folder import Folder
+from raysafe.write.formats.parquet import Parquet
 store, (path,), _ = resolve(sys.argv[1])
 with Folder(store, path, Parquet()):
     input("held\\n")

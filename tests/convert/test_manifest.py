@@ -13,7 +13,7 @@ import pytest
 import xxhash
 
 from raysafe import DataError, FileError
-from raysafe.write.folder import MANIFEST
+from raysafe.write.destinations.folder import MANIFEST
 from tests.support.commands import run
 from tests.support.logrotate import SCHEMES, Log
 from tests.support.reading import jsonl

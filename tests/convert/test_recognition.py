@@ -12,7 +12,7 @@ import pytest
 from raysafe import DataError
 from raysafe.convert.sources import comparing, hashing, twins
 from raysafe.stores.local import LocalStore
-from raysafe.write.folder import MANIFEST
+from raysafe.write.destinations.folder import MANIFEST
 from tests.support.commands import run
 from tests.support.logrotate import SCHEMES, Log
 from tests.support.reading import jsonl, kept_lines

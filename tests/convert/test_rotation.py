@@ -12,7 +12,7 @@ import pytest
 from raysafe import DataError, FileError, SafeJSONDatasource
 from raysafe.convert.sources import hashing
 from raysafe.stores import source
-from raysafe.write.folder import MANIFEST
+from raysafe.write.destinations.folder import MANIFEST
 from tests.support.commands import run
 from tests.support.logrotate import SCHEMES, Log
 from tests.support.reading import jsonl, kept_lines, put, read

@@ -3,7 +3,7 @@
 import pytest
 
 from raysafe.write.files import DataFile
-from raysafe.write.runs import Run
+from raysafe.write.manifest.runs import Run
 from raysafe.write.small_files import groups_to_join
 from tests.support.outputs import failing_at
 

@@ -4,8 +4,8 @@ import pyarrow as pa
 import pytest
 
 import raysafe
-from raysafe.write.delta.address import address_of
-from raysafe.write.delta.types import own_schema
+from raysafe.write.destinations.delta.address import address_of
+from raysafe.write.destinations.delta.types import own_schema
 
 deltalake = pytest.importorskip("deltalake")
 

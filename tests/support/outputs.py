@@ -19,9 +19,9 @@ from raysafe.policies import OnChangedSource, OnKnownText, OnMixedTypes
 from raysafe.read.request import Request
 from raysafe.stores.paths import resolve
 from raysafe.stores.store import Store
-from raysafe.write.folder import Folder
-from raysafe.write.parquet import Parquet
-from raysafe.write.pipeline import Mode, Write
+from raysafe.write.destinations.folder import Folder
+from raysafe.write.formats.parquet import Parquet
+from raysafe.write.transaction import Mode, Write
 from tests.support.reading import jsonl
 
 STORES = ["local", "s3", "s3fs", "azure", "adlfs", "gcs"]

@@ -8,10 +8,11 @@ import pyarrow.parquet as pq
 import pytest
 
 from raysafe import OptionError
-from raysafe.write import sorting, staging
-from raysafe.write.jsonl import JsonLines
-from raysafe.write.parquet import Parquet
-from raysafe.write.pipeline import Mode
+from raysafe.write import staging
+from raysafe.write.formats.jsonl import JsonLines
+from raysafe.write.formats.parquet import Parquet
+from raysafe.write.partitioning import sorting
+from raysafe.write.transaction import Mode
 
 NULL = "__HIVE_DEFAULT_PARTITION__"
 

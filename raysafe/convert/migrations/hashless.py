@@ -23,8 +23,8 @@ from raysafe.policies import OnBadLines, OnChangedSource, OnMixedTypes
 from raysafe.read.plan import FILE
 from raysafe.read.request import Request
 from raysafe.stores.files import File
-from raysafe.write.manifest import Content, Source
-from raysafe.write.pipeline import Write
+from raysafe.write.manifest.entries import Content, Source
+from raysafe.write.transaction import Write
 
 _BLOCK_BYTES = 16 << 20
 

@@ -14,11 +14,11 @@ from raysafe.options import Options
 from raysafe.stores.files import File
 from raysafe.stores.identity import id_of
 from raysafe.stores.local import host_tag, inode_of
-from raysafe.write.destination import Destination
+from raysafe.write.destinations.destination import Destination
+from raysafe.write.destinations.folder import is_part_file
 from raysafe.write.files import DataFile
-from raysafe.write.folder import is_part_file
-from raysafe.write.manifest import FORMAT, START_AFRESH, VERSION, Manifest
-from raysafe.write.runs import NO_SOURCE
+from raysafe.write.manifest.entries import FORMAT, START_AFRESH, VERSION, Manifest
+from raysafe.write.manifest.runs import NO_SOURCE
 
 
 def load_manifest(

@@ -16,7 +16,7 @@ from raysafe.framing.text import Texts
 from raysafe.framing.windows import byte_before
 from raysafe.stores.files import File, Skipped
 from raysafe.unpack.streams import BUFFER_BYTES
-from raysafe.write.manifest import Content
+from raysafe.write.manifest.entries import Content
 
 # Of a file that has grown in place, so many pieces are compared, and more for each new piece.
 _FEWEST_SAMPLED, _SAMPLED_FOR_EACH_NEW = 8, 4

@@ -11,7 +11,7 @@ from raysafe.stores.identity import id_of
 from raysafe.stores.local import inode_of
 from raysafe.stores.store import Store
 from raysafe.unpack.codecs import SUFFIXES
-from raysafe.write.manifest import Inode, Source, Stamp
+from raysafe.write.manifest.entries import Inode, Source, Stamp
 
 LIVE = -1  # The number of a live log. Those of its rotated files start at 0 or at 1.
 _CODEC_SUFFIXES = ("", *(suffix for suffixes in SUFFIXES.values() for suffix in suffixes))

@@ -21,7 +21,7 @@ from raysafe.framing.windows import SPACE, count_byte
 from raysafe.stores.files import File, changed
 from raysafe.unpack.archives import is_archive
 from raysafe.unpack.streams import BUFFER_BYTES, chunks_of, limited, skip
-from raysafe.write.manifest import Content
+from raysafe.write.manifest.entries import Content
 
 HEAD_BYTES = 1 << 10
 PIECE_BYTES = 1 << 20

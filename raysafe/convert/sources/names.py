@@ -12,7 +12,7 @@ from raysafe.rotation import Rotation, rotation_of
 from raysafe.stores.files import File
 from raysafe.stores.identity import file_id, id_of
 from raysafe.stores.store import Store
-from raysafe.write.manifest import Manifest, Source
+from raysafe.write.manifest.entries import Manifest, Source
 
 logger = logging.getLogger("raysafe")
 

@@ -12,7 +12,7 @@ from raysafe.errors import FileError
 from raysafe.stores.files import File
 from raysafe.stores.identity import id_of
 from raysafe.stores.store import Listing, Store
-from raysafe.write.manifest import Source
+from raysafe.write.manifest.entries import Source
 
 _ID_DIGITS = 8
 

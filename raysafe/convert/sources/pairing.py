@@ -11,7 +11,7 @@ from typing import NamedTuple
 from raysafe.convert.sources.comparing import Likeness, Match
 from raysafe.convert.sources.evidence import LIVE, Evidence
 from raysafe.convert.sources.names import Input
-from raysafe.write.manifest import Content
+from raysafe.write.manifest.entries import Content
 
 
 class Held(NamedTuple):

@@ -33,7 +33,7 @@ from raysafe.messages import printable
 from raysafe.policies import OnKnownText
 from raysafe.read.request import Request
 from raysafe.stores.files import File
-from raysafe.write.manifest import Content, Manifest, Stamp
+from raysafe.write.manifest.entries import Content, Manifest, Stamp
 
 logger = logging.getLogger("raysafe")
 

@@ -16,7 +16,7 @@ from raysafe.framing.text import Texts
 from raysafe.read.request import Request
 from raysafe.stores.files import File
 from raysafe.unpack.archives import is_archive
-from raysafe.write.manifest import Content, Manifest, Source, Stamp
+from raysafe.write.manifest.entries import Content, Manifest, Source, Stamp
 
 
 class Record:

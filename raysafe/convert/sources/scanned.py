@@ -10,7 +10,7 @@ from raysafe.messages import counted, listed
 from raysafe.read.file_counts import FileCounts
 from raysafe.read.request import Request
 from raysafe.stores.files import File
-from raysafe.write.manifest import Source
+from raysafe.write.manifest.entries import Source
 
 logger = logging.getLogger("raysafe")
 

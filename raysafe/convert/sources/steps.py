@@ -20,7 +20,7 @@ from raysafe.policies import OnBadFiles, OnChangedSource, OnKnownText
 from raysafe.read.request import Request
 from raysafe.stores.files import File
 from raysafe.stores.identity import id_of
-from raysafe.write.manifest import START_AFRESH, Manifest, Source, Stamp
+from raysafe.write.manifest.entries import START_AFRESH, Manifest, Source, Stamp
 
 logger = logging.getLogger("raysafe")
 

@@ -6,11 +6,11 @@ from functools import partial
 from urllib.parse import unquote
 
 from raysafe.stores.store import Store
-from raysafe.write.destination import Contents
+from raysafe.write.destinations.destination import Contents
 from raysafe.write.files import DataFile
-from raysafe.write.manifest import Manifest
+from raysafe.write.manifest.entries import Manifest
+from raysafe.write.manifest.runs import NO_SOURCE, Run, count_rows
 from raysafe.write.rewriting import foreign_file, require_unchanged
-from raysafe.write.runs import NO_SOURCE, Run, count_rows
 
 
 def traced(store: Store, manifest: Manifest, contents: Contents) -> dict[str, DataFile]:

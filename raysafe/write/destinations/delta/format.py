@@ -8,10 +8,10 @@ import pyarrow.parquet as pq
 
 from raysafe.errors import SchemaError
 from raysafe.messages import printable
-from raysafe.write.delta.statistics import Statistics
-from raysafe.write.delta.types import delta_schema
-from raysafe.write.format import Writer
-from raysafe.write.parquet import Parquet, RowGroupWriter
+from raysafe.write.destinations.delta.statistics import Statistics
+from raysafe.write.destinations.delta.types import delta_schema
+from raysafe.write.formats.format import Writer
+from raysafe.write.formats.parquet import Parquet, RowGroupWriter
 
 
 @dataclass(frozen=True)

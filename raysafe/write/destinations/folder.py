@@ -19,12 +19,12 @@ from raysafe.scan.bad_lines import is_kept_lines_file
 from raysafe.stores.files import File
 from raysafe.stores.output import put
 from raysafe.stores.store import Store, name_below
-from raysafe.write.destination import DELTA_LOG, Change, Contents
+from raysafe.write.destinations.destination import DELTA_LOG, Change, Contents
+from raysafe.write.destinations.journal import SUCCESS, Journal, Move, Steps
+from raysafe.write.destinations.lease import Lease
 from raysafe.write.files import DataFile
-from raysafe.write.format import Format
-from raysafe.write.journal import SUCCESS, Journal, Move, Steps
-from raysafe.write.lease import Lease
-from raysafe.write.partitions import Partition
+from raysafe.write.formats.format import Format
+from raysafe.write.partitioning.partitions import Partition
 
 MANIFEST = ".raysafe-manifest.json"
 _STAGING = re.compile(r"\.incomplete(-[0-9a-f]{8}(?P<exclusive>x)?)?")

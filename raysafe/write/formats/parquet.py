@@ -26,7 +26,7 @@ from raysafe.schema.metadata import with_others_metadata
 from raysafe.schema.reconcile import reconciled
 from raysafe.stores.store import Store
 from raysafe.write.files import DataFile
-from raysafe.write.format import Writer
+from raysafe.write.formats.format import Writer
 
 CODECS = ("zstd", "snappy", "gzip", "brotli", "lz4", "none", None)
 _PART_BYTES = 16 << 20

@@ -21,9 +21,9 @@ from raysafe.schema.sifting import Targets
 from raysafe.schema.stored_types import Misfits, StoredTypes, misfits_error, reshaped
 from raysafe.schema.tally import Seen, Tally
 from raysafe.stores.store import Store
-from raysafe.write import parquet
 from raysafe.write.files import DataFile
-from raysafe.write.one_schema import by_schema, merged_schema, stored_parts
+from raysafe.write.formats import parquet
+from raysafe.write.schemas.file_schemas import by_schema, merged_schema, stored_parts
 
 logger = logging.getLogger("raysafe")
 

@@ -10,7 +10,7 @@ import pytest
 from raysafe import OptionError
 from raysafe.blocks.json_text import json_text_field
 from raysafe.read.columns import HIVE_NULL
-from raysafe.write.time_keys import time_key
+from raysafe.write.partitioning.time_keys import time_key
 from tests.support.commands import run
 from tests.support.reading import put
 

@@ -20,15 +20,15 @@ from raysafe.schema.metadata import with_others_metadata
 from raysafe.stores.files import File
 from raysafe.stores.output import put
 from raysafe.stores.store import Store, name_below
-from raysafe.write.delta import rules
-from raysafe.write.delta.address import address_of
-from raysafe.write.delta.format import DeltaParquet
-from raysafe.write.delta.log import Commit, Log
-from raysafe.write.delta.types import delta_schema, own_schema
-from raysafe.write.destination import DELTA_LOG, Change, Contents
+from raysafe.write.destinations.delta import rules
+from raysafe.write.destinations.delta.address import address_of
+from raysafe.write.destinations.delta.format import DeltaParquet
+from raysafe.write.destinations.delta.log import Commit, Log
+from raysafe.write.destinations.delta.types import delta_schema, own_schema
+from raysafe.write.destinations.destination import DELTA_LOG, Change, Contents
 from raysafe.write.files import DataFile
-from raysafe.write.parquet import stored_schema
-from raysafe.write.partitions import Partition, Partitioner
+from raysafe.write.formats.parquet import stored_schema
+from raysafe.write.partitioning.partitions import Partition, Partitioner
 
 MANIFESTS = "_raysafe"
 _MANIFEST = re.compile(r"manifest-(?P<number>\d+)\.json")

@@ -24,10 +24,10 @@ from deltalake.transaction import AddAction, RemoveAction, create_table_with_add
 
 from raysafe.errors import FileError, RaySafeError
 from raysafe.messages import printable
-from raysafe.write.delta.address import Address
-from raysafe.write.delta.types import has_local_times
+from raysafe.write.destinations.delta.address import Address
+from raysafe.write.destinations.delta.types import has_local_times
 from raysafe.write.files import DataFile
-from raysafe.write.time_keys import in_utc
+from raysafe.write.partitioning.time_keys import in_utc
 
 _APPLICATION = "raysafe"
 _RANDOM_BITS = 32

@@ -10,7 +10,7 @@ import pytest
 import raysafe
 from raysafe import SchemaError
 from raysafe.blocks.json_text import json_text_paths
-from raysafe.write.delta.types import delta_schema, own_schema
+from raysafe.write.destinations.delta.types import delta_schema, own_schema
 from tests.support.delta import address, append, files_of, ids_of, query, rows_of, table_of
 
 UTC = datetime.timezone.utc

@@ -14,8 +14,8 @@ from raysafe.blocks.copy import combine_chunks
 from raysafe.blocks.layout import make_table
 from raysafe.blocks.take import take_rows
 from raysafe.stores.output import write_errors
-from raysafe.write.partitions import Partition, Partitioner
-from raysafe.write.runs import Rows, Run, extend_runs, runs_at
+from raysafe.write.manifest.runs import Rows, Run, extend_runs, runs_at
+from raysafe.write.partitioning.partitions import Partition, Partitioner
 
 HELD_BYTES = 32 << 20  # This much is split at once. Two such amounts are in memory at a time.
 SPILLED_BYTES = 1 << 30  # Then the partitions are written out, and get further files later.

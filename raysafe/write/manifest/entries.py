@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from raysafe.policies import OnBadFiles
-from raysafe.write.runs import Run
+from raysafe.write.manifest.runs import Run
 
 FORMAT, VERSION = "raysafe-manifest", 4
 START_AFRESH = (

@@ -17,8 +17,8 @@ from raysafe.schema.merge import Part
 from raysafe.schema.shape import Place, Shape
 from raysafe.schema.stored_types import reshaped
 from raysafe.stores.store import Store
-from raysafe.write import parquet
 from raysafe.write.files import DataFile
+from raysafe.write.formats import parquet
 
 _NOWHERE = Place(0, 0)
 

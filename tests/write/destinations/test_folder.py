@@ -13,11 +13,11 @@ from raysafe.stores.output import put as put_file
 from raysafe.stores.output import writing
 from raysafe.stores.paths import resolve
 from raysafe.stores.store import Store
-from raysafe.write import lease
-from raysafe.write.folder import MANIFEST, Folder
-from raysafe.write.jsonl import JsonLines
-from raysafe.write.parquet import Parquet
-from raysafe.write.pipeline import Mode, Write
+from raysafe.write.destinations import lease
+from raysafe.write.destinations.folder import MANIFEST, Folder
+from raysafe.write.formats.jsonl import JsonLines
+from raysafe.write.formats.parquet import Parquet
+from raysafe.write.transaction import Mode, Write
 from tests.support.commands import snapshot
 from tests.support.outputs import STORES, Site, failing_at
 

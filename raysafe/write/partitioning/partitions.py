@@ -19,7 +19,7 @@ from raysafe.messages import listed, printable
 from raysafe.read.columns import HIVE_NULL
 from raysafe.schema.merge import Merger, Part
 from raysafe.schema.shape import FLOAT_EXACT
-from raysafe.write.time_keys import folder_columns, time_key
+from raysafe.write.partitioning.time_keys import folder_columns, time_key
 
 _MAX_NAME_BYTES = 255
 _ESCAPED_BY_HIVE = re.compile(r"""[\x00-\x1f\x7f"#%'*/:=?\\{\[\]^]""")

@@ -13,8 +13,8 @@ from raysafe.scan.tasks import Mapper, for_size
 from raysafe.schema.merge import Facts, Merger, Part, facts_of_tables, is_only_wider
 from raysafe.schema.stored_types import StoredTypes
 from raysafe.stores.store import Store
-from raysafe.write import parquet
 from raysafe.write.files import DataFile
+from raysafe.write.formats import parquet
 
 
 def with_schemas(store: Store, files: Iterable[DataFile]) -> list[DataFile]:

@@ -8,7 +8,7 @@ from raysafe.advice import argument
 from raysafe.blocks.fields import path_text, walk_fields
 from raysafe.errors import FileError, OptionError
 from raysafe.messages import listed, printable
-from raysafe.write.delta.types import name_error
+from raysafe.write.destinations.delta.types import name_error
 
 # The keys in a field's metadata that put a rule on its values, by how they start.
 _FIELD_RULES = {

@@ -184,7 +184,7 @@ def test_deleted_rows_of_an_array_that_grew_do_not_come_back(site):
 
 
 def test_rows_behind_a_deletion_vector_do_not_come_back(site):
-    from raysafe.write.delta.log import Log
+    from raysafe.write.destinations.delta.log import Log
 
     def all_masked(log, files=Log.files):
         return files(log)._replace(has_deleted_rows=[True])
@@ -202,7 +202,7 @@ def test_rows_behind_a_deletion_vector_do_not_come_back(site):
 @pytest.mark.parametrize("moment", ["require_latest", "number"])
 def test_of_two_runs_one_commits(site, is_first, moment):
     """The other run comes just before the check of the version, or just after it."""
-    from raysafe.write.delta.log import Log
+    from raysafe.write.destinations.delta.log import Log
 
     site.put("logs/a.jsonl", numbered(0, 2))
     if not is_first:
@@ -227,7 +227,7 @@ KILLED_RUN = """
 import os, signal, sys
 from raysafe.cli.commands import main
 from raysafe.stores.local import LocalStore
-from raysafe.write.delta.log import Log
+from raysafe.write.destinations.delta.log import Log
 from raysafe.write.staging import Stager
 
 left = int(sys.argv.pop(1))

@@ -18,14 +18,20 @@ from raysafe.policies import OnMixedTypes
 from raysafe.scan.tasks import Mapper, for_size
 from raysafe.schema.merge import Part, changed_fields, is_only_wider, normalized
 from raysafe.schema.stored_types import NOTHING_STORED, StoredTypes
-from raysafe.write import narrowing, one_schema, reader_traps, rewriting, tracing
-from raysafe.write.destination import Change, Destination
+from raysafe.write import reader_warnings, rewriting
+from raysafe.write.destinations.destination import Change, Destination
 from raysafe.write.files import DataFile
-from raysafe.write.format import Format
-from raysafe.write.manifest import Entry, Manifest
-from raysafe.write.merging import Merged, merge_files
-from raysafe.write.partitions import partition_types, partitioner_for, require_partition_columns
-from raysafe.write.runs import NO_SOURCE
+from raysafe.write.formats.format import Format
+from raysafe.write.manifest import checking
+from raysafe.write.manifest.entries import Entry, Manifest
+from raysafe.write.manifest.runs import NO_SOURCE
+from raysafe.write.partitioning.partitions import (
+    partition_types,
+    partitioner_for,
+    require_partition_columns,
+)
+from raysafe.write.schemas import file_schemas, narrowing
+from raysafe.write.schemas.merging import Merged, merge_files
 from raysafe.write.small_files import groups_to_join
 from raysafe.write.staging import Stager
 
@@ -128,7 +134,7 @@ class Write:
     def sources_with_values(self, paths_in: Callable[[pa.Schema], list[FieldPath]]) -> set[str]:
         """The sources that have a value in one of the fields that are given for a file's schema."""
         work = []
-        for schema, files in one_schema.by_schema(self._files()):
+        for schema, files in file_schemas.by_schema(self._files()):
             if paths := paths_in(schema):
                 work += [(file, paths) for file in files]
         mapper = for_size(self._mapper, sum(file.size for file, _ in work))
@@ -151,7 +157,7 @@ class Write:
     def edit_files(self, edit_for: Callable[[pa.Schema], rewriting.Edit | None]) -> None:
         """The next commit replaces the files for whose schema there is an edit."""
         stager = replace(self.stager, format=self._format.under(None))
-        for schema, files in one_schema.by_schema(self._files()):
+        for schema, files in file_schemas.by_schema(self._files()):
             if (edit := edit_for(schema)) is None:
                 continue
             paths = {file.path for file in files}
@@ -182,7 +188,7 @@ class Write:
         """Of the files that stay."""
         if not self._format.has_schema:
             return []
-        schemas = (schema for schema, _ in one_schema.by_schema(self._files()))
+        schemas = (schema for schema, _ in file_schemas.by_schema(self._files()))
         return list({path: None for schema in schemas for path, _ in walk_fields(schema)})
 
     def settle_schema(
@@ -201,13 +207,13 @@ class Write:
             may_narrow: Whether a JSON-text field may owe its type to the rows that were dropped.
         """
         files = self._files()
-        stored = one_schema.stored_parts(self._store, files, new, self._mapper, max_keys)
-        schema = one_schema.merged_schema([*stored, *new], max_keys)
+        stored = file_schemas.stored_parts(self._store, files, new, self._mapper, max_keys)
+        schema = file_schemas.merged_schema([*stored, *new], max_keys)
         if may_narrow and not any(run.source == NO_SOURCE for f in files for run in f.runs):
             paths = set(filter(may_narrow, _json_text_of(stored) - _json_text_of(new)))
             shapes = narrowing.fitting_shapes(self._store, files, paths, self._mapper, max_keys)
             stored = [narrowing.narrowed(part, shapes, max_keys) for part in stored]
-            schema = one_schema.merged_schema([*stored, *new], max_keys)
+            schema = file_schemas.merged_schema([*stored, *new], max_keys)
         self.stored_types = StoredTypes.of(stored, max_keys)
         for part in new:
             schema = schema.with_metadata(part.schema.metadata) if part.schema.metadata else schema
@@ -252,11 +258,11 @@ class Write:
     def warn(self, from_folders: Collection[str] = ()) -> None:
         """About what has been committed. The columns `from_folders` were folders in the input."""
         if self._staged and self._schema is not None:
-            reader_traps.warn_about_names(self._schema, self.stager.partitioner.columns)
+            reader_warnings.warn_about_names(self._schema, self.stager.partitioner.columns)
         keys = self.stager.partitioner.keys
-        reader_traps.warn_about_partitions(self._staged, keys)
+        reader_warnings.warn_about_partitions(self._staged, keys)
         if not self._destination.keeps_schema:
-            reader_traps.warn_about_guessed_types(self._staged, keys, from_folders)
+            reader_warnings.warn_about_guessed_types(self._staged, keys, from_folders)
 
     def _trace_files(self, manifest: Manifest) -> None:
         if others := manifest.files.keys() & self._contents.other_files.keys():
@@ -266,39 +272,39 @@ class Write:
             )
         staying = replace(self._contents, files=self._kept)
         if staying.is_shared:
-            self._kept = tracing.traced_among_others(manifest, staying)
+            self._kept = checking.traced_among_others(manifest, staying)
         else:
-            self._kept = tracing.traced(self._store, manifest, staying)
-            self.expired_rows = tracing.forget_missing(manifest, staying)
+            self._kept = checking.traced(self._store, manifest, staying)
+            self.expired_rows = checking.forget_missing(manifest, staying)
 
     def _check_partition_columns(self, staged: Sequence[DataFile]) -> None:
         in_folders = {column: None for file in staged for column, _ in file.partition.values}
         schemas: list[pa.Schema] = []
         if self._format.has_schema:
-            described = one_schema.with_schemas(self._store, staged)
-            schemas = [schema for schema, _ in one_schema.by_schema(described)]
+            described = file_schemas.with_schemas(self._store, staged)
+            schemas = [schema for schema, _ in file_schemas.by_schema(described)]
         require_partition_columns(schemas, in_folders, self.stager.partitioner.keys)
 
     def _files(self) -> list[DataFile]:
         """The files that stay, with their schemas."""
-        files = one_schema.with_schemas(self._store, self._kept.values())
+        files = file_schemas.with_schemas(self._store, self._kept.values())
         self._kept = dict(zip(self._kept, files, strict=True))
         return files
 
     def _to_one_schema(self, added: dict[str, DataFile]) -> dict[str, DataFile]:
         """Returns the added files under that schema."""
         old = self._files()
-        files = one_schema.with_schemas(self._store, [*old, *added.values()])
+        files = file_schemas.with_schemas(self._store, [*old, *added.values()])
         if self._schema is None:
             stored, staged = files[: len(old)], files[len(old) :]
             merged = merge_files(self._store, stored, staged, self.on_mixed_types, self._mapper)
         else:
             merged = Merged(self._schema, {}, {})
         self._schema = merged.schema
-        for schema, _ in one_schema.by_schema(old):
+        for schema, _ in file_schemas.by_schema(old):
             self.changed_fields = changed_fields(schema, self._schema) | self.changed_fields
         names = [*self._kept, *added]
-        differing = one_schema.differing(files, self._schema, self._destination.keeps_schema)
+        differing = file_schemas.differing(files, self._schema, self._destination.keeps_schema)
         differs = dict(zip(names, differing, strict=True))
         stager = replace(self.stager, format=self._format.under(self._schema))
         rewrite = partial(rewriting.under_new_schema, stager)

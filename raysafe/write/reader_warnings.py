@@ -11,7 +11,7 @@ from raysafe.blocks.fields import path_text, walk_fields
 from raysafe.messages import counted, listed, printable
 from raysafe.read.columns import HIVE_NULL
 from raysafe.write.files import DataFile
-from raysafe.write.time_keys import time_key
+from raysafe.write.partitioning.time_keys import time_key
 
 logger = logging.getLogger("raysafe")
 

@@ -1,0 +1,1 @@
+"""The places that a write can go to: a folder or a Delta table."""

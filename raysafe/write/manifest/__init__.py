@@ -1,0 +1,1 @@
+"""The record of which source gave which rows of an output."""

@@ -1,0 +1,1 @@
+"""Sort rows into `key=value` folders, by a column's value or by a time."""
