@@ -2,7 +2,7 @@
 
 import logging
 
-from raysafe.convert.migrations.hashless import hash_older_sources
+from raysafe.convert.migrations.older_sources import hash_older_sources
 from raysafe.convert.migrations.versions import load_manifest
 from raysafe.convert.sources.comparing import Likeness
 from raysafe.convert.sources.names import Input, with_rotations

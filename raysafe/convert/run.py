@@ -12,10 +12,10 @@ from raysafe.blocks.fields import FieldPath, spellings
 from raysafe.convert import retyping, settings
 from raysafe.convert.expiry import Expiry
 from raysafe.convert.losses import warn_about_losses
-from raysafe.convert.migrations.hashless import hash_older_sources
+from raysafe.convert.migrations.older_sources import hash_older_sources
 from raysafe.convert.migrations.versions import load_manifest
-from raysafe.convert.one_type import settle_schema
 from raysafe.convert.outcome import Outcome
+from raysafe.convert.output_schema import settle_schema
 from raysafe.convert.overlap import refuse_overlap
 from raysafe.convert.sources.names import Input, inputs_of, with_rotations
 from raysafe.convert.sources.record import Record

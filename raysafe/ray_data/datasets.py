@@ -19,7 +19,7 @@ from raysafe.blocks.json_text import (
 from raysafe.blocks.split import split_block
 from raysafe.errors import OptionError
 from raysafe.options import FieldName, field_names
-from raysafe.ray_data import known
+from raysafe.ray_data import context_notes
 from raysafe.ray_data.sizing import block_bytes, checked_limit
 from raysafe.schema.concat import concat_blocks
 from raysafe.schema.lost_marks import Watch
@@ -64,7 +64,7 @@ def protect(
 
     def protect(block: pa.Table) -> Iterator[pa.Table]:
         for part in _bounded(_with_marks(block, names or ()), half):
-            yield part if names is None else known.watch_in_task().vouched(part)
+            yield part if names is None else context_notes.watch_in_task().vouched(part)
 
     protected = ds.map_batches(protect, batch_format="pyarrow", batch_size=None)
     if limit is not None:  # Ray joins blocks until they pass this target.
@@ -81,9 +81,9 @@ def ready_for_shuffle(block: pa.Table, watch: Watch) -> pa.Table:
 def _note_parquets_json(ds: Dataset) -> None:
     """So that it shows when a later step drops the marks that such fields get here."""
     schema = getattr(ds.schema(fetch_if_missing=False), "base_schema", None)
-    is_foreign = isinstance(schema, pa.Schema) and not known.reads_in(ds.context)
+    is_foreign = isinstance(schema, pa.Schema) and not context_notes.reads_in(ds.context)
     if is_foreign and (paths := json_text_paths(with_item_marks(schema))):
-        known.note_json_text(ds.context, paths)
+        context_notes.note_json_text(ds.context, paths)
 
 
 def _with_marks(table: pa.Table, names: Iterable[FieldName]) -> pa.Table:

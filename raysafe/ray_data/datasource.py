@@ -32,7 +32,7 @@ from raysafe.options import (
     checked,
     one_of,
 )
-from raysafe.ray_data import inputs, known, sizing
+from raysafe.ray_data import context_notes, inputs, sizing
 from raysafe.ray_data.connect import ensure_ray
 from raysafe.ray_data.mapper import driver_node, ray_map
 from raysafe.read.plan import FILE
@@ -155,7 +155,7 @@ class SafeJSONDatasource(Datasource):
         self._corpus = corpus = Corpus(
             request, inputs.filtered(request.list_files(), partition_filter)
         )
-        self._read = known.Read(
+        self._read = context_notes.Read(
             uuid.uuid4().hex,
             pack(corpus.schema),
             corpus.facts(),
@@ -212,7 +212,7 @@ class SafeJSONDatasource(Datasource):
         corpus, plan, schema = self._corpus, self._corpus.plan, self.schema
         context = data_context or DataContext.get_current()
         if data_context is not None:
-            known.note_read(data_context, self._read)
+            context_notes.note_read(data_context, self._read)
         if not len(plan.ranges):
             return []
         if isinstance(self._shuffle, FileShuffleConfig):
@@ -299,7 +299,7 @@ def to_dataset(source: SafeJSONDatasource, **ray_args: Any) -> Dataset:
         # Ray would split our blocks to reach its own guess, and then not fuse the next step.
         ray_args["override_num_blocks"] = sizing.block_count(source._corpus.plan)
     dataset = ray.data.read_datasource(source, **ray_args)
-    known.note_read(dataset.context, source._read)
+    context_notes.note_read(dataset.context, source._read)
     if source._max_block_bytes and source._joins_too_much(dataset.context):
         # Up to half the limit waits in Ray's buffer when a block of half the limit arrives.
         dataset.context.target_max_block_size = max(source._max_block_bytes // 2, 1)

@@ -8,14 +8,14 @@ import pyarrow as pa
 import ray
 from ray.data import DataContext, DataIterator, Dataset
 
-from raysafe.batches.exchange import Exchange
-from raysafe.batches.pins import Pins
-from raysafe.batches.rows import RowExchange, RowStep
-from raysafe.batches.udf import wrap
 from raysafe.blocks.fields import FieldPath
 from raysafe.blocks.values import EVERY_FIELD
-from raysafe.ray_data.known import gaps_in, note_selection, watch_for, watch_of_step
+from raysafe.ray_data.context_notes import gaps_in, note_selection, watch_for, watch_of_step
 from raysafe.ray_data.sizing import block_bytes
+from raysafe.udf.exchange import Exchange
+from raysafe.udf.pins import Pins
+from raysafe.udf.rows import RowExchange, RowStep
+from raysafe.udf.wrapping import wrap
 
 Pinned: TypeAlias = pa.Schema | Mapping[Any, pa.DataType | str] | None
 

@@ -11,19 +11,19 @@ import pyarrow as pa
 from ray.data import Dataset
 from ray.data.context import ShuffleStrategy
 
-from raysafe.batches.exchange import Exchange
-from raysafe.batches.groups import BUCKET, GroupExchange, distinct_rows, with_keys, without_keys
-from raysafe.batches.udf import wrap
 from raysafe.blocks.row_keys import row_keys
 from raysafe.blocks.take import take_rows
 from raysafe.errors import OptionError
 from raysafe.messages import printable
 from raysafe.options import FieldName, field_names, is_field_name, positive_int
+from raysafe.ray_data.context_notes import reads_in, watch_of_step
 from raysafe.ray_data.datasets import ready_for_shuffle
 from raysafe.ray_data.functions import Pinned
-from raysafe.ray_data.known import reads_in, watch_of_step
 from raysafe.ray_data.mapper import cluster_cpus
 from raysafe.ray_data.sizing import block_bytes
+from raysafe.udf.exchange import Exchange
+from raysafe.udf.groups import BUCKET, GroupExchange, distinct_rows, with_keys, without_keys
+from raysafe.udf.wrapping import wrap
 
 _SORTING = (ShuffleStrategy.SORT_SHUFFLE_PULL_BASED, ShuffleStrategy.SORT_SHUFFLE_PUSH_BASED)
 _PARTITION_BYTES = 64 << 20

@@ -7,13 +7,13 @@ import pyarrow as pa
 import ray.data
 from ray.data import Dataset
 
-from raysafe.batches.sides import Side, Unpacking, packed, padding
 from raysafe.blocks.layout import make_table
 from raysafe.blocks.row_keys import KEY_COLUMNS
 from raysafe.errors import OptionError
 from raysafe.options import names_of, positive_int
-from raysafe.ray_data import known
+from raysafe.ray_data import context_notes
 from raysafe.ray_data.datasets import ready_for_shuffle
+from raysafe.ray_data.join_sides import Side, Unpacking, packed, padding
 
 _MAY_LACK_LEFT = ("right_outer", "full_outer")
 _MAY_LACK_RIGHT = ("left_outer", "full_outer")
@@ -58,11 +58,11 @@ def join(
     joined = left.join(
         right, join_type, num_partitions, KEY_COLUMNS, KEY_COLUMNS, ".left", ".right", **ray_args
     )
-    known.note_json_text(joined.context, ())
+    context_notes.note_json_text(joined.context, ())
     unpacking = Unpacking(join_type, left_keys, right_keys, left_suffix, right_suffix)
 
     def unpack_sides(block: pa.Table) -> pa.Table:
-        return known.watch_in_task().vouched(unpacking.unpacked(block))
+        return context_notes.watch_in_task().vouched(unpacking.unpacked(block))
 
     return joined.map_batches(unpack_sides, batch_format="pyarrow", batch_size=None)
 
@@ -76,14 +76,14 @@ def _packed(
     may_be_null: bool,
 ) -> Dataset:
     """With `may_be_null`, the result has this side's columns also where it has none of its rows."""
-    watch = known.watch_of_step(ds.context)
+    watch = context_notes.watch_of_step(ds.context)
 
     def pack_side(block: pa.Table) -> pa.Table:
         block = ready_for_shuffle(block, watch())
         return packed(block, side, keys, has_condition)
 
     lazy = ds.map_batches(pack_side, batch_format="pyarrow", batch_size=None)
-    schema = known.schema_of(ds) if may_be_null or has_condition else None
+    schema = context_notes.schema_of(ds) if may_be_null or has_condition else None
     empty = None if schema is None else pack_side(make_table(schema, [[] for _ in schema], 0))
     padded = lazy.union(ray.data.from_arrow(padding(side, partitions, empty)))
     return padded.materialize() if has_condition else padded  # A condition needs the schema.

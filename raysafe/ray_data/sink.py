@@ -10,7 +10,6 @@ import pyarrow as pa
 from ray.data import DataContext, Datasink
 from ray.data.block import BlockAccessor
 
-from raysafe.batches.from_python import to_arrow
 from raysafe.blocks.convert import with_schema
 from raysafe.blocks.fields import FieldPath, walk_fields
 from raysafe.blocks.json_text import is_json_text, json_text_field, marked
@@ -18,9 +17,10 @@ from raysafe.blocks.layout import text_array
 from raysafe.blocks.take import take_rows
 from raysafe.blocks.to_json import json_bytes
 from raysafe.options import FieldName
-from raysafe.ray_data import known
+from raysafe.ray_data import context_notes
 from raysafe.schema.from_values import CANNOT_CONVERT
 from raysafe.schema.tally import KIND_OF_VALUE, SCALAR_BITS
+from raysafe.udf.from_python import to_arrow
 from raysafe.write.files import DataFile
 from raysafe.write.formats.jsonl import JsonLines
 from raysafe.write.staging import Stager
@@ -65,8 +65,8 @@ class StagingSink(Datasink[_Report]):
 
     def write(self, blocks: Iterable[Any], ctx: Any) -> _Report:
         context, disputed = DataContext.get_current(), dict[FieldPath, bool]()
-        watch, stager, ambiguous = known.watch_for(context), self._stager, set[FieldPath]()
-        gaps = known.gaps_in(context) if self._restores_absence else None
+        watch, stager, ambiguous = context_notes.watch_for(context), self._stager, set[FieldPath]()
+        gaps = context_notes.gaps_in(context) if self._restores_absence else None
         if gaps is not None and isinstance(stager.format, JsonLines):
             stager = replace(stager, format=replace(stager.format, omitted=gaps.only_absent))
 
@@ -78,7 +78,7 @@ class StagingSink(Datasink[_Report]):
             if self._json_fields:
                 table = with_schema(table, marked(table.schema, self._json_fields))
             watch.check(table)
-            if watch.disputed and not known.is_settled(context):
+            if watch.disputed and not context_notes.is_settled(context):
                 for path, field in walk_fields(table.schema):
                     if path in watch.disputed:
                         disputed[path] = disputed.get(path, True) and is_json_text(field)

@@ -13,7 +13,7 @@ from raysafe.blocks.json_text import json_text_paths
 from raysafe.errors import OptionError, SchemaError
 from raysafe.options import MixedTypesName, choice
 from raysafe.policies import OnMixedTypes
-from raysafe.ray_data import known
+from raysafe.ray_data import context_notes
 from raysafe.ray_data.sink import plain_tables
 from raysafe.schema.merge import Facts, Merger, Part, facts_of_tables
 from raysafe.schema.mixed import choose_kinds
@@ -25,7 +25,7 @@ from raysafe.schema.mixed_parts import (
     rescued_parts,
 )
 from raysafe.schema.reconcile import reconciled
-from raysafe.schema.sifting import Targets, sifted
+from raysafe.schema.rescuing import Targets, sifted
 from raysafe.schema.tally import Seen, Tally, ValueKind
 
 
@@ -52,19 +52,21 @@ def union(*datasets: Dataset, on_mixed_types: MixedTypesName = "error") -> Datas
     if not others:
         return first
     united = first.union(*others)
-    known.note_json_text(united.context, json_text_paths(schema))
+    context_notes.note_json_text(united.context, json_text_paths(schema))
     return united
 
 
 def _under(ds: Dataset, schema: pa.Schema, kept: Targets, splits_kinds: bool) -> Dataset:
-    own = known.watch_for(ds.context)  # In the task, the context has the reads of all datasets.
+    own = context_notes.watch_for(
+        ds.context
+    )  # In the task, the context has the reads of all datasets.
 
     def to_one_schema(block: pa.Table) -> Iterator[pa.Table]:
         own.check(block)
         try:
             for table in plain_tables(block, splits_kinds):
                 parts = reconciled(sifted(table, kept), schema)
-                yield from map(known.watch_in_task().vouched, parts)
+                yield from map(context_notes.watch_in_task().vouched, parts)
         except SchemaError as error:
             raise SchemaError(
                 f"{error} union chose the types before it saw these values. Call materialize() on "
@@ -152,19 +154,19 @@ def _parts_of(ds: Dataset, splits_kinds: bool) -> list[Part]:
     if read is None or not any(read.schema.equals(each, check_metadata=True) for each in schemas):
         # What Ray infers for a step may show marks that the step drops.
         for block in ds.limit(1).iter_batches(batch_size=None, batch_format="pyarrow"):
-            known.watch_for(ds.context).check(block)
+            context_notes.watch_for(ds.context).check(block)
             schemas = [table.schema for table in plain_tables(block, splits_kinds)]
         read = _own_read(ds)  # A bare datasource has been heard from by now.
     return [Part(schema, {} if read is None else _facts(read, schema)) for schema in schemas]
 
 
-def _own_read(ds: Dataset) -> known.Read | None:
+def _own_read(ds: Dataset) -> context_notes.Read | None:
     """None also after Ray's union, where the facts of one read are not those of all rows."""
-    reads = known.reads_in(ds.context)
+    reads = context_notes.reads_in(ds.context)
     return reads[0] if reads and reads[0].file_count == len(set(ds.input_files())) else None
 
 
-def _facts(read: known.Read, schema: pa.Schema) -> Facts:
+def _facts(read: context_notes.Read, schema: pa.Schema) -> Facts:
     """Of the fields that are still as they were read."""
     now, then = dict(walk_fields(schema)), dict(walk_fields(read.schema))
     same = (path for path in read.facts if path in then and now.get(path) == then[path])

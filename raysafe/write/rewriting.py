@@ -8,7 +8,7 @@ import pyarrow as pa
 from raysafe.blocks.fields import FieldPath, arrays_at
 from raysafe.errors import FileError
 from raysafe.messages import printable
-from raysafe.schema.sifting import Targets, sifted
+from raysafe.schema.rescuing import Targets, sifted
 from raysafe.stores.files import File
 from raysafe.stores.store import Store
 from raysafe.write.files import DataFile, checksum_of

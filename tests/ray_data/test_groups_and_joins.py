@@ -13,9 +13,9 @@ from ray.data.expressions import col
 
 import raysafe
 from raysafe import OptionError
-from raysafe.batches.groups import distinct_rows
 from raysafe.blocks.json_text import json_text_field
 from raysafe.blocks.row_keys import row_keys
+from raysafe.udf.groups import distinct_rows
 from tests.support.reading import dataset_blocks, dataset_table, put
 
 pytestmark = pytest.mark.usefixtures("local_ray")

@@ -10,13 +10,13 @@ import pytest
 
 import raysafe
 from raysafe import SchemaError
-from raysafe.batches.exchange import Exchange
-from raysafe.batches.udf import wrap
-from raysafe.batches.variants import with_typed_names, without_typed_names
 from raysafe.blocks.json_text import is_json_text
 from raysafe.blocks.row_keys import row_keys
 from raysafe.schema.merge import Merger, Part, facts_of_tables
 from raysafe.schema.reconcile import reconciled
+from raysafe.udf.exchange import Exchange
+from raysafe.udf.shuffled_types import with_typed_names, without_typed_names
+from raysafe.udf.wrapping import wrap
 
 NOON = datetime.datetime(2031, 3, 4, 12)
 UTC_NOON = NOON.replace(tzinfo=datetime.timezone.utc)

@@ -17,7 +17,7 @@ from raysafe.schema.comparison import Comparisons, compare, comparisons_for, emp
 from raysafe.schema.merge import Part, normalized
 from raysafe.schema.mixed import choose_kinds
 from raysafe.schema.mixed_parts import KindCount, count_values, mixed_paths, rescued_parts
-from raysafe.schema.sifting import Targets
+from raysafe.schema.rescuing import Targets
 from raysafe.schema.stored_types import Misfits, StoredTypes, misfits_error, reshaped
 from raysafe.schema.tally import Seen, Tally
 from raysafe.stores.store import Store

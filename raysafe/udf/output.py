@@ -6,9 +6,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from raysafe.batches.column import Column
-from raysafe.batches.from_python import to_arrow, with_zone_of
-from raysafe.batches.pins import Pin, Pins, pinned
 from raysafe.blocks.convert import convert_column
 from raysafe.blocks.fields import map_fields
 from raysafe.blocks.json_text import json_text_field, json_text_paths
@@ -18,6 +15,9 @@ from raysafe.blocks.types import is_text, large_field
 from raysafe.errors import RaySafeError, SchemaError
 from raysafe.messages import printable
 from raysafe.schema.from_values import CANNOT_CONVERT
+from raysafe.udf.column import Column
+from raysafe.udf.from_python import to_arrow, with_zone_of
+from raysafe.udf.pins import Pin, Pins, pinned
 
 
 class Output(NamedTuple):

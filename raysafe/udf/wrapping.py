@@ -8,12 +8,12 @@ from typing import Any
 
 import pyarrow as pa
 
-from raysafe.batches.agreement import HELD_BYTES, Agreement, agreement_in_task, stacked
-from raysafe.batches.exchange import Exchange
-from raysafe.batches.groups import GroupExchange
-from raysafe.batches.rows import RowExchange, snapshot
 from raysafe.errors import OptionError
 from raysafe.schema.lost_marks import Watch
+from raysafe.udf.agreement import HELD_BYTES, Agreement, agreement_in_task, stacked
+from raysafe.udf.exchange import Exchange
+from raysafe.udf.groups import GroupExchange
+from raysafe.udf.rows import RowExchange, snapshot
 
 _AWAITED_ROWS = 16  # At a time.
 

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 import raysafe
 from raysafe import SchemaError
-from raysafe.batches.exchange import Exchange
-from raysafe.batches.udf import wrap
 from raysafe.blocks.json_text import json_text_field
+from raysafe.udf.exchange import Exchange
+from raysafe.udf.wrapping import wrap
 from tests.support.tables import tables
 
 WIDE, TEXT = 2**53 + 1, pa.large_string()

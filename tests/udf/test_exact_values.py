@@ -12,11 +12,11 @@ from hypothesis import strategies as st
 
 import raysafe
 from raysafe import OptionError, SchemaError
-from raysafe.batches.exchange import Exchange
-from raysafe.batches.pins import Pins
-from raysafe.batches.rows import RowExchange, RowStep
-from raysafe.batches.udf import wrap
 from raysafe.blocks.json_text import json_text_field
+from raysafe.udf.exchange import Exchange
+from raysafe.udf.pins import Pins
+from raysafe.udf.rows import RowExchange, RowStep
+from raysafe.udf.wrapping import wrap
 
 TOKYO = datetime.timezone(datetime.timedelta(hours=9))
 AT = datetime.datetime(2031, 3, 4, 12, tzinfo=TOKYO)

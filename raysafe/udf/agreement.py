@@ -10,11 +10,11 @@ from collections.abc import Iterable, Iterator
 
 import pyarrow as pa
 
-from raysafe.batches.output import no_one_type
 from raysafe.blocks.fields import FieldPath, path_text, walk_fields
 from raysafe.errors import SchemaError
 from raysafe.schema.concat import chunks_as, concat_blocks, joint_field
 from raysafe.schema.merge import Part, facts_of_tables
+from raysafe.udf.output import no_one_type
 
 HELD_BYTES, _HELD_TABLES = 8 << 20, 4096
 _current = threading.local()

@@ -10,16 +10,16 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from raysafe.batches.column import Column
-from raysafe.batches.lineage import RowCopies
-from raysafe.batches.output import Output, output_table
-from raysafe.batches.parsing import Originals, Visit, visitor
-from raysafe.batches.pins import Pins, pinned
 from raysafe.blocks.fields import FieldPath, walk_fields
 from raysafe.blocks.split import split_block
 from raysafe.blocks.take import take_rows
 from raysafe.blocks.values import parsed_json_text, to_rows
 from raysafe.errors import SchemaError
+from raysafe.udf.column import Column
+from raysafe.udf.lineage import RowCopies
+from raysafe.udf.output import Output, output_table
+from raysafe.udf.parsing import Originals, Visit, visitor
+from raysafe.udf.pins import Pins, pinned
 
 _PART_BYTES = 4 << 20  # Python's objects take many times the room of Arrow's buffers.
 _HELD_ROWS = 1 << 14  # Of a `flat_map`, whose output has no bound.

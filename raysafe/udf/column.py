@@ -12,10 +12,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
 
-from raysafe.batches.from_python import dtype_of, to_arrow, with_zone_of
-from raysafe.batches.lineage import Likeness, is_telling
-from raysafe.batches.restoring import restored
-from raysafe.batches.to_numpy import objects, to_numpy
 from raysafe.blocks.convert import convert_column
 from raysafe.blocks.fields import FieldPath
 from raysafe.blocks.json_text import is_json_text, json_text_paths, map_json_text
@@ -26,6 +22,10 @@ from raysafe.blocks.types import (
 )
 from raysafe.blocks.values import decode_table
 from raysafe.errors import DataError, SchemaError
+from raysafe.udf.from_python import dtype_of, to_arrow, with_zone_of
+from raysafe.udf.lineage import Likeness, is_telling
+from raysafe.udf.restoring import restored
+from raysafe.udf.to_numpy import objects, to_numpy
 
 
 class Column:

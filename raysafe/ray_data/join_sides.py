@@ -12,7 +12,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from raysafe.batches.variants import typed_name, without_typed_names
 from raysafe.blocks.layout import make_struct
 from raysafe.blocks.row_keys import KEY_COLUMNS, row_keys
 from raysafe.blocks.take import take_rows
@@ -20,6 +19,7 @@ from raysafe.errors import OptionError
 from raysafe.messages import listed
 from raysafe.schema.merge import Merger, Part, facts_of_tables
 from raysafe.schema.reconcile import reconciled
+from raysafe.udf.shuffled_types import typed_name, without_typed_names
 
 _PADDING_ROWS = 48  # For each partition. The chance that one gets none is below 10^-20.
 

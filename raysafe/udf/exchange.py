@@ -8,12 +8,6 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
-from raysafe.batches.column import Column
-from raysafe.batches.lineage import likeliest
-from raysafe.batches.output import Output, is_column, output_table
-from raysafe.batches.parsing import Originals, Visit, visitor
-from raysafe.batches.pins import Pin, Pins, pinned
-from raysafe.batches.to_numpy import objects
 from raysafe.blocks.fields import spellings
 from raysafe.blocks.json_text import json_text_paths
 from raysafe.blocks.split import split_block
@@ -21,6 +15,12 @@ from raysafe.blocks.values import to_values
 from raysafe.errors import OptionError, SchemaError
 from raysafe.messages import listed
 from raysafe.options import one_of
+from raysafe.udf.column import Column
+from raysafe.udf.lineage import likeliest
+from raysafe.udf.output import Output, is_column, output_table
+from raysafe.udf.parsing import Originals, Visit, visitor
+from raysafe.udf.pins import Pin, Pins, pinned
+from raysafe.udf.to_numpy import objects
 
 TakeBack = Callable[[Any], Iterator[pa.Table]]
 

@@ -7,12 +7,12 @@ from itertools import pairwise
 import numpy as np
 import pyarrow as pa
 
-from raysafe.batches.agreement import HELD_BYTES, stacked
-from raysafe.batches.exchange import Exchange
-from raysafe.batches.variants import with_typed_names, without_typed_names
 from raysafe.blocks.copy import combine_chunks
 from raysafe.blocks.row_keys import KEY_COLUMNS, row_keys, sorted_runs
 from raysafe.blocks.take import take_rows
+from raysafe.udf.agreement import HELD_BYTES, stacked
+from raysafe.udf.exchange import Exchange
+from raysafe.udf.shuffled_types import with_typed_names, without_typed_names
 
 BUCKET = "raysafe.bucket"  # All rows of a key are in one bucket, and Ray groups by that.
 

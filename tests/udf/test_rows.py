@@ -12,15 +12,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from raysafe import SafeJSONDatasource, SchemaError, decode_json
-from raysafe.batches.exchange import Exchange
-from raysafe.batches.pins import Pins
-from raysafe.batches.rows import RowExchange, RowStep
-from raysafe.batches.udf import wrap
 from raysafe.blocks.json_text import is_json_text, json_text_field
 from raysafe.blocks.to_json import json_lines
 from raysafe.blocks.values import EVERY_FIELD
 from raysafe.schema.merge import Merger, Part, facts_of_tables
 from raysafe.schema.reconcile import reconciled
+from raysafe.udf.exchange import Exchange
+from raysafe.udf.pins import Pins
+from raysafe.udf.rows import RowExchange, RowStep
+from raysafe.udf.wrapping import wrap
 from raysafe.write.formats.parquet import stored_schema
 from tests.support.reading import assert_rows, blocks_of, put
 from tests.support.rows import row_lists
