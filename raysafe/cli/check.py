@@ -9,7 +9,7 @@ import click
 from raysafe.cli import flags
 from raysafe.cli.output import BAD_DATA, show
 from raysafe.cli.session import session
-from raysafe.corpus import Corpus
+from raysafe.corpus.reader import Corpus
 from raysafe.messages import counted
 
 

@@ -14,8 +14,8 @@ from raysafe.cli import flags
 from raysafe.cli.output import printing
 from raysafe.cli.session import session
 from raysafe.errors import OptionError
+from raysafe.inspect.head import first_records, only_wanted
 from raysafe.messages import listed
-from raysafe.read.head import first_records, only_wanted
 from raysafe.schema.selection import wanted_keys
 from raysafe.stores.paths import resolve
 

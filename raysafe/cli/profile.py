@@ -15,8 +15,8 @@ from raysafe.cli import flags
 from raysafe.cli.output import show
 from raysafe.cli.session import session
 from raysafe.cli.tree import type_name
+from raysafe.inspect.profile import KINDS, FieldProfile
 from raysafe.messages import counted, place, printable
-from raysafe.read.profile import KINDS, FieldProfile
 
 _TYPES = {bool: "bool", int: "int64", float: "float64", str: "string"}
 _SPREAD = {"min": 0, "median": 0.5, "p90": 0.9, "p99": 0.99, "max": 1}

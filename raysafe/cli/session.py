@@ -13,15 +13,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from raysafe.cli.flags import with_flags
-from raysafe.cli.machine import default_workers
 from raysafe.cli.output import BAD_DATA, INTERRUPTED, USAGE, flush_warnings, stop
 from raysafe.errors import DataError, RaySafeError, SchemaError
 from raysafe.options import IN_PROCESS_BYTES, Options
+from raysafe.tasks.machine import default_workers
 
 if TYPE_CHECKING:  # pyarrow is imported only once the workers are starting.
-    from raysafe.corpus import Corpus
-    from raysafe.read.request import Request
-    from raysafe.scan.tasks import Mapper
+    from raysafe.corpus.reader import Corpus
+    from raysafe.corpus.request import Request
+    from raysafe.tasks.mapping import Mapper
 
 
 class Session:
@@ -39,11 +39,11 @@ class Session:
 
     def request(self, paths: Sequence[str], options: Options, partitions: bool) -> Request:
         if not self._address and self._worker_count() > 1 and _looks_large(paths):
-            from raysafe.cli.pool import start_fork_server
+            from raysafe.tasks.pool import start_fork_server
 
             start_fork_server()  # Its imports run beside ours: a fifth of the time for 128 MB.
+        from raysafe.corpus.request import Request
         from raysafe.read.columns import hive_partition
-        from raysafe.read.request import Request
         from raysafe.stores.paths import resolve
 
         location = resolve(paths)
@@ -54,7 +54,7 @@ class Session:
 
     def corpus(self, paths: Sequence[str], options: Options, partitions: bool) -> Corpus:
         request = self.request(paths, options, partitions)
-        from raysafe.corpus import Corpus
+        from raysafe.corpus.reader import Corpus
 
         return Corpus(request, request.list_files())
 
@@ -65,7 +65,7 @@ class Session:
         if self._local_map is None:
             self._local_map = map
             if (workers := self._worker_count()) > 1:
-                from raysafe.cli.pool import Pool
+                from raysafe.tasks.pool import Pool
 
                 self._local_map = self._stack.enter_context(contextlib.closing(Pool(workers))).map
         return self._local_map(work, tasks)

@@ -8,10 +8,10 @@ from raysafe.convert.sources.comparing import Likeness
 from raysafe.convert.sources.names import Input, with_rotations
 from raysafe.convert.sources.recognition import Recogniser
 from raysafe.convert.target import Target
+from raysafe.corpus.request import Request
 from raysafe.errors import RaySafeError
 from raysafe.messages import counted
 from raysafe.policies import OnChangedSource, OnKnownText
-from raysafe.read.request import Request
 from raysafe.write.destinations.destination import Destination
 from raysafe.write.manifest.entries import Manifest
 from raysafe.write.transaction import Mode, Write

@@ -6,7 +6,7 @@ import pyarrow as pa
 
 from raysafe.blocks.fields import FieldPath, spellings, walk_fields
 from raysafe.blocks.json_text import json_text_paths, with_json_text
-from raysafe.corpus import Corpus
+from raysafe.corpus.reader import Corpus
 from raysafe.options import Options
 from raysafe.policies import OnMixedTypes
 from raysafe.schema.comparison import comparisons_for

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 
 from raysafe.advice import argument
 from raysafe.convert.target import Target
+from raysafe.corpus.request import Request
 from raysafe.errors import OptionError
 from raysafe.messages import printable
-from raysafe.read.request import Request
 from raysafe.stores.files import File
 from raysafe.write.destinations.destination import Destination
 from raysafe.write.destinations.folder import is_part_file

@@ -23,14 +23,14 @@ from raysafe.convert.sources.scanned import Scanned, scanned_sources, warn_about
 from raysafe.convert.sources.steps import Agenda, Item, Step, agenda_for, everything_new
 from raysafe.convert.target import RECORD, Target
 from raysafe.convert.tasks import Done, run_tasks
-from raysafe.corpus import Corpus
+from raysafe.corpus.reader import Corpus
+from raysafe.corpus.request import Request
 from raysafe.decode.row_spec import ITEM
 from raysafe.policies import Infer, OnBadFiles
 from raysafe.read.columns import partitions_of
-from raysafe.read.request import Request
-from raysafe.scan.tasks import for_size
 from raysafe.schema.merge import Part
 from raysafe.stores.files import File
+from raysafe.tasks.mapping import for_size
 from raysafe.write.destinations.destination import Destination
 from raysafe.write.destinations.journal import SUCCESS
 from raysafe.write.files import DataFile

@@ -10,11 +10,11 @@ import pyarrow as pa
 
 from raysafe.blocks.json_text import is_json_text
 from raysafe.convert.target import NO_CODEC, Kind, Target
+from raysafe.corpus.request import Request
 from raysafe.errors import OptionError
 from raysafe.messages import printable
 from raysafe.options import Options
 from raysafe.policies import OnExtraFields
-from raysafe.read.request import Request
 from raysafe.scan.schema_file import declared_schema
 from raysafe.schema.declared import counts_epoch_seconds
 from raysafe.schema.overrides import checked_overrides

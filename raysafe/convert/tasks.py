@@ -10,12 +10,12 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from raysafe.corpus import Corpus
+from raysafe.corpus.reader import Corpus
 from raysafe.progress import progress_bar
 from raysafe.read import plan as column
 from raysafe.read.plan import Plan
 from raysafe.read.task import Task
-from raysafe.scan.tasks import Mapper
+from raysafe.tasks.mapping import Mapper
 from raysafe.write.files import DataFile
 from raysafe.write.manifest.runs import Run, extend_runs
 from raysafe.write.staging import Stager

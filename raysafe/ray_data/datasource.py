@@ -18,7 +18,8 @@ from ray.data import DataContext, Dataset, Datasource, FileShuffleConfig, ReadTa
 from ray.data.block import BlockMetadata
 from ray.data.datasource import Partitioning, PathPartitionFilter
 
-from raysafe.corpus import Corpus
+from raysafe.corpus.reader import Corpus
+from raysafe.corpus.request import Request
 from raysafe.decode.row_spec import pack
 from raysafe.errors import ArgumentError
 from raysafe.messages import printable
@@ -36,7 +37,6 @@ from raysafe.ray_data import context_notes, inputs, sizing
 from raysafe.ray_data.connect import ensure_ray
 from raysafe.ray_data.mapper import driver_node, ray_map
 from raysafe.read.plan import FILE
-from raysafe.read.request import Request
 from raysafe.read.schemas import with_a_column
 from raysafe.scan.report import Report
 from raysafe.stores.paths import PathLike

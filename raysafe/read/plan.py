@@ -17,8 +17,8 @@ from raysafe.framing.text import Entry, Form
 from raysafe.framing.windows import Frames
 from raysafe.options import Options
 from raysafe.scan.findings import Findings, Flag, Layout, joined_flags
-from raysafe.scan.tasks import FILE_COST_BYTES
 from raysafe.stores.files import File
+from raysafe.tasks.mapping import FILE_COST_BYTES
 from raysafe.unpack.restarts import STEP_BYTES
 
 # Each range is one row of an array with these columns. Most are as in a scan's `Counts`.

@@ -9,7 +9,7 @@ import numpy as np
 from raysafe.framing.ranges import MAX_RANGE_BYTES, open_ranges
 from raysafe.read.plan import FILE, START, TEXT_BYTES, Plan, Planned
 from raysafe.read.tables import WINDOW_BYTES, RangeReader, ReadSpec
-from raysafe.scan.tasks import Mapper, for_size
+from raysafe.tasks.mapping import Mapper, for_size
 
 _FILES_PER_TASK = 16
 

@@ -11,7 +11,7 @@ from raysafe.options import Options
 from raysafe.read.plan import FILE, ITEMS, TEXT_BYTES, Plan, scanned_plan
 from raysafe.scan.full_scan import FullScan, power_of_two
 from raysafe.scan.range_scan import ScanSpec
-from raysafe.scan.tasks import Mapper
+from raysafe.tasks.mapping import Mapper
 
 
 def range_sizes(plan: Plan, schema: pa.Schema, options: Options, has_folders: bool) -> np.ndarray:

@@ -11,9 +11,9 @@ from raysafe.progress import progress_bar
 from raysafe.scan.cache import ScanCache, findings_in
 from raysafe.scan.findings import Findings, Grid
 from raysafe.scan.range_scan import ScanSpec, scan_ranges
-from raysafe.scan.tasks import Mapper, run_tasks, task_bytes
 from raysafe.scan.whole_input import WholeInput
 from raysafe.stores.files import File, changed
+from raysafe.tasks.mapping import Mapper, run_tasks, task_bytes
 from raysafe.unpack.restarts import STEP_BYTES
 
 _FEWEST_RANGES = 512  # So that a small input can still be cut into many tasks.

@@ -15,9 +15,9 @@ from raysafe.errors import DataError, FileError, OptionError
 from raysafe.messages import listed
 from raysafe.options import MAX_STRUCT_KEYS
 from raysafe.policies import OnMixedTypes
-from raysafe.scan.tasks import Mapper, for_size
 from raysafe.schema.merge import Part, changed_fields, is_only_wider, normalized
 from raysafe.schema.stored_types import NOTHING_STORED, StoredTypes
+from raysafe.tasks.mapping import Mapper, for_size
 from raysafe.write import reader_warnings, rewriting
 from raysafe.write.destinations.destination import Change, Destination
 from raysafe.write.files import DataFile

@@ -191,14 +191,14 @@ def test_results_are_the_same_in_workers_and_on_ray(tmp_path, monkeypatch):
 
     write_corpus("mixed", 300_000, str(path := tmp_path / "a.jsonl"))
     monkeypatch.setattr("raysafe.convert.tasks.TASK_BYTES", 100_000)
-    monkeypatch.setattr("raysafe.scan.tasks._MIN_TASK_BYTES", 100_000)
+    monkeypatch.setattr("raysafe.tasks.mapping._MIN_TASK_BYTES", 100_000)
     results = []
     for name, most, flags in (
         ("here", 1 << 30, []),
         ("workers", 0, ["--workers", "2"]),
         ("ray", 0, ["--address", ray.get_runtime_context().gcs_address]),
     ):
-        monkeypatch.setattr("raysafe.scan.tasks.IN_PROCESS_BYTES", most)
+        monkeypatch.setattr("raysafe.tasks.mapping.IN_PROCESS_BYTES", most)
         run("convert", path, tmp_path / name, "--no-cache", *flags)
         files = [file.read_bytes() for file in sorted((tmp_path / name).glob("*.parquet"))]
         results.append((files, run("profile", path, "--json", "--no-cache", *flags).stdout))

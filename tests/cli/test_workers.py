@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from benchmarks.corpus import write_corpus
-from raysafe.cli import machine
+from raysafe.tasks import machine
 
 GIB = 1 << 30
 

@@ -14,9 +14,9 @@ from fsspec.implementations.memory import MemoryFileSystem
 from raysafe import FileError
 from raysafe.convert.run import convert
 from raysafe.convert.target import Target
+from raysafe.corpus.request import Request
 from raysafe.options import Options
 from raysafe.policies import OnChangedSource
-from raysafe.read.request import Request
 from raysafe.stores.paths import resolve
 from tests.support.commands import run
 from tests.support.outputs import STORES

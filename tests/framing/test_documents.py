@@ -191,7 +191,7 @@ def test_no_line_of_an_indented_row_becomes_a_row(tmp_path_factory, indent, endi
     path = put(tmp_path_factory.mktemp("rows"), data.replace(b"\n", ending))
     with (
         mock.patch("raysafe.scan.range_scan.WINDOW_BYTES", size),
-        mock.patch("raysafe.scan.tasks._MIN_TASK_BYTES", size),
+        mock.patch("raysafe.tasks.mapping._MIN_TASK_BYTES", size),
         mock.patch("raysafe.read.task.WINDOW_BYTES", size),
     ):
         source = SafeJSONDatasource(path, on_bad_lines="skip")

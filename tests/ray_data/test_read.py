@@ -11,7 +11,7 @@ import ray.data
 import raysafe
 from benchmarks.corpus import write_corpus
 from raysafe import DataError, OptionError, SafeJSONDatasource, SchemaError
-from raysafe.scan import tasks
+from raysafe.tasks import mapping
 from tests.support.reading import dataset_blocks, dataset_table, jsonl, put, rows_of
 
 pytestmark = pytest.mark.usefixtures("local_ray")
@@ -25,7 +25,7 @@ def in_order(ds):
 
 @pytest.mark.parametrize("prefix", ["", "local://"])
 def test_a_distributed_scan_then_rows_in_file_order(tmp_path, monkeypatch, prefix):
-    monkeypatch.setattr(tasks, "IN_PROCESS_BYTES", 0)
+    monkeypatch.setattr(mapping, "IN_PROCESS_BYTES", 0)
     put(tmp_path, ROWS[:9000], "a.jsonl")
     put(tmp_path, ROWS[9000:], "b.jsonl")
     ds = ray.data.read_datasource(SafeJSONDatasource(f"{prefix}{tmp_path}"), override_num_blocks=7)
@@ -35,7 +35,7 @@ def test_a_distributed_scan_then_rows_in_file_order(tmp_path, monkeypatch, prefi
 
 
 def test_a_bad_line_in_a_distributed_scan_is_a_plain_error(tmp_path, monkeypatch):
-    monkeypatch.setattr(tasks, "IN_PROCESS_BYTES", 0)
+    monkeypatch.setattr(mapping, "IN_PROCESS_BYTES", 0)
     with pytest.raises(DataError, match="line 12001") as caught:
         SafeJSONDatasource(put(tmp_path, jsonl(ROWS) + b"oops"))
     assert type(caught.value) is DataError

@@ -46,7 +46,7 @@ def test_line_numbers_count_across_tasks_and_files(tmp_path, options):
 
 def test_the_record_alone_needs_no_scan_and_still_finds_bad_lines(tmp_path):
     path = put(tmp_path, jsonl([{"_record": 1}] * 20_000) + b'[1]\n{"a": "\xff"}\n')
-    with mock.patch("raysafe.read.first_look.FullScan", side_effect=AssertionError):
+    with mock.patch("raysafe.corpus.scanning.FullScan", side_effect=AssertionError):
         source = SafeJSONDatasource(path, columns=[], include_record=True)
     with pytest.raises(DataError, match="line 20001"):
         blocks_of(source)

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from raysafe import SafeJSONDatasource
 from raysafe.read import task
-from raysafe.scan import tasks as scan_tasks
+from raysafe.tasks import mapping as scan_tasks
 from tests.support.reading import assert_rows, put, rows_of
 
 ODD = {

@@ -18,8 +18,8 @@ from tests.support.reading import blocks_of, jsonl, put
 FAULTS = """
 import resource, sys
 from raysafe.framing import ranges
-from raysafe.corpus import Corpus
-from raysafe.read.request import Request
+from raysafe.corpus.reader import Corpus
+from raysafe.corpus.request import Request
 from raysafe.stores.paths import resolve
 from raysafe.options import Options
 if sys.argv[2] == "off":

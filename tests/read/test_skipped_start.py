@@ -6,9 +6,9 @@ from unittest import mock
 import pytest
 
 from raysafe import DataError
-from raysafe.corpus import Corpus
+from raysafe.corpus.reader import Corpus
+from raysafe.corpus.request import Request
 from raysafe.options import Options, checked
-from raysafe.read.request import Request
 from raysafe.stores.files import Skipped
 from raysafe.stores.paths import resolve
 from tests.support.reading import jsonl, put
@@ -31,7 +31,7 @@ def rows_after(path, text_bytes, lines, **options):
 def test_only_the_rest_is_read_and_keeps_its_line_numbers(tmp_path, pack, task_bytes, options):
     path = put(tmp_path, pack(OLD + NEW))
     expected = [{"id": n, "_line": 301 + n} for n in range(300)]
-    with mock.patch("raysafe.scan.tasks._MIN_TASK_BYTES", task_bytes):
+    with mock.patch("raysafe.tasks.mapping._MIN_TASK_BYTES", task_bytes):
         assert rows_after(path, len(OLD), 300, **options) == expected
         assert rows_after(path, len(OLD) - 1, 299, **options) == expected
         assert rows_after(path, len(OLD + NEW), 600, **options) == []

@@ -7,8 +7,9 @@ import pytest
 from raysafe import DataError, SafeJSONDatasource
 from raysafe.framing.ranges import cut
 from raysafe.options import Options
-from raysafe.scan import full_scan, tasks
+from raysafe.scan import full_scan
 from raysafe.stores.files import File
+from raysafe.tasks import mapping
 from tests.support.reading import jsonl, kept_lines, put, rows_of
 
 ROWS = [{"id": index} for index in range(2000)]
@@ -16,7 +17,7 @@ TASK_BYTES = [1, 4000, 9000, 1 << 20]  # From many ranges in a file to one.
 
 
 def source_in(task_bytes, paths, **options):
-    with mock.patch.object(tasks, "_MIN_TASK_BYTES", task_bytes):
+    with mock.patch.object(mapping, "_MIN_TASK_BYTES", task_bytes):
         return SafeJSONDatasource(paths, scan_cache=False, on_mixed_types="json", **options)
 
 
@@ -57,10 +58,10 @@ def test_a_scan_that_stops_inside_a_task_names_the_line(tmp_path, size, options)
 
 
 def test_a_file_of_a_huge_corpus_is_one_range_in_a_task_of_several():
-    most = tasks.task_bytes(100 * 10**12)
+    most = mapping.task_bytes(100 * 10**12)
     assert [each[1:3] for each in cut(File("a.jsonl", 10**8, 1), Options(), most)] == [(0, 10**8)]
     assert most == 1 << 30
-    assert tasks.task_bytes(1 << 40) == 64 << 20
+    assert mapping.task_bytes(1 << 40) == 64 << 20
 
 
 @pytest.mark.parametrize("bad", [b"oops\n", b"[1]\n"])

@@ -14,9 +14,9 @@ import raysafe
 from raysafe.convert.migrations.versions import load_manifest
 from raysafe.convert.run import convert
 from raysafe.convert.target import Kind, Target
+from raysafe.corpus.request import Request
 from raysafe.options import Options, checked
 from raysafe.policies import OnChangedSource, OnKnownText, OnMixedTypes
-from raysafe.read.request import Request
 from raysafe.stores.paths import resolve
 from raysafe.stores.store import Store
 from raysafe.write.destinations.folder import Folder

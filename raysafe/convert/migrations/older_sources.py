@@ -17,11 +17,11 @@ from raysafe.convert.sources.each_file import for_each_file
 from raysafe.convert.sources.evidence import Evidence, has_stamp, has_time_and_size, inode_for
 from raysafe.convert.sources.hashing import measure
 from raysafe.convert.sources.names import Input
-from raysafe.corpus import Corpus
+from raysafe.corpus.reader import Corpus
+from raysafe.corpus.request import Request
 from raysafe.framing.text import Texts
 from raysafe.policies import OnBadLines, OnChangedSource, OnMixedTypes
 from raysafe.read.plan import FILE
-from raysafe.read.request import Request
 from raysafe.stores.files import File
 from raysafe.write.manifest.entries import Content, Source
 from raysafe.write.transaction import Write

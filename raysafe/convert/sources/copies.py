@@ -11,7 +11,7 @@ from raysafe.convert.sources.comparing import Overlap, overlap_of
 from raysafe.convert.sources.each_file import for_each_file
 from raysafe.convert.sources.evidence import Evidence
 from raysafe.convert.sources.names import Input
-from raysafe.read.request import Request
+from raysafe.corpus.request import Request
 from raysafe.rotation import unpacked_path
 from raysafe.stores.identity import id_of
 from raysafe.stores.store import Store

@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, TypeVar
 
+from raysafe.corpus.request import Request
 from raysafe.framing.text import Texts
-from raysafe.read.request import Request
-from raysafe.scan.tasks import FILE_COST_BYTES, for_size, task_bytes
 from raysafe.stores.files import File
+from raysafe.tasks.mapping import FILE_COST_BYTES, for_size, task_bytes
 
 T = TypeVar("T")
 R = TypeVar("R")

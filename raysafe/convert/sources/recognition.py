@@ -28,10 +28,10 @@ from raysafe.convert.sources.hashing import HEAD_BYTES, hash_of, head_of
 from raysafe.convert.sources.names import Input, last_path
 from raysafe.convert.sources.old_places import Absent, Whereabouts
 from raysafe.convert.sources.pairing import Held, Pairer
+from raysafe.corpus.request import Request
 from raysafe.framing.text import Texts
 from raysafe.messages import printable
 from raysafe.policies import OnKnownText
-from raysafe.read.request import Request
 from raysafe.stores.files import File
 from raysafe.write.manifest.entries import Content, Manifest, Stamp
 

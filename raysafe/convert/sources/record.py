@@ -12,8 +12,8 @@ from raysafe.convert.sources.names import sealed
 from raysafe.convert.sources.old_places import folder_ids
 from raysafe.convert.sources.scanned import Scanned
 from raysafe.convert.sources.steps import Agenda, Item, Step
+from raysafe.corpus.request import Request
 from raysafe.framing.text import Texts
-from raysafe.read.request import Request
 from raysafe.stores.files import File
 from raysafe.unpack.archives import is_archive
 from raysafe.write.manifest.entries import Content, Manifest, Source, Stamp

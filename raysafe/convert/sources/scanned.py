@@ -4,11 +4,11 @@ import logging
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from raysafe.corpus import Corpus
+from raysafe.corpus.reader import Corpus
+from raysafe.corpus.request import Request
 from raysafe.framing.ranges import holds_nul
+from raysafe.inspect.file_counts import FileCounts
 from raysafe.messages import counted, listed
-from raysafe.read.file_counts import FileCounts
-from raysafe.read.request import Request
 from raysafe.stores.files import File
 from raysafe.write.manifest.entries import Source
 

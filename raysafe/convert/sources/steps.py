@@ -13,11 +13,11 @@ from raysafe.convert.sources.names import Input
 from raysafe.convert.sources.old_places import Absent
 from raysafe.convert.sources.pairing import Held
 from raysafe.convert.sources.recognition import Recogniser
+from raysafe.corpus.request import Request
 from raysafe.errors import DataError
 from raysafe.messages import counted, listed, printable
 from raysafe.options import Options
 from raysafe.policies import OnBadFiles, OnChangedSource, OnKnownText
-from raysafe.read.request import Request
 from raysafe.stores.files import File
 from raysafe.stores.identity import id_of
 from raysafe.write.manifest.entries import START_AFRESH, Manifest, Source, Stamp

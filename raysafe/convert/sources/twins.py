@@ -15,9 +15,9 @@ from raysafe.convert.sources.comparing import overlap_of
 from raysafe.convert.sources.each_file import for_each_file
 from raysafe.convert.sources.evidence import Evidence
 from raysafe.convert.sources.names import Input
+from raysafe.corpus.request import Request
 from raysafe.framing.ranges import packing_damage
 from raysafe.messages import counted, listed
-from raysafe.read.request import Request
 from raysafe.rotation import unpacked_path
 from raysafe.stores.files import File
 from raysafe.stores.local import inode_of

@@ -9,10 +9,10 @@ import pyarrow as pa
 
 from raysafe.decode.row_spec import ITEM
 from raysafe.read.schemas import with_a_column
-from raysafe.scan.tasks import Mapper, for_size
 from raysafe.schema.merge import Facts, Merger, Part, facts_of_tables, is_only_wider
 from raysafe.schema.stored_types import StoredTypes
 from raysafe.stores.store import Store
+from raysafe.tasks.mapping import Mapper, for_size
 from raysafe.write.files import DataFile
 from raysafe.write.formats import parquet
 

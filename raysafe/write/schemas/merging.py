@@ -12,7 +12,6 @@ from raysafe.blocks.values import EVERY_FIELD, parsed_json_text, to_values
 from raysafe.messages import counted, listed
 from raysafe.options import MAX_STRUCT_KEYS
 from raysafe.policies import OnMixedTypes
-from raysafe.scan.tasks import Mapper, for_size
 from raysafe.schema.comparison import Comparisons, compare, comparisons_for, emptied
 from raysafe.schema.merge import Part, normalized
 from raysafe.schema.mixed import choose_kinds
@@ -21,6 +20,7 @@ from raysafe.schema.rescuing import Targets
 from raysafe.schema.stored_types import Misfits, StoredTypes, misfits_error, reshaped
 from raysafe.schema.tally import Seen, Tally
 from raysafe.stores.store import Store
+from raysafe.tasks.mapping import Mapper, for_size
 from raysafe.write.files import DataFile
 from raysafe.write.formats import parquet
 from raysafe.write.schemas.file_schemas import by_schema, merged_schema, stored_parts

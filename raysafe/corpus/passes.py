@@ -6,10 +6,10 @@ from typing import TypeVar
 
 import numpy as np
 
+from raysafe.corpus.request import Request
 from raysafe.progress import progress_bar
 from raysafe.read.plan import FILE, TEXT_BYTES, Plan, Planned
-from raysafe.read.request import Request
-from raysafe.scan.tasks import for_size, task_bytes
+from raysafe.tasks.mapping import for_size, task_bytes
 
 T = TypeVar("T")
 

@@ -7,14 +7,14 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from raysafe.blocks.fields import FieldPath
+from raysafe.corpus.passes import over_plan
+from raysafe.corpus.request import Request
 from raysafe.decode.records import Records
 from raysafe.decode.row_spec import ITEM
 from raysafe.decode.syntax import NotARow
 from raysafe.framing.ranges import open_ranges
 from raysafe.options import Options
-from raysafe.read.passes import over_plan
 from raysafe.read.plan import Plan, Planned
-from raysafe.read.request import Request
 from raysafe.read.tables import WINDOW_BYTES
 from raysafe.scan.inference import Inference
 from raysafe.schema.shape import Shape

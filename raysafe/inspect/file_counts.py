@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from raysafe.read.first_look import FirstLook
+from raysafe.corpus.scanning import FirstLook
 from raysafe.read.plan import FILE, OBJECTS, STOP
 from raysafe.stores.files import File
 

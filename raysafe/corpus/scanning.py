@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
+from raysafe.corpus.request import Request
 from raysafe.decode.row_spec import ITEM
 from raysafe.messages import place, printable
 from raysafe.policies import OnBadFiles
 from raysafe.read.plan import OTHERS, Plan, scanned_plan, unscanned_plan
-from raysafe.read.request import Request
 from raysafe.read.schemas import observed_columns
 from raysafe.scan import inference
 from raysafe.scan.full_scan import FullScan, grid_for

@@ -9,14 +9,14 @@ import msgspec
 import numpy as np
 
 from raysafe.blocks.fields import FieldPath
+from raysafe.corpus.field_values import Fields, Rows, values_at
+from raysafe.corpus.passes import over_plan
+from raysafe.corpus.request import Request
+from raysafe.corpus.scanning import FirstLook
 from raysafe.framing.ranges import Range, find_line
 from raysafe.messages import place
 from raysafe.read import plan as column
-from raysafe.read.first_look import FirstLook
-from raysafe.read.passes import over_plan
 from raysafe.read.plan import Plan, Planned
-from raysafe.read.request import Request
-from raysafe.read.values import Fields, Rows, values_at
 from raysafe.scan.cache import ScanCache
 from raysafe.scan.findings import ANY_GRID
 from raysafe.scan.sample import sampled_ranges

@@ -7,9 +7,9 @@ from raysafe.listing import Finder
 from raysafe.options import Options
 from raysafe.read.columns import Partition, hive_partition
 from raysafe.scan.bad_lines import Keeper
-from raysafe.scan.tasks import Mapper
 from raysafe.stores.files import File
 from raysafe.stores.paths import Location, resolve_beside
+from raysafe.tasks.mapping import Mapper
 
 
 @dataclass(frozen=True)

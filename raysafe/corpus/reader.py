@@ -11,23 +11,23 @@ import pyarrow as pa
 from raysafe.advice import option
 from raysafe.blocks.fields import FieldPath, is_within, path_text
 from raysafe.blocks.json_text import json_text_paths
+from raysafe.corpus.kind_counts import take_census
+from raysafe.corpus.request import Request
+from raysafe.corpus.scanning import look_at, spec_of_pass
+from raysafe.corpus.strays import not_plainly_mixed
+from raysafe.corpus.type_comparison import compare_input
 from raysafe.decode.row_spec import pack
 from raysafe.framing.ranges import MAX_RANGE_BYTES
 from raysafe.framing.text import Texts
+from raysafe.inspect.file_counts import FileCounts, file_counts
+from raysafe.inspect.profile import Profile, profile_of
 from raysafe.policies import OnMixedTypes
-from raysafe.read.census import take_census
 from raysafe.read.columns import partitions_of, require_utf8
-from raysafe.read.compare import compare_input
-from raysafe.read.file_counts import FileCounts, file_counts
-from raysafe.read.first_look import look_at, spec_of_pass
 from raysafe.read.long_tasks import warn_about_long_tasks
 from raysafe.read.plan import Plan
-from raysafe.read.profile import Profile, profile_of
-from raysafe.read.request import Request
 from raysafe.read.save_bad_lines import save_bad_lines
 from raysafe.read.schemas import Schemas
 from raysafe.read.sizes import range_sizes, refined
-from raysafe.read.strays import not_plainly_mixed
 from raysafe.read.tables import ReadSpec
 from raysafe.read.task import Task
 from raysafe.scan.report import warn_about

@@ -4,14 +4,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
+from raysafe.corpus.field_values import Fields, values_at
+from raysafe.corpus.passes import over_plan
+from raysafe.corpus.request import Request
+from raysafe.corpus.scanning import FirstLook
 from raysafe.decode.records import Records
 from raysafe.framing.ranges import Range
 from raysafe.messages import place
-from raysafe.read.first_look import FirstLook
-from raysafe.read.passes import over_plan
 from raysafe.read.plan import Planned
-from raysafe.read.request import Request
-from raysafe.read.values import Fields, values_at
 from raysafe.scan.sample import sampled_ranges
 from raysafe.schema.comparison import Comparisons, Kept, compare, emptied
 from raysafe.schema.origin import Origin

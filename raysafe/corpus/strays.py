@@ -11,9 +11,9 @@ import msgspec
 import numpy as np
 
 from raysafe.blocks.fields import FieldPath
-from raysafe.read.first_look import FirstLook
+from raysafe.corpus.field_values import Fields, values_at
+from raysafe.corpus.scanning import FirstLook
 from raysafe.read.plan import TEXT_BYTES, Plan
-from raysafe.read.values import Fields, values_at
 from raysafe.scan.cache import ScanCache
 from raysafe.scan.findings import ANY_GRID
 from raysafe.schema.origin import Origin
