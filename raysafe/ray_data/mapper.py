@@ -2,15 +2,15 @@
 
 import contextlib
 import time
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from raysafe.errors import OptionError, RaySafeError
 from raysafe.ray_data.connect import ensure_ray
+from raysafe.tasks.mapping import bounded_map
 
 _TASKS_PER_CPU = 4
 _FEWEST_QUEUED_CPUS = 16  # Waiting tasks are what makes an autoscaler add nodes.
@@ -54,27 +54,39 @@ def ray_map(
         strategy = NodeAffinitySchedulingStrategy(driver_node(), soft=False)
     options = {"name": "raysafe", "scheduling_strategy": strategy, **(remote_args or {})}
     remote = ray.remote(_attempt).options(**options)
-    pending: deque[Any] = deque()
-    room, counted_at = 0, -float("inf")
-    try:
-        for task in tasks:
-            if time.monotonic() > counted_at + _RECOUNT_SECONDS:
-                room = most or _TASKS_PER_CPU * max(cluster_cpus(), _FEWEST_QUEUED_CPUS)
-                counted_at = time.monotonic()
-            pending.append(remote.remote(work, task))
-            while len(pending) >= room:
-                yield _result(pending.popleft())
-        while pending:
-            yield _result(pending.popleft())
-    finally:
+
+    def start(task: Any) -> _RayTask:
+        return _RayTask(remote.remote(work, task))
+
+    yield from bounded_map(start, tasks, _Room(most).size)
+
+
+class _RayTask(NamedTuple):
+    """A task that Ray has been given."""
+
+    reference: Any
+
+    def result(self) -> Any:
+        result = ray.get(self.reference)
+        if isinstance(result, RaySafeError):
+            raise result
+        return result
+
+    def cancel(self) -> None:
         if ray.is_initialized():
-            for unwanted in pending:
-                with contextlib.suppress(Exception):
-                    ray.cancel(unwanted)
+            with contextlib.suppress(Exception):
+                ray.cancel(self.reference)
 
 
-def _result(reference: Any) -> Any:
-    result = ray.get(reference)
-    if isinstance(result, RaySafeError):
-        raise result
-    return result
+class _Room:
+    """How many tasks may be under way. Unless the user has said, that follows the cluster."""
+
+    def __init__(self, most: int | None) -> None:
+        self._most = most
+        self._size, self._counted_at = 0, -float("inf")
+
+    def size(self) -> int:
+        if time.monotonic() > self._counted_at + _RECOUNT_SECONDS:
+            self._size = self._most or _TASKS_PER_CPU * max(cluster_cpus(), _FEWEST_QUEUED_CPUS)
+            self._counted_at = time.monotonic()
+        return self._size

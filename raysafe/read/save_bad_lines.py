@@ -1,6 +1,6 @@
 """Fill `bad_lines_path` after a scan, which alone knows all line numbers and what the rows are."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
 from itertools import chain, pairwise
 
@@ -9,9 +9,7 @@ import numpy as np
 from raysafe.framing.ranges import MAX_RANGE_BYTES, open_ranges
 from raysafe.read.plan import FILE, START, TEXT_BYTES, Plan, Planned
 from raysafe.read.tables import WINDOW_BYTES, RangeReader, ReadSpec
-from raysafe.tasks.mapping import Mapper, for_size
-
-_FILES_PER_TASK = 16
+from raysafe.tasks.mapping import Mapper, batched, for_size, task_bytes
 
 
 def save_bad_lines(plan: Plan, spec: ReadSpec, mapper: Mapper) -> None:
@@ -26,20 +24,9 @@ def save_bad_lines(plan: Plan, spec: ReadSpec, mapper: Mapper) -> None:
         b for b, dirty in zip(pairwise([*firsts, len(files)]), is_dirty, strict=True) if dirty
     )
     ranges = chain.from_iterable(plan.between(*each) for each in bounds)
-    for _ in for_size(mapper, size)(partial(_reread, spec), _tasks(ranges)):
+    tasks = batched(ranges, lambda each: each.range.stop - each.range.start, task_bytes(size))
+    for _ in for_size(mapper, size)(partial(_reread, spec), tasks):
         pass
-
-
-def _tasks(ranges: Iterator[Planned]) -> Iterator[list[Planned]]:
-    task: list[Planned] = []
-    for each in ranges:
-        task.append(each)
-        size = sum(planned.range.stop - planned.range.start for planned in task)
-        if len(task) == _FILES_PER_TASK or size >= MAX_RANGE_BYTES // 2:
-            yield task
-            task = []
-    if task:
-        yield task
 
 
 def _reread(spec: ReadSpec, ranges: Sequence[Planned]) -> None:

@@ -4,7 +4,7 @@ import contextlib
 from collections import deque
 from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import tee
+from itertools import chain, tee
 
 from raysafe.framing.ranges import MAX_RANGE_BYTES, StoredRange, cut
 from raysafe.progress import progress_bar
@@ -13,7 +13,7 @@ from raysafe.scan.findings import Findings, Grid
 from raysafe.scan.range_scan import ScanSpec, scan_ranges
 from raysafe.scan.whole_input import WholeInput
 from raysafe.stores.files import File, changed
-from raysafe.tasks.mapping import Mapper, run_tasks, task_bytes
+from raysafe.tasks.mapping import Mapper, batched, for_size, task_bytes
 from raysafe.unpack.restarts import STEP_BYTES
 
 _FEWEST_RANGES = 512  # So that a small input can still be cut into many tasks.
@@ -82,7 +82,9 @@ class FullScan:
         size = sum(file.unread_bytes for file in files)
         most = task_bytes(size)
         sent, ranges = tee(each for file in files for each in cut(file, self._spec.options, most))
-        results = run_tasks(partial(scan_ranges, self._spec), sent, size, self._mapper)
+        tasks = batched(sent, lambda each: each.stop - each.start, most, _shares_a_stream)
+        mapper = for_size(self._mapper, size)
+        results = chain.from_iterable(mapper(partial(scan_ranges, self._spec), tasks))
         with progress_bar("Scanning JSON", size, self._shows_progress) as advance:
             for each, found in zip(ranges, results, strict=True):
                 advance(each.stop - each.start)
@@ -98,3 +100,7 @@ class FullScan:
             self.total.add(later, index, whole.lines, file)
             whole.append(later, self._spec.options.max_struct_keys)
         return whole
+
+
+def _shares_a_stream(earlier: StoredRange, later: StoredRange) -> bool:
+    return later.file.follows_in_stream(earlier.file)

@@ -6,7 +6,6 @@ import os
 import signal
 import sys
 import threading
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
@@ -14,6 +13,7 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 from raysafe.errors import RaySafeError
+from raysafe.tasks.mapping import bounded_map
 
 _TASKS_PER_WORKER = 4
 
@@ -37,18 +37,14 @@ class Pool:
 
     def map(self, work: Callable[[Any], Any], tasks: Iterable[Any]) -> Iterator[Any]:
         """Like `map`, with a bounded number of tasks under way. A failure ends all workers."""
-        pending: deque[Future[Any]] = deque()
+
+        def start(task: Any) -> Future[Any]:
+            with _starting(), _deaf_to_ctrl_c():
+                return self._executor.submit(work, task)
+
         try:
-            for task in tasks:
-                with _starting(), _deaf_to_ctrl_c():
-                    pending.append(self._executor.submit(work, task))
-                if len(pending) >= self._most_pending:
-                    yield pending.popleft().result()
-            while pending:
-                yield pending.popleft().result()
+            yield from bounded_map(start, tasks, lambda: self._most_pending)
         except GeneratorExit:
-            for unwanted in pending:
-                unwanted.cancel()
             raise
         except BrokenProcessPool:
             self.close()

@@ -1,13 +1,13 @@
 """Run a function on each of many files, in tasks that are worth their cost."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, TypeVar
 
 from raysafe.corpus.request import Request
 from raysafe.framing.text import Texts
 from raysafe.stores.files import File
-from raysafe.tasks.mapping import FILE_COST_BYTES, for_size, task_bytes
+from raysafe.tasks.mapping import batched, for_size, task_bytes
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -20,22 +20,10 @@ def for_each_file(
     size = sum(file.unread_bytes for file, _ in items)
     texts = Texts(request.location.store, request.options.for_tasks())
     mapper = for_size(request.mapper, size)
-    results = mapper(partial(_run, texts, work), _tasks(items, task_bytes(size)))
+    tasks = batched(items, lambda item: item[0].unread_bytes, task_bytes(size))
+    results = mapper(partial(_run, texts, work), tasks)
     return [result for of_task in results for result in of_task]
 
 
 def _run(texts: Texts, work: Callable[..., R], task: list[tuple[File, Any]]) -> Sequence[R]:
     return texts.store.each(lambda item: work(texts, *item), task)
-
-
-def _tasks(items: Sequence[tuple[File, T]], enough_bytes: int) -> Iterator[list[tuple[File, T]]]:
-    task: list[tuple[File, T]] = []
-    size = 0
-    for file, argument in items:
-        task.append((file, argument))
-        size += max(file.unread_bytes, FILE_COST_BYTES)
-        if size >= enough_bytes:
-            yield task
-            task, size = [], 0
-    if task:
-        yield task
