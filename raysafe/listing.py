@@ -16,8 +16,8 @@ from raysafe.options import JSON_EXTENSIONS, Options
 from raysafe.policies import OnBadFiles
 from raysafe.rotation import with_closed_logs_marked, without_tag
 from raysafe.stores.files import File
-from raysafe.stores.source import requests
 from raysafe.stores.store import Store, name_below
+from raysafe.stores.stored_bytes import requests
 from raysafe.unpack import archives
 from raysafe.unpack.codecs import codec_by_name, strip_codec_suffix
 

@@ -9,7 +9,7 @@ import click
 from raysafe.cli import flags
 from raysafe.cli.output import BAD_DATA, show
 from raysafe.cli.session import session
-from raysafe.corpus.reader import Corpus
+from raysafe.corpus.reader import Reader
 from raysafe.messages import counted
 
 
@@ -31,7 +31,7 @@ def check(
             on_mixed_types="json",
         )
         request = replace(this.request(paths, options, partitions=False), needs_rows=False)
-        report = Corpus(request, request.list_files()).report
+        report = Reader(request, request.list_files()).report
     text = [flags.with_flags(str(bad)) for bad in report.first_bad_lines]
     if unlisted := (report.bad_lines or 0) - len(text):
         text.append(f"... and {unlisted:,} more. --bad-lines-path keeps them all.")

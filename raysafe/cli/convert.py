@@ -91,14 +91,14 @@ def convert(
     with session(address, workers) as this:
         request = this.request(paths, flags.options_from(given), partitions)
         from raysafe.convert.run import convert as run
-        from raysafe.convert.target import Kind, Target
+        from raysafe.convert.target import OutputKind, Target
         from raysafe.stores.paths import resolve
 
         location = resolve([out])
         names = tuple(dict.fromkeys(partition_by))
         target = Target(
             location,
-            Kind(to),
+            OutputKind(to),
             append,
             overwrite,
             names,

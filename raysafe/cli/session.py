@@ -19,7 +19,7 @@ from raysafe.options import IN_PROCESS_BYTES, Options
 from raysafe.tasks.machine import default_workers
 
 if TYPE_CHECKING:  # pyarrow is imported only once the workers are starting.
-    from raysafe.corpus.reader import Corpus
+    from raysafe.corpus.reader import Reader
     from raysafe.corpus.request import Request
     from raysafe.tasks.mapping import Mapper
 
@@ -52,11 +52,11 @@ class Session:
             mapper = partial(self._map_on_ray, location.driver_only)
         return Request(location, options, mapper, hive_partition if partitions else None)
 
-    def corpus(self, paths: Sequence[str], options: Options, partitions: bool) -> Corpus:
+    def corpus(self, paths: Sequence[str], options: Options, partitions: bool) -> Reader:
         request = self.request(paths, options, partitions)
-        from raysafe.corpus.reader import Corpus
+        from raysafe.corpus.reader import Reader
 
-        return Corpus(request, request.list_files())
+        return Reader(request, request.list_files())
 
     def _worker_count(self) -> int:
         return self._workers or default_workers()

@@ -6,7 +6,7 @@ import pyarrow as pa
 
 from raysafe.blocks.fields import FieldPath, spellings, walk_fields
 from raysafe.blocks.json_text import json_text_paths, with_json_text
-from raysafe.corpus.reader import Corpus
+from raysafe.corpus.reader import Reader
 from raysafe.options import Options
 from raysafe.policies import OnMixedTypes
 from raysafe.schema.comparison import comparisons_for
@@ -17,7 +17,7 @@ from raysafe.write.transaction import Write
 
 
 def settle_schema(
-    corpus: Corpus, write: Write, in_folders: Collection[str], has_dropped_rows: bool
+    corpus: Reader, write: Write, in_folders: Collection[str], has_dropped_rows: bool
 ) -> pa.Schema:
     """Returns the schema to read under. JSON text then comes from the source, not from Arrow.
 
@@ -45,7 +45,7 @@ def settle_schema(
     return with_json_text(corpus.schema, json_text_paths(merged))
 
 
-def _keep_stored_types(corpus: Corpus, stored: StoredTypes, merged: pa.Schema) -> None:
+def _keep_stored_types(corpus: Reader, stored: StoredTypes, merged: pa.Schema) -> None:
     """As far as both types come from JSON values."""
     options = corpus.request.options
     paths = [path for path in stored.threatened(merged) if path[0] in corpus.inference.shapes]

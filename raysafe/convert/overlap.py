@@ -26,8 +26,8 @@ def refuse_overlap(
                     f"{name} holds some of the input, such as {printable(file.name)}. Name another "
                     f"folder, or leave the output out of the input with {argument('exclude')}."
                 )
-    keeper = request.keeper()
-    if keeper is not None:
-        folder = f"{keeper.store.real_path(keeper.folder).rstrip('/')}/"
+    bad_lines = request.bad_lines()
+    if bad_lines is not None:
+        folder = f"{bad_lines.store.real_path(bad_lines.folder).rstrip('/')}/"
         if folder.startswith(f"{output}/"):
             destination.require_room_for_bad_lines(folder.removeprefix(f"{output}/"))

@@ -18,12 +18,12 @@ from raysafe.convert.outcome import Outcome
 from raysafe.convert.output_schema import settle_schema
 from raysafe.convert.overlap import refuse_overlap
 from raysafe.convert.sources.names import Input, inputs_of, with_rotations
-from raysafe.convert.sources.record import Record
+from raysafe.convert.sources.record import SourceRecorder
 from raysafe.convert.sources.scanned import Scanned, scanned_sources, warn_about_harmed
-from raysafe.convert.sources.steps import Agenda, Item, Step, agenda_for, everything_new
+from raysafe.convert.sources.steps import Item, SourcePlan, Step, everything_new, plan_sources
 from raysafe.convert.target import RECORD, Target
 from raysafe.convert.tasks import Done, run_tasks
-from raysafe.corpus.reader import Corpus
+from raysafe.corpus.reader import Reader
 from raysafe.corpus.request import Request
 from raysafe.decode.row_spec import ITEM
 from raysafe.policies import Infer, OnBadFiles
@@ -91,19 +91,19 @@ class _Conversion:
         if manifest is not None and manifest.settings != shaping:
             self._begin_retyping(manifest)
             manifest.settings = shaping
-        self._record = None if manifest is None else Record(request, manifest)
+        self._record = None if manifest is None else SourceRecorder(request, manifest)
         self._scanned: dict[str, Scanned] = {}  # By id, the sources that are read.
 
     def run(self) -> Outcome:
         write, outcome = self._write, self._outcome
-        agenda = self._agenda()
-        corpus = self._scan(agenda)
-        self._require_reread(agenda)
-        self._count(agenda)
+        source_plan = self._plan_sources()
+        corpus = self._scan(source_plan)
+        self._require_reread(source_plan)
+        self._count(source_plan)
         if self._record:
-            self._record.begin(agenda, self._scanned)
+            self._record.begin(source_plan, self._scanned)
         if corpus is not None:
-            self._convert(corpus, _to_read(agenda))
+            self._convert(corpus, _to_read(source_plan))
         else:
             if self._record:
                 self._record.finish_all()
@@ -149,12 +149,12 @@ class _Conversion:
             require_empty(destination, _NO_MANIFEST)
         return manifest or Manifest(settings=shaping)
 
-    def _agenda(self) -> Agenda:
+    def _plan_sources(self) -> SourcePlan:
         request, target, manifest = self._request, self._target, self._write.manifest
         if manifest is None:
             return everything_new(self._inputs)
         hash_older_sources(request, self._write, self._inputs, target.on_changed_source)
-        return agenda_for(
+        return plan_sources(
             request,
             manifest,
             self._old_rows,
@@ -182,8 +182,8 @@ class _Conversion:
         if not self._reread:
             self._retype()
 
-    def _require_reread(self, agenda: Agenda) -> None:
-        missing = self._reread - {item.source_id for item in agenda.items if item.drops_rows}
+    def _require_reread(self, source_plan: SourcePlan) -> None:
+        missing = self._reread - {item.source_id for item in source_plan.items if item.drops_rows}
         if missing:
             rows = sum(self._old_rows[source_id] for source_id in missing)
             raise retyping.lost_digits_error(self._lossy_fields, rows)
@@ -201,10 +201,10 @@ class _Conversion:
             columns.update(*partitions_of(files, parse).values())
         return columns
 
-    def _scan(self, agenda: Agenda) -> Corpus | None:
-        """Sources that would lose rows to damage are put on hold in the agenda."""
-        items, has_known = _to_read(agenda), any(item.earlier for item in agenda.items)
-        held = [item for item in agenda.items if item.step is Step.HOLD]
+    def _scan(self, source_plan: SourcePlan) -> Reader | None:
+        """Sources that would lose rows to damage are put on hold in the plan."""
+        items, has_known = _to_read(source_plan), any(item.earlier for item in source_plan.items)
+        held = [item for item in source_plan.items if item.step is Step.HOLD]
         if self._request.options.on_bad_files is OnBadFiles.ERROR:
             items += held  # For the scan to report them.
         files = self._finder.all_of([item.file for item in items], may_be_none=has_known)
@@ -213,21 +213,21 @@ class _Conversion:
             self._outcome.report = corpus.report
         harmed = [item for item in items if item.drops_rows and self._has_lost_rows(item)]
         if harmed:
-            for at, item in enumerate(agenda.items):
+            for at, item in enumerate(source_plan.items):
                 if item in harmed:
-                    agenda.items[at] = replace(item, step=Step.HOLD)
+                    source_plan.items[at] = replace(item, step=Step.HOLD)
             paths = {item.file.path for item in harmed}
             sound = [file for file in files if file.stored.path not in paths]
-            corpus = self._scan_files(_to_read(agenda), sound)
+            corpus = self._scan_files(_to_read(source_plan), sound)
         if held or harmed:
             warn_about_harmed(item.file for item in [*held, *harmed])
         return corpus
 
-    def _scan_files(self, items: list[Item], files: list[File]) -> Corpus | None:
+    def _scan_files(self, items: list[Item], files: list[File]) -> Reader | None:
         self._scanned = {}
         if not items:
             return None
-        corpus = Corpus(self._continued(items), files)
+        corpus = Reader(self._continued(items), files)
         if self._target.appends:
             self._scanned = scanned_sources({item.source_id: item.file for item in items}, corpus)
         return corpus
@@ -236,12 +236,12 @@ class _Conversion:
         found, old_rows = self._scanned[item.source_id], self._old_rows[item.source_id]
         return found.has_lost_rows(old_rows, item.earlier, self._request)
 
-    def _count(self, agenda: Agenda) -> None:
-        steps, outcome = Counter(item.step for item in agenda.items), self._outcome
+    def _count(self, source_plan: SourcePlan) -> None:
+        steps, outcome = Counter(item.step for item in source_plan.items), self._outcome
         outcome.new_sources, outcome.unchanged_sources = steps[Step.ADD], steps[Step.LEAVE]
         outcome.grown_sources = steps[Step.RESUME]
         outcome.replaced_sources = steps[Step.REDO] + steps[Step.REPLACE]
-        outcome.renamed_sources = [item.file.name for item in agenda.items if item.is_renamed]
+        outcome.renamed_sources = [item.file.name for item in source_plan.items if item.is_renamed]
 
     def _continued(self, items: list[Item]) -> Request:
         """The request, with what the rows that stay say about the new ones."""
@@ -260,7 +260,7 @@ class _Conversion:
             settles_types=False,
         )
 
-    def _convert(self, corpus: Corpus, items: list[Item]) -> None:
+    def _convert(self, corpus: Reader, items: list[Item]) -> None:
         request, write, outcome = self._request, self._write, self._outcome
         stale = {item.source_id for item in items if item.drops_rows} & self._old_rows.keys()
         write.drop_sources(stale)
@@ -283,7 +283,7 @@ class _Conversion:
         self._publish(results, replacing, Expiry(items))
         write.warn(corpus.folder_columns)
 
-    def _settle_schema(self, corpus: Corpus, has_dropped_rows: bool) -> pa.Schema:
+    def _settle_schema(self, corpus: Reader, has_dropped_rows: bool) -> pa.Schema:
         partition_by = self._target.partition_by
         schema = settle_schema(corpus, self._write, partition_by, has_dropped_rows)
         check_partition_types(schema, partition_by)
@@ -320,5 +320,5 @@ class _Conversion:
         self._outcome.files += len(staged)
 
 
-def _to_read(agenda: Agenda) -> list[Item]:
-    return [item for item in agenda.items if item.step not in (Step.LEAVE, Step.HOLD)]
+def _to_read(source_plan: SourcePlan) -> list[Item]:
+    return [item for item in source_plan.items if item.step not in (Step.LEAVE, Step.HOLD)]

@@ -9,7 +9,7 @@ import msgspec
 import pyarrow as pa
 
 from raysafe.blocks.json_text import is_json_text
-from raysafe.convert.target import NO_CODEC, Kind, Target
+from raysafe.convert.target import NO_CODEC, OutputKind, Target
 from raysafe.corpus.request import Request
 from raysafe.errors import OptionError
 from raysafe.messages import printable
@@ -58,9 +58,9 @@ def settings_of(request: Request, target: Target) -> Settings:
         for each in fields(options)
         if each.metadata["shapes_rows"] and values[each.name] != each.default
     }
-    if target.to is not Kind.PARQUET:
+    if target.to is not OutputKind.PARQUET:
         settings["to"] = target.to
-    if target.to is Kind.JSONL and target.compression not in (None, NO_CODEC):
+    if target.to is OutputKind.JSONL and target.compression not in (None, NO_CODEC):
         settings["compression"] = target.compression  # A file that is rewritten keeps its suffix.
     if target.partition_by:
         settings["partition_by"] = target.partition_by

@@ -22,7 +22,7 @@ RECORD = "_record"
 NO_CODEC = "none"
 
 
-class Kind(Enum):
+class OutputKind(Enum):
     """What `--to` names."""
 
     PARQUET = "parquet"
@@ -35,7 +35,7 @@ class Target:
     """The output of a conversion."""
 
     location: Location
-    to: Kind = Kind.PARQUET
+    to: OutputKind = OutputKind.PARQUET
     appends: bool = False  # It keeps a manifest, so that a later run adds only what is new.
     overwrites: bool = False
     partition_by: Sequence[str] = ()
@@ -46,26 +46,28 @@ class Target:
 
     @property
     def format(self) -> Format:
-        codecs = (*WRITABLE, NO_CODEC) if self.to is Kind.JSONL else tuple(filter(None, CODECS))
+        codecs = (
+            (*WRITABLE, NO_CODEC) if self.to is OutputKind.JSONL else tuple(filter(None, CODECS))
+        )
         if self.compression not in (None, *codecs):
             raise OptionError(f"For --to {self.to.value}, --compression takes {', '.join(codecs)}.")
-        if self.to is Kind.JSONL:
+        if self.to is OutputKind.JSONL:
             return JsonLines(None if self.compression == NO_CODEC else self.compression, RECORD)
-        parquet = DeltaParquet if self.to is Kind.DELTA else Parquet
+        parquet = DeltaParquet if self.to is OutputKind.DELTA else Parquet
         return parquet() if self.compression is None else parquet(self.compression)
 
     def open(self) -> AbstractContextManager[Destination]:
         store, (path,), _ = self.location
-        if self.to is not Kind.DELTA:
+        if self.to is not OutputKind.DELTA:
             return Folder(store, path, self.format, marks_success=True)
         if importlib.util.find_spec("deltalake") is None:
             raise OptionError(
                 "--to delta needs the package deltalake, and Python 3.11 or later. Install it "
                 "with: pip install 'raysafe[delta]'"
             )
-        from raysafe.write.destinations.delta.table import Table
+        from raysafe.write.destinations.delta.table import DeltaDestination
 
-        return Table(store, path)
+        return DeltaDestination(store, path)
 
     @property
     def mode(self) -> Mode:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from raysafe.corpus.reader import Corpus
+from raysafe.corpus.reader import Reader
 from raysafe.progress import progress_bar
 from raysafe.read import plan as column
 from raysafe.read.plan import Plan
@@ -42,7 +42,7 @@ class _Work(NamedTuple):
 
 
 def run_tasks(
-    corpus: Corpus, schema: pa.Schema, stager: Stager, ids: Mapping[str, str] | None, mapper: Mapper
+    corpus: Reader, schema: pa.Schema, stager: Stager, ids: Mapping[str, str] | None, mapper: Mapper
 ) -> Iterator[Done]:
     """In the order of the input. With the sources' `ids` by path, each row is traced to its own."""
     plan = corpus.plan

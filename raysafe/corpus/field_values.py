@@ -21,7 +21,7 @@ from raysafe.scan.range_scan import WINDOW_BYTES
 from raysafe.stores.store import Store
 
 
-class Rows(NamedTuple):
+class WindowValues(NamedTuple):
     """The rows of a window's good records. A NaN in them may be another float."""
 
     rows: list[Any]
@@ -39,7 +39,7 @@ class Fields:
     wraps_rows: bool
     budget: float = math.inf  # A range is left after this many bytes of text.
 
-    def rows(self, ranges: Sequence[Range]) -> Iterator[Iterator[Rows]]:
+    def rows(self, ranges: Sequence[Range]) -> Iterator[Iterator[WindowValues]]:
         """For each range, its windows' rows. They may lack the other columns."""
         decode: Decode = msgspec.json.decode
         if not self.wraps_rows:
@@ -47,7 +47,7 @@ class Fields:
         for opened in open_ranges(self.store, ranges, self.options, self.budget < math.inf):
             yield self._of_range(opened, decode)
 
-    def _of_range(self, opened: OpenRange, decode: Decode) -> Iterator[Rows]:
+    def _of_range(self, opened: OpenRange, decode: Decode) -> Iterator[WindowValues]:
         line, text_bytes = opened.range.line, 0
         with contextlib.suppress(Damage):  # The read will tell.
             for window in opened.windows(int(min(WINDOW_BYTES, self.budget))):
@@ -72,7 +72,7 @@ def values_at(values: list[Any], path: FieldPath) -> list[Any]:
     return values
 
 
-def _decoded(records: Records, decode: Decode) -> Rows:
+def _decoded(records: Records, decode: Decode) -> WindowValues:
     rows: list[Any] = []
     owners: list[int] = []
     quick_pass, start = QuickPass(nonfinite.with_stand_ins(records)), 0
@@ -84,4 +84,4 @@ def _decoded(records: Records, decode: Decode) -> Rows:
             rows += values
             owners += [refused] * len(values)
         start = refused + 1
-    return Rows(rows, [*owners, *range(start, len(records))], records)
+    return WindowValues(rows, [*owners, *range(start, len(records))], records)

@@ -9,10 +9,10 @@ import msgspec
 import numpy as np
 
 from raysafe.blocks.fields import FieldPath
-from raysafe.corpus.field_values import Fields, Rows, values_at
+from raysafe.corpus.field_values import Fields, WindowValues, values_at
 from raysafe.corpus.passes import over_plan
 from raysafe.corpus.request import Request
-from raysafe.corpus.scanning import FirstLook
+from raysafe.corpus.scanning import ScannedInput
 from raysafe.framing.ranges import Range, find_line
 from raysafe.messages import place
 from raysafe.read import plan as column
@@ -42,16 +42,16 @@ class _Counted(msgspec.Struct, array_like=True):
     counts: list[_Count]
 
 
-def take_census(request: Request, look: FirstLook, paths: Sequence[FieldPath]) -> Tally:
+def count_kinds(request: Request, scanned: ScannedInput, paths: Sequence[FieldPath]) -> Tally:
     """Of the whole input if that was scanned, and else of the sample."""
-    spec = Fields(request.location.store, look.spec.options, paths, look.inference.wraps_rows)
-    if look.inference.origin is Origin.SCANNED:
-        return _census_of_plan(spec, look.plan, request)
-    ranges, share = sampled_ranges(look.spec, look.sound_files)
-    return _census_of_sample(spec, [each for _, each in ranges], share)
+    spec = Fields(request.location.store, scanned.spec.options, paths, scanned.inference.wraps_rows)
+    if scanned.inference.origin is Origin.SCANNED:
+        return _count_in_plan(spec, scanned.plan, request)
+    ranges, share = sampled_ranges(scanned.spec, scanned.sound_files)
+    return _count_in_sample(spec, [each for _, each in ranges], share)
 
 
-def _census_of_plan(spec: Fields, plan: Plan, request: Request) -> Tally:
+def _count_in_plan(spec: Fields, plan: Plan, request: Request) -> Tally:
     """Each file's counts are cached, so that the second try after an error reads nothing."""
     scope = None
     if spec.options.scan_cache:
@@ -74,15 +74,15 @@ def _census_of_plan(spec: Fields, plan: Plan, request: Request) -> Tally:
                 counts[path] += found
         for index, key in new.items():
             cache.put(key, _Counted(list(spec.paths), counts[plan.files[index].path]), ANY_GRID)
-    return _census(spec, ((file, counts[file.path]) for file in plan.files))
+    return _tally_of(spec, ((file, counts[file.path]) for file in plan.files))
 
 
-def _census_of_sample(spec: Fields, ranges: Sequence[Range], budget: int) -> Tally:
+def _count_in_sample(spec: Fields, ranges: Sequence[Range], budget: int) -> Tally:
     counted = _count_ranges(replace(spec, budget=budget), ranges)
-    return _census(spec, ((r.file, found) for r, (_, found) in zip(ranges, counted, strict=True)))
+    return _tally_of(spec, ((r.file, found) for r, (_, found) in zip(ranges, counted, strict=True)))
 
 
-def _census(spec: Fields, counts: Iterable[tuple[File, list[_Count]]]) -> Tally:
+def _tally_of(spec: Fields, counts: Iterable[tuple[File, list[_Count]]]) -> Tally:
     tally = Tally(spec.paths)
     for file, found in counts:
         for each in found:
@@ -109,7 +109,7 @@ def _count_ranges(spec: Fields, ranges: Sequence[Range]) -> list[tuple[str, list
 
 
 def _count_window(
-    paths: Sequence[FieldPath], window: Rows, counts: dict[tuple[int, type], _Count]
+    paths: Sequence[FieldPath], window: WindowValues, counts: dict[tuple[int, type], _Count]
 ) -> None:
     rows, owners, records = window
     for field, path in enumerate(paths):

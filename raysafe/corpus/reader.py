@@ -11,7 +11,7 @@ import pyarrow as pa
 from raysafe.advice import option
 from raysafe.blocks.fields import FieldPath, is_within, path_text
 from raysafe.blocks.json_text import json_text_paths
-from raysafe.corpus.kind_counts import take_census
+from raysafe.corpus.kind_counts import count_kinds
 from raysafe.corpus.request import Request
 from raysafe.corpus.scanning import look_at, spec_of_pass
 from raysafe.corpus.strays import not_plainly_mixed
@@ -43,16 +43,16 @@ from raysafe.schema.stored_types import misfits_error
 from raysafe.stores.files import File
 
 
-class Corpus:
+class Reader:
     """Some files that are ready to be read. It only calls the stages in their order."""
 
     def __init__(self, request: Request, files: Sequence[File]) -> None:
         self.request, options = request, request.options
         self._overrides = checked_overrides(options.schema_overrides)
         declared = declared_schema(options.schema)
-        self._keeper = request.keeper()
-        if self._keeper:
-            self._keeper.store.make_folder(self._keeper.folder)
+        self._bad_lines = request.bad_lines()
+        if self._bad_lines:
+            self._bad_lines.store.make_folder(self._bad_lines.folder)
         parse = request.parse_partition
         self._partitions = partitions_of(files, parse) if parse else {}
         if options.path_column:
@@ -96,7 +96,7 @@ class Corpus:
         kept, rescued = choose_kinds(
             options.on_mixed_types,
             [path for path in fields.mixed_scalars if path in unsettled],
-            partial(take_census, self.request, self._look),
+            partial(count_kinds, self.request, self._look),
             may_have_strays=[path for path in strays if path in unsettled],
             may_override=not self.request.is_continued,
         )
@@ -153,7 +153,7 @@ class Corpus:
             self._schemas.row_spec(output),
             pack(output),
             max_block_bytes,
-            self._keeper if self.plan.rows is None else None,
+            self._bad_lines if self.plan.rows is None else None,
         )
 
     def task(
@@ -184,9 +184,9 @@ class Corpus:
         warn_about(replace(self.report, json_text_fields=unasked))
 
     def _save_bad_lines(self) -> None:
-        if self._keeper and self.report.bad_lines:
+        if self._bad_lines and self.report.bad_lines:
             spec = self.read_spec(pa.schema([]), MAX_RANGE_BYTES)
-            spec = replace(spec, rows=self._schemas.judging_spec(), keeper=self._keeper)
+            spec = replace(spec, rows=self._schemas.judging_spec(), bad_lines=self._bad_lines)
             save_bad_lines(self.plan, spec, self.request.mapper)
 
     def _finish_plan(self) -> None:

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from raysafe.listing import Finder
 from raysafe.options import Options
-from raysafe.read.columns import Partition, hive_partition
-from raysafe.scan.bad_lines import Keeper
+from raysafe.read.columns import FolderValues, hive_partition
+from raysafe.scan.bad_lines import BadLinesFolder
 from raysafe.stores.files import File
 from raysafe.stores.paths import Location, resolve_beside
 from raysafe.tasks.mapping import Mapper
@@ -19,7 +19,7 @@ class Request:
     location: Location
     options: Options
     mapper: Mapper = map
-    parse_partition: Callable[[str], Partition] | None = hive_partition
+    parse_partition: Callable[[str], FolderValues] | None = hive_partition
     shows_progress: bool = True
     always_counts: bool = False  # Pass over the data even if the schema does not need that.
     settles_types: bool = True  # Or else the caller will, once it knows the types of its output.
@@ -28,11 +28,11 @@ class Request:
     follows_objects: bool = False  # Earlier rows were objects, so any other row is a bad line.
     follows_logs: bool = False  # Rotated files are read, and no file at all is no error.
 
-    def keeper(self) -> Keeper | None:
+    def bad_lines(self) -> BadLinesFolder | None:
         if self.options.bad_lines_path is None:
             return None
         store, (folder,), _ = resolve_beside(self.options.bad_lines_path, self.location.store)
-        return Keeper(store, folder)
+        return BadLinesFolder(store, folder)
 
     def finder(self) -> Finder:
         store, paths, _ = self.location
@@ -40,9 +40,9 @@ class Request:
 
     def stored_files(self, finder: Finder) -> list[File]:
         """The folder for bad lines may lie among the input, or be the input's."""
-        keeper = self.keeper()
+        bad_lines = self.bad_lines()
         files = finder.stored_files()
-        return [file for file in files if keeper is None or not keeper.owns(file.path)]
+        return [file for file in files if bad_lines is None or not bad_lines.owns(file.path)]
 
     def list_files(self) -> list[File]:
         finder = self.finder()

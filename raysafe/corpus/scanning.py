@@ -22,7 +22,7 @@ from raysafe.stores.files import File
 
 
 @dataclass(frozen=True)
-class FirstLook:
+class ScannedInput:
     """What is known of the files before they are read."""
 
     spec: ScanSpec
@@ -33,7 +33,7 @@ class FirstLook:
     damaged_paths: Collection[str] = ()
 
 
-def look_at(request: Request, files: Sequence[File], declared: pa.Schema | None) -> FirstLook:
+def look_at(request: Request, files: Sequence[File], declared: pa.Schema | None) -> ScannedInput:
     options = request.options
     spec = ScanSpec(
         request.location.store,
@@ -46,7 +46,7 @@ def look_at(request: Request, files: Sequence[File], declared: pa.Schema | None)
     if _needs_a_pass(request):
         return _by_a_pass(request, spec, files, declared, report)
     guess = _guess(request, spec, files, declared)
-    return FirstLook(spec, guess, unscanned_plan(files, options), report, files)
+    return ScannedInput(spec, guess, unscanned_plan(files, options), report, files)
 
 
 def spec_of_pass(request: Request, spec: ScanSpec) -> ScanSpec:
@@ -72,7 +72,7 @@ def _by_a_pass(
     files: Sequence[File],
     declared: pa.Schema | None,
     report: Report,
-) -> FirstLook:
+) -> ScannedInput:
     scan = FullScan(spec_of_pass(request, spec), request.mapper, request.shows_progress)
     plan, found = scanned_plan(files, scan.run(files)), scan.total.found
     report = replace(
@@ -102,7 +102,7 @@ def _by_a_pass(
         guess = _guess(request, spec, sound, declared)
         is_item = inference.wraps_rows(found) and guess.schema.names in ([], [ITEM])
         inferred = replace(guess, wraps_rows=is_item)
-    return FirstLook(spec, inferred, plan, report, sound, scan.total.damaged_paths)
+    return ScannedInput(spec, inferred, plan, report, sound, scan.total.damaged_paths)
 
 
 def _guess(

@@ -12,7 +12,7 @@ import numpy as np
 
 from raysafe.blocks.fields import FieldPath
 from raysafe.corpus.field_values import Fields, values_at
-from raysafe.corpus.scanning import FirstLook
+from raysafe.corpus.scanning import ScannedInput
 from raysafe.read.plan import TEXT_BYTES, Plan
 from raysafe.scan.cache import ScanCache
 from raysafe.scan.findings import ANY_GRID
@@ -24,22 +24,22 @@ _SAMPLED_RANGES = 32
 _PLAINLY_MIXED_ONE_IN, _FEWEST_OTHERS = 5, 5  # So many values in a sample are not strings.
 
 
-def not_plainly_mixed(look: FirstLook, paths: Sequence[FieldPath]) -> list[FieldPath]:
+def not_plainly_mixed(scanned: ScannedInput, paths: Sequence[FieldPath]) -> list[FieldPath]:
     """Those of these fields whose values must be counted."""
-    size = int(look.plan.ranges[:, TEXT_BYTES].sum())
-    if not paths or look.inference.origin is not Origin.SCANNED or size <= _FEWEST_SAMPLED_BYTES:
+    size = int(scanned.plan.ranges[:, TEXT_BYTES].sum())
+    if not paths or scanned.inference.origin is not Origin.SCANNED or size <= _FEWEST_SAMPLED_BYTES:
         return list(paths)
-    options, wraps_rows = look.spec.options, look.inference.wraps_rows
-    scope = ("strays", options.scan_key(), list(paths), wraps_rows, look.spec.grid)
+    options, wraps_rows = scanned.spec.options, scanned.inference.wraps_rows
+    scope = ("strays", options.scan_key(), list(paths), wraps_rows, scanned.spec.grid)
     with contextlib.closing(
-        ScanCache(look.spec.store, scope if options.scan_cache else None)
+        ScanCache(scanned.spec.store, scope if options.scan_cache else None)
     ) as cache:
-        key = cache.key_of_all(look.plan.files)
+        key = cache.key_of_all(scanned.plan.files)
         if (entry := cache.load(key, ANY_GRID)) is not None:
             return [paths[at] for at in msgspec.msgpack.decode(entry, type=list[int])]
         sampled = min(max(size // _SAMPLED_ONE_IN, _FEWEST_SAMPLED_BYTES), _MOST_SAMPLED_BYTES)
-        plan = _spread(look.plan)
-        fields = Fields(look.spec.store, options, paths, wraps_rows, sampled // len(plan.ranges))
+        plan = _spread(scanned.plan)
+        fields = Fields(scanned.spec.store, options, paths, wraps_rows, sampled // len(plan.ranges))
         left = _uncleared(fields, plan)
         cache.put(key, left, ANY_GRID)
     return [paths[at] for at in left]

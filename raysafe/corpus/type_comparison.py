@@ -7,7 +7,7 @@ from functools import partial
 from raysafe.corpus.field_values import Fields, values_at
 from raysafe.corpus.passes import over_plan
 from raysafe.corpus.request import Request
-from raysafe.corpus.scanning import FirstLook
+from raysafe.corpus.scanning import ScannedInput
 from raysafe.decode.records import Records
 from raysafe.framing.ranges import Range
 from raysafe.messages import place
@@ -18,17 +18,17 @@ from raysafe.schema.origin import Origin
 from raysafe.schema.selection import picked, wanted_keys
 
 
-def compare_input(request: Request, look: FirstLook, empty: Comparisons) -> Kept:
+def compare_input(request: Request, scanned: ScannedInput, empty: Comparisons) -> Kept:
     """All of it if it was scanned, and else its sample."""
-    store, wraps_rows = request.location.store, look.inference.wraps_rows
-    fields = Fields(store, look.spec.options, list(empty), wraps_rows)
+    store, wraps_rows = request.location.store, scanned.inference.wraps_rows
+    fields = Fields(store, scanned.spec.options, list(empty), wraps_rows)
 
     def run(start: Comparisons) -> Iterator[Comparisons]:
-        if look.inference.origin is Origin.SCANNED:
+        if scanned.inference.origin is Origin.SCANNED:
             work = partial(_compare_planned, fields, start)
-            yield from over_plan("Comparing types", work, look.plan, request)
+            yield from over_plan("Comparing types", work, scanned.plan, request)
         else:
-            ranges, share = sampled_ranges(look.spec, look.sound_files)
+            ranges, share = sampled_ranges(scanned.spec, scanned.sound_files)
             yield _compare(replace(fields, budget=share), start, [each for _, each in ranges])
 
     return compare(empty, run)

@@ -14,12 +14,12 @@ from raysafe.framing.cutting import document_windows
 from raysafe.framing.documents import Document
 from raysafe.framing.lines import line_windows, pass_to_line
 from raysafe.framing.pages import Pages
-from raysafe.framing.text import Entry, Form, Text, Texts
+from raysafe.framing.text import Form, Text, Texts, WayIn
 from raysafe.framing.windows import NEAR_BYTES, Frames, Window, cut_at, keep_freed_memory
 from raysafe.options import Options
 from raysafe.stores.files import File, Restart
-from raysafe.stores.source import REQUEST_BYTES
 from raysafe.stores.store import Store
+from raysafe.stores.stored_bytes import REQUEST_BYTES
 from raysafe.unpack.codecs import codec_by_name
 from raysafe.unpack.restarts import STEP_BYTES
 from raysafe.unpack.streams import BUFFER_BYTES, CHUNK_BYTES, chunks_of, skip
@@ -51,7 +51,7 @@ class TextRange(NamedTuple):
     line: int
     form: Form
     frames: Frames
-    entry: Entry | None
+    entry: WayIn | None
     # Whether the scan took its first or last line for a value inside a larger row. It saw the
     # lines around them, which lie outside of the range.
     starts_inside: bool

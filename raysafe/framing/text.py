@@ -17,8 +17,8 @@ from raysafe.messages import printable
 from raysafe.options import Options
 from raysafe.policies import OnBadFiles
 from raysafe.stores.files import File, Restart, changed
-from raysafe.stores.source import Source, open_source
 from raysafe.stores.store import Store
+from raysafe.stores.stored_bytes import StoredBytes, open_stored
 from raysafe.unpack import codecs
 from raysafe.unpack.archives import Archives
 from raysafe.unpack.restarts import STEP_BYTES
@@ -55,7 +55,7 @@ class Form(NamedTuple):
         return self.is_lines and self.is_seekable and self.shows_at_a_glance
 
 
-class Entry(NamedTuple):
+class WayIn(NamedTuple):
     """The way into the middle of a compressed file, and how to tell that it is unchanged."""
 
     restart: Restart
@@ -79,11 +79,11 @@ class Texts:
         """For a second look, with its own place in an archive that is read in one go."""
         return Texts(self.store, self.options)
 
-    def source(self, file: File, start: int, stop: int) -> Source | None:
+    def source(self, file: File, start: int, stop: int) -> StoredBytes | None:
         """The first requests for a remote file are under way when this returns."""
-        return None if file.member or file.damage else open_source(self.store, file, start, stop)
+        return None if file.member or file.damage else open_stored(self.store, file, start, stop)
 
-    def stored(self, file: File, source: Source | None) -> io.BufferedReader:
+    def stored(self, file: File, source: StoredBytes | None) -> io.BufferedReader:
         if file.damage:
             raise Damage(file.damage)
         return buffered(source) if source else self._archives.open(file)
@@ -166,7 +166,7 @@ class Texts:
                 if not has_begun:
                     raise
 
-    def is_seekable(self, source: Source | None, codec: str | None) -> bool:
+    def is_seekable(self, source: StoredBytes | None, codec: str | None) -> bool:
         return source is not None and source.seekable() and not codec and self.options.is_utf8
 
 
@@ -215,7 +215,7 @@ class Text:
         file: File,
         stored: io.BufferedReader,
         codec: str | None,
-        entry: Entry | None = None,
+        entry: WayIn | None = None,
         spacing: int | None = None,
     ) -> None:
         self.restarts: list[Restart] = []
@@ -248,7 +248,7 @@ class Text:
         return stream_of(map(_without_separators, chunks_of(stream))) if is_sequence else stream
 
     def _checked(
-        self, stored: io.BufferedReader, file: File, entry: Entry | None
+        self, stored: io.BufferedReader, file: File, entry: WayIn | None
     ) -> Iterator[bytes]:
         """A task that starts or stops midway never sees the codec's own checksum."""
         expected = iter(array("I", entry.checksums if entry else b""))

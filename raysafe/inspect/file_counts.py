@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from raysafe.corpus.scanning import FirstLook
+from raysafe.corpus.scanning import ScannedInput
 from raysafe.read.plan import FILE, OBJECTS, STOP
 from raysafe.stores.files import File
 
@@ -21,9 +21,9 @@ class FileCounts(NamedTuple):
     end: int  # Of the text that its records take.
 
 
-def file_counts(look: FirstLook) -> Iterator[FileCounts]:
+def file_counts(scanned: ScannedInput) -> Iterator[FileCounts]:
     """For a request that `always_counts`."""
-    plan = look.plan
+    plan = scanned.plan
     owners, count = plan.ranges[:, FILE], len(plan.files)
     rows = np.bincount(owners, plan.rows, count).astype(np.int64).tolist()
     are_dirty = (np.bincount(owners, plan.are_dirty(), count) > 0).tolist()
@@ -35,6 +35,6 @@ def file_counts(look: FirstLook) -> Iterator[FileCounts]:
             rows[at],
             has_objects=rows[at] > 0 and plan.rows_column == OBJECTS,
             may_have_bad_lines=are_dirty[at],
-            is_damaged=file.path in look.damaged_paths,
+            is_damaged=file.path in scanned.damaged_paths,
             end=int(ends[at]),
         )

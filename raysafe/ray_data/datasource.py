@@ -18,7 +18,7 @@ from ray.data import DataContext, Dataset, Datasource, FileShuffleConfig, ReadTa
 from ray.data.block import BlockMetadata
 from ray.data.datasource import Partitioning, PathPartitionFilter
 
-from raysafe.corpus.reader import Corpus
+from raysafe.corpus.reader import Reader
 from raysafe.corpus.request import Request
 from raysafe.decode.row_spec import pack
 from raysafe.errors import ArgumentError
@@ -152,7 +152,7 @@ class SafeJSONDatasource(Datasource):
             inputs.partition_parser(partitioning),
             DataContext.get_current().enable_progress_bars,
         )
-        self._corpus = corpus = Corpus(
+        self._corpus = corpus = Reader(
             request, inputs.filtered(request.list_files(), partition_filter)
         )
         self._read = context_notes.Read(

@@ -11,7 +11,7 @@ from ray.data.datasource import Partitioning, PathPartitionParser
 from raysafe.errors import MissingFileError, OptionError
 from raysafe.messages import counted, listed, printable
 from raysafe.options import one_of
-from raysafe.read.columns import HIVE_NULL, Partition
+from raysafe.read.columns import HIVE_NULL, FolderValues
 from raysafe.stores.files import File
 from raysafe.stores.paths import Location, PathLike, resolve
 from raysafe.unpack.codecs import SUFFIXES
@@ -42,7 +42,7 @@ def filtered(files: list[File], partition_filter: Any) -> list[File]:
     return [file for file in files if file.name in kept]
 
 
-def partition_parser(partitioning: Partitioning | None) -> Callable[[str], Partition] | None:
+def partition_parser(partitioning: Partitioning | None) -> Callable[[str], FolderValues] | None:
     if partitioning is None:
         return None
     if not isinstance(partitioning, Partitioning):
@@ -51,7 +51,7 @@ def partition_parser(partitioning: Partitioning | None) -> Callable[[str], Parti
     return partial(_partition, partitioning)
 
 
-def _partition(partitioning: Partitioning, path: str) -> Partition:
+def _partition(partitioning: Partitioning, path: str) -> FolderValues:
     if HIVE_NULL not in path:
         return PathPartitionParser(partitioning)(path)
     texts = PathPartitionParser(replace(partitioning, field_types=None))(path)

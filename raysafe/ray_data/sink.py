@@ -26,7 +26,7 @@ from raysafe.write.formats.jsonl import JsonLines
 from raysafe.write.staging import Stager
 
 
-class _Report(NamedTuple):
+class _TaskResult(NamedTuple):
     """What one write task did."""
 
     task: int
@@ -35,7 +35,7 @@ class _Report(NamedTuple):
     ambiguous: set[FieldPath]  # The fields that it wrote which were both null and absent.
 
 
-class StagingSink(Datasink[_Report]):
+class StagingSink(Datasink[_TaskResult]):
     """After the write, `staged` has the files of all tasks in their order.
 
     `json_fields` get their marks back. With None, no mark matters. With `restores_absence`, the
@@ -63,7 +63,7 @@ class StagingSink(Datasink[_Report]):
     def get_name(self) -> str:
         return "SafeWrite"
 
-    def write(self, blocks: Iterable[Any], ctx: Any) -> _Report:
+    def write(self, blocks: Iterable[Any], ctx: Any) -> _TaskResult:
         context, disputed = DataContext.get_current(), dict[FieldPath, bool]()
         watch, stager, ambiguous = context_notes.watch_for(context), self._stager, set[FieldPath]()
         gaps = context_notes.gaps_in(context) if self._restores_absence else None
@@ -90,7 +90,7 @@ class StagingSink(Datasink[_Report]):
                 if table.num_rows:
                     yield from map(checked, plain_tables(table, self._splits_kinds))
 
-        return _Report(ctx.task_idx, stager.stage(tables()), disputed, ambiguous)
+        return _TaskResult(ctx.task_idx, stager.stage(tables()), disputed, ambiguous)
 
     def on_write_complete(self, write_result: Any) -> None:
         disputed: dict[FieldPath, bool] = {}

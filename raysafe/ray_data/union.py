@@ -25,7 +25,7 @@ from raysafe.schema.mixed_parts import (
     rescued_parts,
 )
 from raysafe.schema.reconcile import reconciled
-from raysafe.schema.rescuing import Targets, sifted
+from raysafe.schema.rescuing import Targets, with_kept_types
 from raysafe.schema.tally import Seen, Tally, ValueKind
 
 
@@ -65,7 +65,7 @@ def _under(ds: Dataset, schema: pa.Schema, kept: Targets, splits_kinds: bool) ->
         own.check(block)
         try:
             for table in plain_tables(block, splits_kinds):
-                parts = reconciled(sifted(table, kept), schema)
+                parts = reconciled(with_kept_types(table, kept), schema)
                 yield from map(context_notes.watch_in_task().vouched, parts)
         except SchemaError as error:
             raise SchemaError(

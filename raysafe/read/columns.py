@@ -21,18 +21,20 @@ LINE = "_line"
 HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 _CONSTANT_BYTES = 32 << 20  # A long path on very short rows would dwarf the window.
 
-Partition = Mapping[str, Any]
+FolderValues = Mapping[str, Any]
 
 
-def hive_partition(path: str) -> Partition:
+def hive_partition(path: str) -> FolderValues:
     """The `key=value` folders of a path."""
     pairs = (folder.split("=") for folder in path.split("/")[:-1] if folder.count("=") == 1)
     return {key: None if value == HIVE_NULL else unquote(value) for key, value in pairs}
 
 
-def partitions_of(files: Sequence[File], parse: Callable[[str], Partition]) -> dict[str, Partition]:
+def partitions_of(
+    files: Sequence[File], parse: Callable[[str], FolderValues]
+) -> dict[str, FolderValues]:
     """By path, for the files that have any. Files in one folder share one mapping."""
-    by_folder: dict[str, Partition] = {}
+    by_folder: dict[str, FolderValues] = {}
     found = {}
     for file in files:
         folder = posixpath.dirname(name := file.name)
@@ -59,7 +61,7 @@ def require_utf8(text: str, name: str, way_out: str) -> None:
         ) from None
 
 
-def partition_fields(partitions: Iterable[Partition]) -> list[pa.Field]:
+def partition_fields(partitions: Iterable[FolderValues]) -> list[pa.Field]:
     kinds: dict[str, pa.DataType] = {}
     samples = {(name, type(value)): value for each in partitions for name, value in each.items()}
     for (name, _), sample in samples.items():

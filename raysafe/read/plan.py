@@ -13,10 +13,10 @@ from raysafe.blocks.layout import offsets_of
 from raysafe.blocks.measure import Ruler
 from raysafe.blocks.split import spans
 from raysafe.framing.ranges import MAX_RANGE_BYTES, Range, StoredRange, TextRange, may_be_cut
-from raysafe.framing.text import Entry, Form
+from raysafe.framing.text import Form, WayIn
 from raysafe.framing.windows import Frames
 from raysafe.options import Options
-from raysafe.scan.findings import Findings, Flag, Layout, joined_flags
+from raysafe.scan.findings import Findings, Layout, RangeFlag, joined_flags
 from raysafe.stores.files import File
 from raysafe.tasks.mapping import FILE_COST_BYTES
 from raysafe.unpack.restarts import STEP_BYTES
@@ -79,7 +79,7 @@ class Plan:
     def are_dirty(self) -> np.ndarray:
         """Among objects, other rows are bad lines."""
         has_others = (self.rows_column == OBJECTS) & (self.ranges[:, OTHERS] > 0)
-        return np.asarray((self.ranges[:, FLAGS] & int(Flag.DIRTY) > 0) | has_others)
+        return np.asarray((self.ranges[:, FLAGS] & int(RangeFlag.DIRTY) > 0) | has_others)
 
     def costs(self) -> np.ndarray:
         """The work of reading each range, in bytes of text."""
@@ -182,8 +182,8 @@ class Plan:
             layout.form,
             self.frames[first[FRAMES]],
             _entry(layout, file, first[STORED], last[STORED], last[STOP]),
-            starts_inside=Flag.STARTS_INSIDE in flags,
-            ends_inside=Flag.ENDS_INSIDE in flags,
+            starts_inside=RangeFlag.STARTS_INSIDE in flags,
+            ends_inside=RangeFlag.ENDS_INSIDE in flags,
         )
         count = sum(row[rows_column] for row in rows)
         first_id = first[FIRST_ROW_ID] if len(first) > FIRST_ROW_ID else None
@@ -222,7 +222,7 @@ def _checksums(layout: Layout, first_step: int, last_step: int) -> bytes:
     return layout.checksums[_CHECKSUM_BYTES * first : _CHECKSUM_BYTES * (last + 1)]
 
 
-def _entry(layout: Layout, file: File, first: int, last: int, stop: int) -> Entry | None:
+def _entry(layout: Layout, file: File, first: int, last: int, stop: int) -> WayIn | None:
     """From the restart points of the first and the last range, and the end of the text."""
     if not layout.restarts:
         return None
@@ -230,7 +230,7 @@ def _entry(layout: Layout, file: File, first: int, last: int, stop: int) -> Entr
     near = next((each.stored for each in layout.restarts if each.stored > last), file.size)
     far = next((each.stored for each in layout.restarts if each.text > stop), file.size)
     checksums = _checksums(layout, first // STEP_BYTES, far // STEP_BYTES)
-    return Entry(restart, -(-near // STEP_BYTES) * STEP_BYTES, checksums)
+    return WayIn(restart, -(-near // STEP_BYTES) * STEP_BYTES, checksums)
 
 
 def scanned_plan(files: Sequence[File], findings: Iterable[Findings]) -> Plan:

@@ -37,7 +37,7 @@ class Schemas:
         found: Inference,
         options: Options,
         overrides: Overrides,
-        partitions: Mapping[str, columns.Partition],
+        partitions: Mapping[str, columns.FolderValues],
         has_rows: bool,
         may_lack_fields: bool,
     ) -> None:
@@ -83,7 +83,7 @@ class Schemas:
         self.output = with_a_column(schema) if has_rows else schema
 
     def _check_partitions(
-        self, schema: pa.Schema, partitions: Mapping[str, columns.Partition]
+        self, schema: pa.Schema, partitions: Mapping[str, columns.FolderValues]
     ) -> None:
         for field in (field for field in schema if (field.name,) in self.overridden):
             for value, path in {

@@ -28,7 +28,7 @@ from raysafe.options import Options
 from raysafe.read.columns import LINE
 from raysafe.read.plan import Planned
 from raysafe.read.threads import threaded_map
-from raysafe.scan.bad_lines import Keeper, refusal
+from raysafe.scan.bad_lines import BadLinesFolder, refusal
 from raysafe.scan.whole_input import damage_error
 from raysafe.schema.origin import Origin
 from raysafe.stores.files import File, changed
@@ -49,7 +49,7 @@ class ReadSpec:
     rows: RowSpec
     packed_output: bytes  # The blocks' schema.
     max_block_bytes: int
-    keeper: Keeper | None = None
+    bad_lines: BadLinesFolder | None = None
     uses_threads: bool = True  # Worth their memory only where CPUs would be idle.
 
     @property
@@ -94,7 +94,7 @@ class RangeReader:
         return self._widths.item * WINDOW_BYTES > self._options.max_row_bytes
 
     def tables(self, planned: Planned, windows: Iterable[Window]) -> Iterator[pa.Table]:
-        each, keeper, rows = planned.range, self._spec.keeper, 0
+        each, bad_lines, rows = planned.range, self._spec.bad_lines, 0
 
         def decode(placed: _Placed) -> tuple[pa.Table, Decoded]:
             decoded = self._decode(planned, placed)
@@ -104,7 +104,7 @@ class RangeReader:
         start = each.start
         if is_scanned:
             start = max(start // MAX_RANGE_BYTES * MAX_RANGE_BYTES, each.file.skipped.text_bytes)
-        keeping = keeper.open(each.file, start) if keeper else contextlib.nullcontext()
+        keeping = bad_lines.open(each.file, start) if bad_lines else contextlib.nullcontext()
         try:
             with keeping as keep:
                 for table, decoded in threaded_map(
@@ -133,7 +133,7 @@ class RangeReader:
 
     def _placed(self, planned: Planned, windows: Iterable[Window]) -> Iterator[_Placed]:
         """Lines are counted only where they are needed. An error counts its own when it happens."""
-        counts_lines = self._spec.keeper is not None or self._adds_lines or self._may_inflate
+        counts_lines = self._spec.bad_lines is not None or self._adds_lines or self._may_inflate
         line, record = planned.range.line if counts_lines else None, planned.record
         # pyarrow 23 builds rows from some bad lines, which the scan's count leaves out.
         rows = planned.rows if planned.is_clean else None

@@ -13,7 +13,7 @@ from raysafe.blocks.copy import copy_block
 from raysafe.blocks.layout import offsets_of
 from raysafe.errors import SchemaError
 from raysafe.framing.ranges import OpenRange, open_ranges
-from raysafe.read.columns import Partition, path_clash, rows_per_table, with_added_columns
+from raysafe.read.columns import FolderValues, path_clash, rows_per_table, with_added_columns
 from raysafe.read.packing import as_blocks
 from raysafe.read.plan import Plan, Planned
 from raysafe.read.tables import WINDOW_BYTES, RangeReader, ReadSpec, joined_windows
@@ -27,7 +27,7 @@ class Task:
 
     spec: ReadSpec
     share: Plan
-    partitions: Mapping[str, Partition]  # By path.
+    partitions: Mapping[str, FolderValues]  # By path.
     row_limit: int | None = None
 
     __name__ = "read_json_task"  # Ray names a task's function in its warnings.
@@ -84,7 +84,7 @@ class Task:
         reader: RangeReader,
         ranges: list[Planned],
         opened: Iterator[OpenRange],
-        partition: Partition | None,
+        partition: FolderValues | None,
     ) -> Iterator[pa.Table]:
         path_column, output = self._path_column, self.spec.output
         for planned in ranges:
@@ -101,7 +101,7 @@ class Task:
         reader: RangeReader,
         ranges: list[Planned],
         opened: Iterable[OpenRange],
-        partition: Partition | None,
+        partition: FolderValues | None,
     ) -> Iterator[pa.Table]:
         """A call to a decoder costs as much as 30 KB of text: apart, small files take 7x longer."""
         spec, path_column = self.spec, self._path_column

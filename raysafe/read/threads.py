@@ -4,8 +4,7 @@ On two CPUs that saves an eighth to a quarter of a read's time.
 """
 
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import groupby
 from typing import TypeVar
 
@@ -22,8 +21,12 @@ def threaded_map(
 ) -> Iterator[R]:
     """An item that `gains` nothing from a thread is done here, while nothing else is held."""
     with ThreadPoolExecutor(_THREADS, "raysafe-decode") as pool:
+
+        def start(item: T) -> Future[R]:
+            return pool.submit(work, item)
+
         for is_threaded, alike in groupby(items, gains):
             if is_threaded:
-                yield from bounded_map(partial(pool.submit, work), alike, lambda: _THREADS + 1)
+                yield from bounded_map(start, alike, lambda: _THREADS + 1)
             else:
                 yield from map(work, alike)

@@ -45,7 +45,7 @@ def is_kept_lines_file(name: str) -> bool:
     return bool(_FILE_NAME.fullmatch(name))
 
 
-class Keeper(NamedTuple):
+class BadLinesFolder(NamedTuple):
     """The folder for bad lines. Each range has a file of its own, so a retry rewrites it."""
 
     store: Store

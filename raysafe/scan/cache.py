@@ -31,7 +31,7 @@ _FINE_TICK_NS, _COARSE_TICK_NS = 20 * 10**6, 2 * 10**9
 _decode = msgspec.msgpack.Decoder(Findings).decode
 
 
-class _Entry(NamedTuple):
+class _TableRow(NamedTuple):
     """A row of the table."""
 
     key: bytes
@@ -50,7 +50,7 @@ class ScanCache:
         self._path = Path(folder).expanduser() / _FILE_NAME
         self._store = store
         self._database: sqlite3.Connection | None = None
-        self._unwritten: list[_Entry] = []
+        self._unwritten: list[_TableRow] = []
         self._used: list[tuple[float, bytes]] = []
         if scope is not None:
             with self._tolerating_faults():
@@ -98,7 +98,7 @@ class ScanCache:
         if key is not None:
             with self._tolerating_faults():
                 body = _GRID.pack(*grid) + msgspec.msgpack.encode(findings)
-                self._unwritten.append(_Entry(key, _checksum(key, body) + body, time.time()))
+                self._unwritten.append(_TableRow(key, _checksum(key, body) + body, time.time()))
             if len(self._unwritten) >= _WRITE_BATCH:
                 self._write()
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from raysafe.decode.records import Records
-from raysafe.scan.findings import Counts, Flag
+from raysafe.scan.findings import Counts, RangeFlag
 from raysafe.stores.files import Restart
 
 
@@ -22,7 +22,7 @@ class RowCount(NamedTuple):
 
 
 @dataclass
-class Tally:
+class RowCounts:
     """The rows in each record of a window. One that is not listed here counts as one object."""
 
     indices: list[int] = field(default_factory=list)
@@ -50,7 +50,7 @@ def stored_offsets(offsets: np.ndarray, restarts: Sequence[Restart]) -> np.ndarr
 
 
 def counts_of(
-    records: Records, tally: Tally, stored: np.ndarray, cell: int, counts_items: bool
+    records: Records, tally: RowCounts, stored: np.ndarray, cell: int, counts_items: bool
 ) -> Iterator[Counts]:
     """One range for each cell in which some record is `stored`."""
     data, starts = records.window.data, records.split.starts
@@ -64,11 +64,11 @@ def counts_of(
             view = np.frombuffer(data, np.uint8, end - begin, begin)
             items = int(np.count_nonzero((view == ord(",")) | (view | 0x20 == ord("{"))))
         start, rows = records.range_start(first), tally.between(first, stop)
-        flags = Flag.DIRTY if rows.is_dirty else Flag.NONE
+        flags = RangeFlag.DIRTY if rows.is_dirty else RangeFlag.NONE
         if records.is_inner_value(first):
-            flags |= Flag.STARTS_INSIDE
+            flags |= RangeFlag.STARTS_INSIDE
         if records.is_inner_value(stop - 1):
-            flags |= Flag.ENDS_INSIDE
+            flags |= RangeFlag.ENDS_INSIDE
         yield Counts(
             stored=int(stored[first]),
             start=start.offset,

@@ -23,7 +23,7 @@ LISTED_BAD_LINES = 1000
 _LISTED_KEYS = 100
 
 
-class Flag(IntFlag):
+class RangeFlag(IntFlag):
     """What a read must know about a range."""
 
     NONE = 0
@@ -32,10 +32,10 @@ class Flag(IntFlag):
     ENDS_INSIDE = 4  # Its last line is.
 
 
-def joined_flags(flags: Sequence[int]) -> Flag:
+def joined_flags(flags: Sequence[int]) -> RangeFlag:
     """Of ranges that follow each other."""
-    of_any = Flag(reduce(or_, flags)) & Flag.DIRTY
-    return of_any | flags[0] & Flag.STARTS_INSIDE | flags[-1] & Flag.ENDS_INSIDE
+    of_any = RangeFlag(reduce(or_, flags)) & RangeFlag.DIRTY
+    return of_any | flags[0] & RangeFlag.STARTS_INSIDE | flags[-1] & RangeFlag.ENDS_INSIDE
 
 
 class Grid(NamedTuple):
@@ -58,7 +58,7 @@ class Counts(NamedTuple):
     start: int  # In the text.
     line: int
     frames: Frames
-    flags: int  # Of `Flag`.
+    flags: int  # Of `RangeFlag`.
     records: int
     objects: int
     others: int  # Rows that are not objects.

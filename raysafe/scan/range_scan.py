@@ -22,7 +22,7 @@ from raysafe.options import MAX_COLUMNS, Options
 from raysafe.policies import OnBadFiles
 from raysafe.scan import findings
 from raysafe.scan.checker import Checker, checker_for
-from raysafe.scan.counting import RowCount, Tally, counts_of, stored_offsets
+from raysafe.scan.counting import RowCount, RowCounts, counts_of, stored_offsets
 from raysafe.scan.findings import Findings, Grid, joined, list_bad_line
 from raysafe.schema.selection import picked, wanted_keys
 from raysafe.schema.shape import Place
@@ -142,7 +142,7 @@ class _RangeScan:
         found = self._found
         records = Records(window, self._opened.name, found.lines + 1, self._options.max_row_bytes)
         quick_pass = QuickPass(nonfinite.with_stand_ins(records))
-        tally, done, count = Tally(), 0, len(records)
+        tally, done, count = RowCounts(), 0, len(records)
         while done < count and not self._must_stop():
             if self._checker.skips:
                 quick_pass.guard()
@@ -163,7 +163,7 @@ class _RangeScan:
             self._add_ranges(records, tally)
         found.lines += records.split.line_count
 
-    def _count(self, records: Records, tally: Tally, index: int, rows: RowCount) -> None:
+    def _count(self, records: Records, tally: RowCounts, index: int, rows: RowCount) -> None:
         found = self._found
         tally.add(index, rows)
         found.objects += rows.objects
@@ -171,7 +171,7 @@ class _RangeScan:
         if rows.others and len(found.other_lines) < findings.LISTED_BAD_LINES:
             found.other_lines.append(records.bad(index, NOT_AN_OBJECT))
 
-    def _observe_refused(self, records: Records, tally: Tally, index: int) -> None:
+    def _observe_refused(self, records: Records, tally: RowCounts, index: int) -> None:
         """Observe a record that the checker refused."""
         found = self._found
         try:
@@ -219,7 +219,7 @@ class _RangeScan:
         else:
             self._checker = checker_for(found.other_shape)
 
-    def _add_ranges(self, records: Records, tally: Tally) -> None:
+    def _add_ranges(self, records: Records, tally: RowCounts) -> None:
         found, offsets = self._found, records.read_offsets()
         form, cell = found.layout.form, found.cell(self._spec.grid)
         stored = offsets if form.is_seekable else stored_offsets(offsets, self._opened.restarts)

@@ -12,7 +12,7 @@ from raysafe.blocks.layout import list_parts
 from raysafe.blocks.types import is_any_list, large_type
 from raysafe.options import MAX_STRUCT_KEYS
 from raysafe.schema import shape as kind
-from raysafe.schema.promotion import Held, promoted
+from raysafe.schema.promotion import TypeAndKinds, promoted
 from raysafe.schema.shape import Shape, integer_kinds, walk_shapes
 
 # What a type does not tell: 0 for a field of nulls, the kinds of its integers, and OBJECT for JSON
@@ -28,7 +28,7 @@ class Part(NamedTuple):
     facts: Facts
 
 
-class _Seen(NamedTuple):
+class _FieldOfPart(NamedTuple):
     """A field as one part has it."""
 
     field: pa.Field
@@ -55,17 +55,20 @@ class Merger:
     def __init__(self, parts: Sequence[Part], max_keys: int = MAX_STRUCT_KEYS) -> None:
         self._max_keys = max_keys
         self.unsure: set[str] = set()
-        roots = [_Seen(pa.field("", pa.struct(list(normalized(p.schema)))), p.facts) for p in parts]
+        roots = [
+            _FieldOfPart(pa.field("", pa.struct(list(normalized(p.schema)))), p.facts)
+            for p in parts
+        ]
         self.schema = pa.schema(self._keys((), roots))
 
-    def _keys(self, path: FieldPath, structs: list[_Seen]) -> list[pa.Field]:
-        by_key: dict[str, list[_Seen]] = {}
+    def _keys(self, path: FieldPath, structs: list[_FieldOfPart]) -> list[pa.Field]:
+        by_key: dict[str, list[_FieldOfPart]] = {}
         for field, facts in structs:
             for child in field.type:
-                by_key.setdefault(child.name, []).append(_Seen(child, facts))
+                by_key.setdefault(child.name, []).append(_FieldOfPart(child, facts))
         return [self._field((*path, key), key, seen) for key, seen in by_key.items()]
 
-    def _field(self, path: FieldPath, name: str, seen: list[_Seen]) -> pa.Field:
+    def _field(self, path: FieldPath, name: str, seen: list[_FieldOfPart]) -> pa.Field:
         typed = [each for each in seen if not types.is_null(each.field.type)]
         filled = [each for each in typed if each.facts.get(path) != 0] or typed[:1]
         if not filled:
@@ -81,7 +84,9 @@ class Merger:
                     self.unsure.add(str(path[0]))
         return field
 
-    def _type(self, path: FieldPath, filled: list[_Seen], typed: list[_Seen]) -> pa.DataType | None:
+    def _type(
+        self, path: FieldPath, filled: list[_FieldOfPart], typed: list[_FieldOfPart]
+    ) -> pa.DataType | None:
         """None for JSON text."""
         texts = [each for each in filled if is_json_text(each.field)]
         kinds = [each.field.type for each in filled if not is_json_text(each.field)]
@@ -97,12 +102,12 @@ class Merger:
         for is_such in (is_any_list, types.is_map):
             if all(map(is_such, kinds)):
                 items = [
-                    _Seen(children(s.field.type)[0][1], s.facts)
+                    _FieldOfPart(children(s.field.type)[0][1], s.facts)
                     for s in typed
                     if is_such(s.field.type)
                 ]
                 return _container(kinds, self._field((*path, None), "item", items))
-        return promoted([Held(each.field.type, each.facts.get(path)) for each in filled])
+        return promoted([TypeAndKinds(each.field.type, each.facts.get(path)) for each in filled])
 
 
 def _label(field: pa.Field) -> str:

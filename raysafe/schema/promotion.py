@@ -36,14 +36,14 @@ _FAMILIES = (
 )
 
 
-class Held(NamedTuple):
+class TypeAndKinds(NamedTuple):
     """A type, and the kinds of the values that it holds, if those are known."""
 
     type: pa.DataType
     kinds: int | None = None
 
 
-def promoted(held: Sequence[Held]) -> pa.DataType | None:
+def promoted(held: Sequence[TypeAndKinds]) -> pa.DataType | None:
     """The type that holds the values of all these large types. None if they conflict."""
     if all(each.type == held[0].type for each in held):
         return held[0].type

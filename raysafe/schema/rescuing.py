@@ -18,7 +18,7 @@ Targets = Mapping[FieldPath, pa.Field]
 _Misfits = list[Rescued]
 
 
-def sifted(table: pa.Table, targets: Targets) -> pa.Table:
+def with_kept_types(table: pa.Table, targets: Targets) -> pa.Table:
     """The table with these fields in the types that `targets` has for them."""
     own = normalized(table.schema)
     fields = dict(walk_fields(own))

@@ -23,7 +23,7 @@ from raysafe.blocks.types import (
 from raysafe.blocks.values import decode_table
 from raysafe.errors import DataError, SchemaError
 from raysafe.udf.from_python import dtype_of, to_arrow, with_zone_of
-from raysafe.udf.lineage import Likeness, is_telling
+from raysafe.udf.lineage import Resemblance, is_telling
 from raysafe.udf.restoring import restored
 from raysafe.udf.to_numpy import objects, to_numpy
 
@@ -100,24 +100,24 @@ class Column:
             return field, result
         return large_field(pa.field(self.field.name, data.type)), data
 
-    def likeness(self, values: Any) -> Likeness:
+    def likeness(self, values: Any) -> Resemblance:
         """Whether an output column holds only this column's values, as a copy or a part does."""
         own = self._numpy if self._parsed is None else self._parsed
         dtype = getattr(values, "dtype", np.dtype(object))
         if isinstance(values, pa.Array | pa.ChunkedArray) or not isinstance(dtype, np.dtype):
             return self._likeness_of_texts(values)
         if own is None or self._shows_zone:
-            return Likeness.NONE
+            return Resemblance.NONE
         if dtype.kind == own.dtype.kind == "M":
             times = np.asarray(values)[~np.isnat(np.asarray(values))]
             if not np.isin(times, own).all():
-                return Likeness.NONE
-            return Likeness.STRONG if len(times) else Likeness.WEAK
+                return Resemblance.NONE
+            return Resemblance.STRONG if len(times) else Resemblance.WEAK
         if dtype.kind != "O" or own.dtype != object:
-            return Likeness.NONE
+            return Resemblance.NONE
         if all(value is None or id(value) in self._identities for value in values):
-            return Likeness.STRONG if any(map(is_telling, values)) else Likeness.WEAK
-        return Likeness.STRONG if self._is_deep_copy(values, own) else Likeness.NONE
+            return Resemblance.STRONG if any(map(is_telling, values)) else Resemblance.WEAK
+        return Resemblance.STRONG if self._is_deep_copy(values, own) else Resemblance.NONE
 
     @cached_property
     def _identities(self) -> set[int]:
@@ -131,20 +131,20 @@ class Column:
             return False
         return all(map(_are_equal, values, own))
 
-    def _likeness_of_texts(self, values: Any) -> Likeness:
+    def _likeness_of_texts(self, values: Any) -> Resemblance:
         """Arrow's and pandas' own arrays keep every type, and lose only the mark of JSON text."""
         is_array = isinstance(values, pa.Array | pa.ChunkedArray | pd.Series)
         if not is_array or self.is_parsed or not is_json_text(self.field):
-            return Likeness.NONE
+            return Resemblance.NONE
         if isinstance(values, pd.Series) and not isinstance(values.dtype, pd.StringDtype):
-            return Likeness.NONE
+            return Resemblance.NONE
         texts = to_arrow(values).drop_null()
         if not (is_text(texts.type) and is_text(self._data.type)):
-            return Likeness.NONE
+            return Resemblance.NONE
         if not pc.all(pc.is_in(texts, self._data.combine_chunks()), min_count=0).as_py():
-            return Likeness.NONE
+            return Resemblance.NONE
         is_json = pc.any(pc.match_substring_regex(texts, r'^["\[{]')).as_py()
-        return Likeness.STRONG if is_json else Likeness.WEAK
+        return Resemblance.STRONG if is_json else Resemblance.WEAK
 
     def _as_dates(self, values: Any) -> Any:
         """pandas has no unit of days."""

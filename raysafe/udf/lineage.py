@@ -15,7 +15,7 @@ import pyarrow as pa
 from raysafe.blocks.json_text import is_json_text
 
 
-class Likeness(IntEnum):
+class Resemblance(IntEnum):
     """How much speaks for an input column as the source of some values."""
 
     NONE = 0
@@ -30,10 +30,10 @@ def is_telling(value: Any) -> bool:
     return len(value) > 1 if type(value) is str else not isinstance(value, bool | None)
 
 
-def likeliest(found: Mapping[str, Likeness], output_names: Collection[Any]) -> str | None:
+def likeliest(found: Mapping[str, Resemblance], output_names: Collection[Any]) -> str | None:
     """Of the input columns that hold an output column's values, the one that it came from."""
     gone = [name for name in found if found[name] and name not in output_names]
-    strong = [name for name in (*gone, *found) if found[name] is Likeness.STRONG]
+    strong = [name for name in (*gone, *found) if found[name] is Resemblance.STRONG]
     if strong:
         return strong[0]
     return gone[0] if len(gone) == 1 else None
@@ -46,15 +46,15 @@ class RowCopies:
         """The columns that are `typed` have their types from elsewhere, as from a pin."""
         self._known = {*fields, *typed}
         self._sources = [n for n, f in fields.items() if f.type.num_fields or is_json_text(f)]
-        self._found: dict[str, dict[str, Likeness]] = {}
+        self._found: dict[str, dict[str, Resemblance]] = {}
 
     def observe(self, row: Mapping[str, Any], given: Mapping[str, Any]) -> None:
         for name in row.keys() - self._known if self._sources else ():
             value = row[name]
             if name not in self._found:
-                self._found[name] = dict.fromkeys(self._sources, Likeness.WEAK)
+                self._found[name] = dict.fromkeys(self._sources, Resemblance.WEAK)
             if self._found[name] and value is not None:
-                least = Likeness.STRONG if is_telling(value) else Likeness.WEAK
+                least = Resemblance.STRONG if is_telling(value) else Resemblance.WEAK
                 self._found[name] = {
                     source: max(likeness, least)
                     for source, likeness in self._found[name].items()

@@ -44,21 +44,21 @@ class RowExchange:
     # Is called in the task, and gives the nested fields whose null keys the function does not see.
     omitted: Callable[[], Container[FieldPath]] = tuple
 
-    def parts(self, table: pa.Table) -> Iterator["Rows"]:
+    def parts(self, table: pa.Table) -> Iterator["RowCall"]:
         size = min(_PART_BYTES, self.max_block_bytes)
         omitted = self.omitted()
         nested = {p for p, _ in walk_fields(table.schema) if len(p) > 1 and p in omitted}
-        return (Rows(self, part, nested) for part in split_block(table, size))
+        return (RowCall(self, part, nested) for part in split_block(table, size))
 
 
-class _Held(NamedTuple):
+class _ReturnedRow(NamedTuple):
     """A row that the function gave, and the JSON texts of the row that it was given."""
 
     row: Mapping[str, Any]
     originals: Originals | None
 
 
-class Rows:
+class RowCall:
     """A part of a table on its way through a row function.
 
     `rows` go to the function, and `tables` takes its result for each.
@@ -97,7 +97,7 @@ class Rows:
             kept = np.flatnonzero(np.fromiter(map(_truth, results), bool, len(self.rows)))
             yield self._table if len(kept) == len(self.rows) else take_rows(self._table, kept)
             return
-        held: list[_Held] = []
+        held: list[_ReturnedRow] = []
         copies = RowCopies(self._fields, self._encoded)
         for at, result in enumerate(results):
             # What a map hands back of its own input, no later call can change.
@@ -110,7 +110,7 @@ class Rows:
                     )
                 copies.observe(row, self._handed[at])
                 originals = self._originals[at]
-                held.append(_Held(self._encode(row, originals, unshared), originals))
+                held.append(_ReturnedRow(self._encode(row, originals, unshared), originals))
                 if len(held) == _HELD_ROWS:
                     yield from self._blocks(held, copies)
                     held = []
@@ -131,7 +131,7 @@ class Rows:
                 row[name] = snapshot(value)
         return row
 
-    def _blocks(self, held: list[_Held], copies: RowCopies) -> Iterator[pa.Table]:
+    def _blocks(self, held: list[_ReturnedRow], copies: RowCopies) -> Iterator[pa.Table]:
         pins, table, rows = self._exchange.pins, self._table, [each.row for each in held]
         outputs, given = [], dict.fromkeys(chain.from_iterable(rows))
         by_column = pins.by_column(given)

@@ -14,8 +14,8 @@ from typing import Any, NamedTuple
 from raysafe.errors import Damage, FileError, RaySafeError
 from raysafe.messages import printable
 from raysafe.stores.files import File, Member, Restart, ZipEntry
-from raysafe.stores.source import open_source
 from raysafe.stores.store import Store
+from raysafe.stores.stored_bytes import open_stored
 from raysafe.unpack.codecs import Unpacked, codec_of, strip_codec_suffix
 from raysafe.unpack.restarts import STEP_BYTES
 from raysafe.unpack.streams import CHUNK_BYTES, buffered, skip, stream_of
@@ -26,7 +26,7 @@ _RESTARTS = 64  # At most, in one compressed tar.
 _FEWEST_BYTES_APART = 16 * STEP_BYTES
 
 
-class _Listed(NamedTuple):
+class _ListedMember(NamedTuple):
     """A regular file in an archive's listing."""
 
     name: str
@@ -44,7 +44,7 @@ def is_zip(archive: File) -> bool:
 
 def members(store: Store, archive: File) -> Iterator[tuple[str, File]]:
     """The regular files in stored order, each with its name inside. May end in `Damage`."""
-    with buffered(source := open_source(store, archive, 0, 1)) as stream:
+    with buffered(source := open_stored(store, archive, 0, 1)) as stream:
         archive = source.file
         try:
             for name, size, member in (_in_zip if is_zip(archive) else _in_tar)(stream, archive):
@@ -56,7 +56,7 @@ def members(store: Store, archive: File) -> Iterator[tuple[str, File]]:
             raise _damage(archive, error, sys.maxsize) from None
 
 
-def _in_zip(stream: io.BufferedReader, archive: File) -> Iterator[_Listed]:
+def _in_zip(stream: io.BufferedReader, archive: File) -> Iterator[_ListedMember]:
     if archive.is_stream:
         raise FileError(
             f"{printable(archive.name)} is a zip on a server without ranges. Download it."
@@ -65,10 +65,10 @@ def _in_zip(stream: io.BufferedReader, archive: File) -> Iterator[_Listed]:
         if not info.is_dir() and not stat.S_ISLNK(info.external_attr >> 16):
             entry = ZipEntry(info.compress_size, info.compress_type, info.flag_bits, info.CRC)
             member = Member(archive, info.header_offset, zip_entry=entry)
-            yield _Listed(info.filename, info.file_size, member)
+            yield _ListedMember(info.filename, info.file_size, member)
 
 
-def _in_tar(stream: io.BufferedReader, archive: File) -> Iterator[_Listed]:
+def _in_tar(stream: io.BufferedReader, archive: File) -> Iterator[_ListedMember]:
     restarts: list[Restart] = [Restart()] if archive.is_stream else []
     if codec := codec_of(stream.peek(64), archive.name):
         apart = -(-archive.size // _RESTARTS // STEP_BYTES) * STEP_BYTES
@@ -90,7 +90,7 @@ def _in_tar(stream: io.BufferedReader, archive: File) -> Iterator[_Listed]:
                 earlier[name] = earlier[target]
             else:
                 continue
-            yield _Listed(info.name, *earlier[name])
+            yield _ListedMember(info.name, *earlier[name])
     if reader.last != bytes(tarfile.BLOCKSIZE):  # `tarfile` takes any bad header for the end.
         raise EOFError("it has no end marker")
     while restarts and stream.read(CHUNK_BYTES):  # The codec's checksum comes last.
@@ -144,7 +144,7 @@ class Archives:
     def _from_zip(self, file: File, member: Member, entry: ZipEntry) -> Iterator[bytes]:
         try:
             if self._zip is None or self._zip[0] != member.archive:
-                self._zip = member.archive, buffered(open_source(self._store, member.archive, 0, 0))
+                self._zip = member.archive, buffered(open_stored(self._store, member.archive, 0, 0))
             yield from zip_member(self._zip[1], member.place, entry, file.size)
         except (RaySafeError, MemoryError):
             raise
@@ -154,9 +154,9 @@ class Archives:
     def _in_tar(self, file: File, archive: File, place: int, restart: Restart) -> Any:
         last = self._tar
         if last is None or last[0] != archive or not restart.text <= last[1].tell() <= place:
-            with buffered(open_source(self._store, archive, 0, 1)) as start:
+            with buffered(open_stored(self._store, archive, 0, 1)) as start:
                 codec = codec_of(start.peek(64), archive.name)
-            source = open_source(self._store, archive, restart.stored, restart.stored)
+            source = open_stored(self._store, archive, restart.stored, restart.stored)
             stream = buffered(source)
             stream = Unpacked(stream, codec, file.name, restart).stream if codec else stream
             self._tar = last = archive, _Forward(stream, restart.text)

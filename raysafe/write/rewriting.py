@@ -8,11 +8,11 @@ import pyarrow as pa
 from raysafe.blocks.fields import FieldPath, arrays_at
 from raysafe.errors import FileError
 from raysafe.messages import printable
-from raysafe.schema.rescuing import Targets, sifted
+from raysafe.schema.rescuing import Targets, with_kept_types
 from raysafe.stores.files import File
 from raysafe.stores.store import Store
 from raysafe.write.files import DataFile, checksum_of
-from raysafe.write.manifest.runs import Rows, Run, RunQueue, count_rows
+from raysafe.write.manifest.runs import Run, RunQueue, TracedRows, count_rows
 from raysafe.write.staging import Stager
 
 Edit = Callable[[str, pa.Table], pa.Table]  # Is given a file's path, and one of its tables.
@@ -39,14 +39,17 @@ def under_new_schema(stager: Stager, types: Targets, file: DataFile) -> DataFile
     """The file under the stager's schema. Values that are not of these `types` are rescued."""
     require_unchanged(stager.store, file)
     stager = replace(stager, format=stager.format.in_place_of(stager.store, file))
-    rows = (Rows(sifted(table, types), []) for table in stager.format.read(stager.store, file))
+    rows = (
+        TracedRows(with_kept_types(table, types), [])
+        for table in stager.format.read(stager.store, file)
+    )
     return replace(stager.stage_one_file(file.partition, rows), runs=file.runs)
 
 
 def edited(stager: Stager, edit: Edit, file: DataFile) -> DataFile:
     require_unchanged(stager.store, file)
     tables = stager.format.read(stager.store, file)
-    rows = (Rows(edit(file.path, table), []) for table in tables)
+    rows = (TracedRows(edit(file.path, table), []) for table in tables)
     return replace(stager.stage_one_file(file.partition, rows), runs=file.runs)
 
 
@@ -67,13 +70,13 @@ def without_sources(stager: Stager, sources: Collection[str], file: DataFile) ->
 def without_first_rows(stager: Stager, counts: Mapping[str, int], file: DataFile) -> DataFile:
     """Leaves out so many rows of each source, from the file's start."""
 
-    def others() -> Iterator[Rows]:
+    def others() -> Iterator[TracedRows]:
         left = dict(counts)
         for table, (run,) in rows_by_run(stager, file):
             dropped = min(left.get(run.source, 0), run.rows)
             left[run.source] = left.get(run.source, 0) - dropped
             if dropped < run.rows:
-                yield Rows(table.slice(dropped), [Run(run.source, run.rows - dropped)])
+                yield TracedRows(table.slice(dropped), [Run(run.source, run.rows - dropped)])
 
     return stager.stage_one_file(file.partition, others())
 
@@ -96,19 +99,19 @@ def sources_with_values(stager: Stager, work: tuple[DataFile, Sequence[FieldPath
     return found
 
 
-def rows_by_run(stager: Stager, file: DataFile) -> Iterator[Rows]:
+def rows_by_run(stager: Stager, file: DataFile) -> Iterator[TracedRows]:
     """The file's rows, in tables of one source each."""
     for table, runs in _traced(stager, file):
         start = 0
         for run in runs:
-            yield Rows(table.slice(start, run.rows), [run])
+            yield TracedRows(table.slice(start, run.rows), [run])
             start += run.rows
 
 
-def _traced(stager: Stager, file: DataFile) -> Iterator[Rows]:
+def _traced(stager: Stager, file: DataFile) -> Iterator[TracedRows]:
     queue, seen = RunQueue(file.runs), 0
     for table in stager.format.read(stager.store, file):
-        yield Rows(table, queue.take(table.num_rows))
+        yield TracedRows(table, queue.take(table.num_rows))
         seen += table.num_rows
     if seen != count_rows(file.runs):
         raise foreign_file(file.path, "does not have the rows that the manifest lists")

@@ -16,7 +16,7 @@ from raysafe.stores.output import writing
 from raysafe.stores.store import STREAM_BYTES, Store
 from raysafe.write.files import DataFile, checksum_of
 from raysafe.write.formats.format import Format
-from raysafe.write.manifest.runs import Rows, Run, RunQueue, extend_runs
+from raysafe.write.manifest.runs import Run, RunQueue, TracedRows, extend_runs
 from raysafe.write.partitioning.partitions import Partition, Partitioner
 from raysafe.write.partitioning.sorting import by_partition
 
@@ -46,7 +46,7 @@ class Stager:
     ) -> list[DataFile]:
         """About one file for each partition. `runs` are the sources of all rows, in order."""
         queue = RunQueue(runs)
-        rows = (Rows(table, queue.take(table.num_rows)) for table in tables if table.num_rows)
+        rows = (TracedRows(table, queue.take(table.num_rows)) for table in tables if table.num_rows)
         if not self.partitioner.columns:
             return self._stage_partition(Partition(), rows)
         staged = []
@@ -54,25 +54,25 @@ class Stager:
             staged += self._stage_partition(partition, its_rows)
         return staged
 
-    def stage_one_file(self, partition: Partition, rows: Iterable[Rows]) -> DataFile:
+    def stage_one_file(self, partition: Partition, rows: Iterable[TracedRows]) -> DataFile:
         """Of any size, since it is to take the place of one stored file."""
         parts = _Lookahead(self._prepared(rows))
         if parts.next is None:
-            parts = _Lookahead(self._prepared([Rows(pa.table({}), [])]))
+            parts = _Lookahead(self._prepared([TracedRows(pa.table({}), [])]))
         return self._stage_file(partition, parts, math.inf, sys.maxsize)
 
-    def _stage_partition(self, partition: Partition, rows: Iterable[Rows]) -> list[DataFile]:
+    def _stage_partition(self, partition: Partition, rows: Iterable[TracedRows]) -> list[DataFile]:
         parts, staged = _Lookahead(self._prepared(rows)), []
         most_rows = self.max_rows_per_file or sys.maxsize
         while parts.next is not None:
             staged.append(self._stage_file(partition, parts, MAX_FILE_BYTES, most_rows))
         return staged
 
-    def _prepared(self, rows: Iterable[Rows]) -> Iterator[Rows]:
+    def _prepared(self, rows: Iterable[TracedRows]) -> Iterator[TracedRows]:
         for table, runs in rows:
             queue = RunQueue(runs)
             for part in self.format.prepare(table):
-                yield Rows(part, queue.take(part.num_rows))
+                yield TracedRows(part, queue.take(part.num_rows))
 
     def _stage_file(
         self, partition: Partition, parts: "_Lookahead", most_bytes: float, most_rows: int
@@ -117,11 +117,11 @@ def _borrowed(file: IO[bytes]) -> IO[bytes]:
 class _Lookahead:
     """Parts of a file, of which the `next` one can be seen before it is taken."""
 
-    def __init__(self, parts: Iterator[Rows]) -> None:
+    def __init__(self, parts: Iterator[TracedRows]) -> None:
         self._parts = parts
         self.next = next(parts, None)
 
-    def take(self, schema: pa.Schema, enough_bytes: float, most_rows: int) -> list[Rows]:
+    def take(self, schema: pa.Schema, enough_bytes: float, most_rows: int) -> list[TracedRows]:
         """The parts that come next and have this schema, until they are large enough."""
         taken, size = [], 0
         while self.next is not None and size < enough_bytes and most_rows:
@@ -130,8 +130,8 @@ class _Lookahead:
                 break
             if table.num_rows > most_rows:
                 queue, rest = RunQueue(runs), table.slice(most_rows)
-                taken.append(Rows(table.slice(0, most_rows), queue.take(most_rows)))
-                self.next = Rows(rest, queue.take(rest.num_rows))
+                taken.append(TracedRows(table.slice(0, most_rows), queue.take(most_rows)))
+                self.next = TracedRows(rest, queue.take(rest.num_rows))
                 break
             taken.append(self.next)
             size, most_rows = size + table.nbytes, most_rows - table.num_rows

@@ -23,7 +23,7 @@ from raysafe.write.destinations.destination import Change, Destination
 from raysafe.write.files import DataFile
 from raysafe.write.formats.format import Format
 from raysafe.write.manifest import checking
-from raysafe.write.manifest.entries import Entry, Manifest
+from raysafe.write.manifest.entries import FileEntry, Manifest
 from raysafe.write.manifest.runs import NO_SOURCE
 from raysafe.write.partitioning.partitions import (
     partition_types,
@@ -333,7 +333,7 @@ class Write:
             for name in removed:
                 self.manifest.files.pop(name, None)
             for name, file in added.items():
-                self.manifest.files[name] = Entry(file.runs, file.size, file.checksum)
+                self.manifest.files[name] = FileEntry(file.runs, file.size, file.checksum)
             change = replace(change, manifest=self.manifest.encode())
         destination.commit(change)
         for name in removed:

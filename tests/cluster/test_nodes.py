@@ -100,7 +100,7 @@ def test_duplicates_groups_and_joins_cross_nodes(cluster, tmp_path):
     assert found == [(k, 20, rows[k]["x"]) for k in range(50)]
 
 
-def open_source(corpus, notes, action="die", **options):
+def open_stored(corpus, notes, action="die", **options):
     return SafeJSONDatasource(
         corpus[0],
         filesystem=Watched(str(notes), action),
@@ -129,7 +129,7 @@ def take_notes(notes, kind):
 
 def test_one_file_is_spread_over_the_workers(corpus, tmp_path):
     workers = {node["NodeID"] for node in ray.nodes() if node["Resources"].get("CPU")}
-    source = open_source(corpus, tmp_path)
+    source = open_stored(corpus, tmp_path)
     assert take_notes(tmp_path, "node") == workers
     check_each_once(source, corpus, tmp_path)
     assert take_notes(tmp_path, "node") == workers
@@ -138,7 +138,7 @@ def test_one_file_is_spread_over_the_workers(corpus, tmp_path):
 
 def test_a_worker_killed_during_the_scan(corpus, tmp_path):
     (tmp_path / "trap").touch()
-    source = open_source(corpus, tmp_path)
+    source = open_stored(corpus, tmp_path)
     assert take_notes(tmp_path, "trapped")
     assert (source.report.rows, source.report.bad_lines) == (corpus[1], BAD_LINES)
     check_each_once(source, corpus, tmp_path)
@@ -146,7 +146,7 @@ def test_a_worker_killed_during_the_scan(corpus, tmp_path):
 
 @pytest.mark.parametrize("infer", ["full", "sample"])
 def test_a_worker_killed_during_the_read(corpus, tmp_path, infer):
-    source = open_source(corpus, tmp_path, infer=infer)
+    source = open_stored(corpus, tmp_path, infer=infer)
     (tmp_path / "trap").touch()
     check_each_once(source, corpus, tmp_path)
     assert take_notes(tmp_path, "trapped")
@@ -154,7 +154,7 @@ def test_a_worker_killed_during_the_read(corpus, tmp_path, infer):
 
 @pytest.mark.parametrize("infer", ["full", "sample"])
 def test_a_node_removed_in_mid_read(cluster, corpus, tmp_path, infer):
-    source = open_source(corpus, tmp_path, "wait", infer=infer)
+    source = open_stored(corpus, tmp_path, "wait", infer=infer)
     (tmp_path / "trap").touch()
     done = threading.Event()
 

@@ -11,7 +11,7 @@ import pytest
 
 from raysafe import DataError, FileError, SafeJSONDatasource
 from raysafe.convert.sources import hashing
-from raysafe.stores import source
+from raysafe.stores import stored_bytes
 from raysafe.write.destinations.folder import MANIFEST
 from tests.support.commands import run
 from tests.support.logrotate import SCHEMES, Log
@@ -48,13 +48,13 @@ def test_the_bytes_read_follow_the_new_ones(site, monkeypatch, name):
     with open(f"{site.top}/logs/a.jsonl", "ab") as file:
         file.write(ids(-1))
     site.move("logs/a.jsonl", f"logs/{name}")
-    counts, readinto = [], source._LocalSource.readinto
+    counts, readinto = [], stored_bytes._LocalBytes.readinto
 
     def counting(self, buffer):
         counts.append(readinto(self, buffer))
         return counts[-1]
 
-    with mock.patch.object(source._LocalSource, "readinto", counting):
+    with mock.patch.object(stored_bytes._LocalBytes, "readinto", counting):
         assert site.append().rows == 1
     assert sum(counts) < len(old) / 15
 

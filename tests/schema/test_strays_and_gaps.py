@@ -45,7 +45,7 @@ def test_a_field_that_is_really_mixed_asks_nothing(tmp_path, policy):
 def test_a_large_input_is_counted_only_where_its_sample_leaves_a_doubt(tmp_path, pack):
     path, pad = tmp_path / "a.jsonl", "p" * 100
     path.write_bytes(pack(jsonl({"x": [n] if n % 2 else "s", "p": pad} for n in range(20_000))))
-    with mock.patch("raysafe.corpus.reader.take_census", side_effect=AssertionError):
+    with mock.patch("raysafe.corpus.reader.count_kinds", side_effect=AssertionError):
         assert json_text_paths(SafeJSONDatasource(path).schema) == [("x",)]
     path.write_bytes(pack(jsonl({"x": [n] if n < 300 else "s", "p": pad} for n in range(20_000))))
     with pytest.raises(SchemaError, match=r"19,700 strings, .*line 301; 300 arrays"):

@@ -13,7 +13,7 @@ from pyarrow import fs
 import raysafe
 from raysafe.convert.migrations.versions import load_manifest
 from raysafe.convert.run import convert
-from raysafe.convert.target import Kind, Target
+from raysafe.convert.target import OutputKind, Target
 from raysafe.corpus.request import Request
 from raysafe.options import Options, checked
 from raysafe.policies import OnChangedSource, OnKnownText, OnMixedTypes
@@ -84,7 +84,7 @@ class Site:
 
     def convert(self, out="lake", options=None, to="parquet", **target):
         request = Request(self.location("logs"), checked(Options(**options or {})))
-        return convert(request, Target(self.location(out), Kind(to), **target))
+        return convert(request, Target(self.location(out), OutputKind(to), **target))
 
     def append(self, out="lake", options=None, changed="error", known="error", **target):
         target["on_known_text"] = OnKnownText(known)

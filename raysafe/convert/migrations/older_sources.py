@@ -17,7 +17,7 @@ from raysafe.convert.sources.each_file import for_each_file
 from raysafe.convert.sources.evidence import Evidence, has_stamp, has_time_and_size, inode_for
 from raysafe.convert.sources.hashing import measure
 from raysafe.convert.sources.names import Input
-from raysafe.corpus.reader import Corpus
+from raysafe.corpus.reader import Reader
 from raysafe.corpus.request import Request
 from raysafe.framing.text import Texts
 from raysafe.policies import OnBadLines, OnChangedSource, OnMixedTypes
@@ -141,7 +141,7 @@ def _continued(
         max_bad_lines=None,
     )
     quiet = replace(request, options=options, settles_types=False, is_continued=True)
-    corpus = Corpus(quiet, request.finder().all_of(files.values(), may_be_none=True))
+    corpus = Reader(quiet, request.finder().all_of(files.values(), may_be_none=True))
     ignored = {*partition_columns, *corpus.folder_columns, options.path_column}
     wanted: dict[_Digest, list[str]] = {}
     for source_id in source_ids:

@@ -28,7 +28,7 @@ def folder_ids(real_path: str) -> tuple[str, ...]:
     return tuple(map(_folder_id, _folders_above(real_path)))
 
 
-class Whereabouts:
+class OldPlaces:
     """Finds files that are not among a run's input. Each folder is listed once at most."""
 
     def __init__(self, store: Store, paths: Iterable[str]) -> None:

@@ -14,7 +14,7 @@ from raysafe.convert.sources.names import Input
 from raysafe.write.manifest.entries import Content
 
 
-class Held(NamedTuple):
+class HeldSource(NamedTuple):
     """The source that a file holds."""
 
     source_id: str
@@ -24,8 +24,12 @@ class Held(NamedTuple):
 class Pairings(NamedTuple):
     """By name, the source of each file. The two differ only if whole days of a log are alike."""
 
-    in_place: dict[str, Held]  # A rotated file that was written anew with its old text has stayed.
-    moved_on: dict[str, Held]  # Or else that file has been deleted, and a like day has its name.
+    in_place: dict[
+        str, HeldSource
+    ]  # A rotated file that was written anew with its old text has stayed.
+    moved_on: dict[
+        str, HeldSource
+    ]  # Or else that file has been deleted, and a like day has its name.
 
 
 class Pairer:
@@ -57,7 +61,7 @@ class Pairer:
                 for content in found[each.name]:
                     self._rotated[each.rotation.live, content].append(each)
 
-    def pairings(self, free: Collection[str], settled: Mapping[str, Held]) -> Pairings:
+    def pairings(self, free: Collection[str], settled: Mapping[str, HeldSource]) -> Pairings:
         """Both include the `settled` files. Only the `free` sources are given out."""
         in_place = self._pair(free, settled, moved=())
         moved = self._perhaps_moved(in_place, settled)
@@ -75,8 +79,8 @@ class Pairer:
         return [each for each in alike if self._evidence.is_rotation(source_id, each)]
 
     def _pair(
-        self, free: Collection[str], settled: Mapping[str, Held], moved: Collection[str]
-    ) -> dict[str, Held]:
+        self, free: Collection[str], settled: Mapping[str, HeldSource], moved: Collection[str]
+    ) -> dict[str, HeldSource]:
         """The longest source chooses first, since a source of one banner starts every file."""
         held = dict(settled)
         for source_id in sorted(free, key=self._rank):
@@ -90,7 +94,7 @@ class Pairer:
             ]
             if choices:
                 name, match = min(choices, key=lambda pair: pair[1].likeness is Likeness.DAMAGED)
-                held[name] = Held(source_id, match)
+                held[name] = HeldSource(source_id, match)
         return held
 
     def _rank(self, source_id: str) -> tuple[int, int]:
@@ -98,7 +102,7 @@ class Pairer:
         place = self._evidence.log_places.get(source_id)
         return -self._contents[source_id].size, LIVE - 1 if place is None else place.number
 
-    def _perhaps_moved(self, held: Mapping[str, Held], settled: Collection[str]) -> set[str]:
+    def _perhaps_moved(self, held: Mapping[str, HeldSource], settled: Collection[str]) -> set[str]:
         """The numbered sources whose files may be later days with the same text.
 
         A rotation moves all files of a log. So where an older file has stayed, none has moved.
@@ -131,7 +135,7 @@ class Pairer:
         content = self._contents[source_id]
         return content.size == 0 or content in self._found.get(each.name, ())
 
-    def _texts(self, held: Mapping[str, Held]) -> Counter[Content]:
+    def _texts(self, held: Mapping[str, HeldSource]) -> Counter[Content]:
         """The texts that a pairing takes for converted."""
         contents = (self._contents.get(each.source_id) for each in held.values())
         return Counter(content for content in contents if content is not None and content.size)

@@ -26,8 +26,8 @@ from raysafe.convert.sources.each_file import for_each_file
 from raysafe.convert.sources.evidence import Evidence, has_stamp, has_time_and_size, stamp_of
 from raysafe.convert.sources.hashing import HEAD_BYTES, hash_of, head_of
 from raysafe.convert.sources.names import Input, last_path
-from raysafe.convert.sources.old_places import Absent, Whereabouts
-from raysafe.convert.sources.pairing import Held, Pairer
+from raysafe.convert.sources.old_places import Absent, OldPlaces
+from raysafe.convert.sources.pairing import HeldSource, Pairer
 from raysafe.corpus.request import Request
 from raysafe.framing.text import Texts
 from raysafe.messages import printable
@@ -43,7 +43,7 @@ class Recognition:
     """What the listed files are. All are given by their names."""
 
     inputs: dict[str, Input]  # The files that count: neither twins nor those that must wait.
-    held: dict[str, Held] = field(default_factory=dict)  # The files that are known sources.
+    held: dict[str, HeldSource] = field(default_factory=dict)  # The files that are known sources.
     new_days: set[str] = field(default_factory=set)  # Files that a rotation gave their names.
     twins: dict[str, Stamp] = field(default_factory=dict)
     doubts: list[Doubt] = field(default_factory=list)
@@ -81,7 +81,7 @@ class Recogniser:
         self._rows, self._skips_known_text = rows, on_known_text is OnKnownText.SKIP
         self._store = request.location.store
         self._texts = Texts(self._store, request.options)
-        self.whereabouts = Whereabouts(self._store, request.location.paths)
+        self.old_places = OldPlaces(self._store, request.location.paths)
 
     def recognise(self, inputs: Mapping[str, Input]) -> Recognition:
         self._result = result = Recognition(dict(inputs))
@@ -107,7 +107,7 @@ class Recogniser:
         self._by_text_alone(found)
         return result
 
-    def _unchanged(self) -> dict[str, Held]:
+    def _unchanged(self) -> dict[str, HeldSource]:
         """The files that need not be read, since the listing shows them to be as they were."""
         unchanged = {}
         for name, each in self._result.inputs.items():
@@ -118,7 +118,7 @@ class Recogniser:
             # An ETag may be a hash of the text, and so be the same for another day of a log.
             is_of_log = source_id in self._evidence.log_places
             if not is_of_log or has_time_and_size(self._store, each.file, stamp):
-                unchanged[name] = Held(source_id, Match(Likeness.SAME))
+                unchanged[name] = HeldSource(source_id, Match(Likeness.SAME))
         return unchanged
 
     def _pin(self, names: Iterable[str]) -> None:
@@ -128,7 +128,7 @@ class Recogniser:
         for each, file in zip(chosen, files, strict=True):
             self._result.inputs[each.name] = each._replace(file=file)
 
-    def _leave_out_twins(self, unchanged: Mapping[str, Held]) -> set[str]:
+    def _leave_out_twins(self, unchanged: Mapping[str, HeldSource]) -> set[str]:
         """Returns the names that an earlier run found to be twins, and that have not changed."""
         result, inputs = self._result, self._result.inputs
         known = {
@@ -171,7 +171,7 @@ class Recogniser:
                 if self._contents[source_id].size == 0 and each.rotation is not None:
                     result.new_days.add(name)
         for name, found in self._matches(asked).items():
-            result.held[name] = Held(chosen[name], found)
+            result.held[name] = HeldSource(chosen[name], found)
 
     def _may_sample(self, each: Input, source_id: str) -> bool:
         """Only a file that has grown in place, or has only been moved, is not compared whole."""
@@ -285,7 +285,7 @@ class Recogniser:
             rows = self._rows[source_id]
             result.doubts.append(Doubt(Reason.PERHAPS_MOVED, each.file.name, old_path, rows))
             if self._skips_known_text:
-                result.held[name] = Held(source_id, found[name][content])
+                result.held[name] = HeldSource(source_id, found[name][content])
 
     def _is_new_day(self, name: str, source_id: str, found: Match) -> bool:
         """Whether rotation explains both the file and the loss of the source's file.
@@ -304,7 +304,7 @@ class Recogniser:
         source = self._known[source_id]
         if source.name in self._result.inputs:
             return _Old.GONE
-        file = self.whereabouts.find(source)
+        file = self.old_places.find(source)
         if isinstance(file, Absent):
             return _Old.GONE if file is Absent.GONE else _Old.OUT_OF_SIGHT
         file = self._request.finder().as_it_is_now(file)

@@ -11,7 +11,7 @@ from raysafe.convert.sources.hashing import head_of, measure
 from raysafe.convert.sources.names import sealed
 from raysafe.convert.sources.old_places import folder_ids
 from raysafe.convert.sources.scanned import Scanned
-from raysafe.convert.sources.steps import Agenda, Item, Step
+from raysafe.convert.sources.steps import Item, SourcePlan, Step
 from raysafe.corpus.request import Request
 from raysafe.framing.text import Texts
 from raysafe.stores.files import File
@@ -19,7 +19,7 @@ from raysafe.unpack.archives import is_archive
 from raysafe.write.manifest.entries import Content, Manifest, Source, Stamp
 
 
-class Record:
+class SourceRecorder:
     """The entries of this run's sources. Each goes into the manifest once all its rows are in."""
 
     def __init__(self, request: Request, manifest: Manifest) -> None:
@@ -29,14 +29,14 @@ class Record:
         self._twins: dict[str, Stamp] = {}
         self._has_new_sources = False
 
-    def begin(self, agenda: Agenda, scanned: Mapping[str, Scanned]) -> None:
+    def begin(self, source_plan: SourcePlan, scanned: Mapping[str, Scanned]) -> None:
         """Note what holds from the first commit on, and hash what is to be converted."""
-        sources, self._twins = self._manifest.sources, agenda.twins
-        for source_id in agenda.forgotten:
+        sources, self._twins = self._manifest.sources, source_plan.twins
+        for source_id in source_plan.forgotten:
             del sources[source_id]
-        for source_id in agenda.displaced:
+        for source_id in source_plan.displaced:
             sources[source_id] = replace(sources[source_id], name=None, stamp=None, folders=())
-        for item in agenda.items:
+        for item in source_plan.items:
             if item.earlier is None:
                 self._has_new_sources = True
             elif item.drops_rows:
@@ -44,14 +44,14 @@ class Record:
             else:
                 sources[item.source_id] = self._as_seen(item, item.earlier)
 
-        renamed = [item for item in agenda.items if item.is_renamed and not item.drops_rows]
+        renamed = [item for item in source_plan.items if item.is_renamed and not item.drops_rows]
         texts = Texts(self._store, self._options)
         heads = self._store.each(lambda item: head_of(texts, item.file), renamed)
         for item, head in zip(renamed, heads, strict=True):
             source = sources[item.source_id]
             source.sealed_name = _sealed_name(item, source.content, head)
 
-        read = [item for item in agenda.items if item.source_id in scanned]
+        read = [item for item in source_plan.items if item.source_id in scanned]
         found = [(item.file, _known_of(item, scanned[item.source_id])) for item in read]
         for item, text in zip(read, for_each_file(self._request, _measure, found), strict=True):
             self._waiting[item.source_id] = self._entry(item, scanned[item.source_id], text)
@@ -80,7 +80,7 @@ class Record:
             is_open=source.is_open and (not is_done or self._may_grow(item)),
         )
 
-    def _entry(self, item: Item, scanned: Scanned, text: "_Text") -> Source:
+    def _entry(self, item: Item, scanned: Scanned, text: "_Hashed") -> Source:
         content, earlier = text.content, item.earlier
         ends_with_a_line = content.can_resume and content.size == item.file.size
         entry = Source(
@@ -117,7 +117,7 @@ class _Known(NamedTuple):
     intact: int | None
 
 
-class _Text(NamedTuple):
+class _Hashed(NamedTuple):
     """The hashes of a file's text, and its first bytes unless those are damaged."""
 
     content: Content
@@ -129,8 +129,8 @@ def _known_of(item: Item, scanned: Scanned) -> _Known:
     return _Known(earlier, scanned.end if scanned.is_damaged else None)
 
 
-def _measure(texts: Texts, file: File, known: _Known) -> _Text:
-    return _Text(measure(texts, file, known.earlier, known.intact), head_of(texts, file))
+def _measure(texts: Texts, file: File, known: _Known) -> _Hashed:
+    return _Hashed(measure(texts, file, known.earlier, known.intact), head_of(texts, file))
 
 
 def _sealed_name(item: Item, content: Content | None, head: bytes | None) -> str | None:

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from raysafe.corpus.reader import Corpus
+from raysafe.corpus.reader import Reader
 from raysafe.corpus.request import Request
 from raysafe.framing.ranges import holds_nul
 from raysafe.inspect.file_counts import FileCounts
@@ -60,7 +60,7 @@ class Scanned:
         return any(holds_nul(store, each.file, request.options) for each in self.counts)
 
 
-def scanned_sources(sources: dict[str, File], corpus: Corpus) -> dict[str, Scanned]:
+def scanned_sources(sources: dict[str, File], corpus: Reader) -> dict[str, Scanned]:
     """An archive without members is among them too."""
     by_path = {file.path: Scanned(file) for file in sources.values()}
     for counts in corpus.file_counts():

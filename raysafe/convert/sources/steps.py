@@ -11,7 +11,7 @@ from raysafe.convert.sources.comparing import Likeness
 from raysafe.convert.sources.doubts import doubts_error, indented
 from raysafe.convert.sources.names import Input
 from raysafe.convert.sources.old_places import Absent
-from raysafe.convert.sources.pairing import Held
+from raysafe.convert.sources.pairing import HeldSource
 from raysafe.convert.sources.recognition import Recogniser
 from raysafe.corpus.request import Request
 from raysafe.errors import DataError
@@ -59,7 +59,7 @@ class Item:
 
 
 @dataclass
-class Agenda:
+class SourcePlan:
     """What a run has to do."""
 
     items: list[Item] = field(default_factory=list)
@@ -68,18 +68,18 @@ class Agenda:
     twins: dict[str, Stamp] = field(default_factory=dict)  # By name, files that add nothing.
 
 
-def everything_new(inputs: Mapping[str, Input]) -> Agenda:
-    return Agenda([Item(Step.ADD, each, name) for name, each in inputs.items()])
+def everything_new(inputs: Mapping[str, Input]) -> SourcePlan:
+    return SourcePlan([Item(Step.ADD, each, name) for name, each in inputs.items()])
 
 
-def agenda_for(
+def plan_sources(
     request: Request,
     manifest: Manifest,
     rows: Counter[str],
     inputs: Mapping[str, Input],
     on_changed: OnChangedSource,
     on_known_text: OnKnownText,
-) -> Agenda:
+) -> SourcePlan:
     """Raises where the user must decide. `rows` are those that the output has of each source."""
     known = manifest.sources
     given = rows + Counter({key: sum(each.expired_rows.values()) for key, each in known.items()})
@@ -90,7 +90,7 @@ def agenda_for(
 
     taken = {held.source_id for held in found.held.values()}
     by_name = {source.name: key for key, source in known.items() if key not in taken}
-    agenda = Agenda(twins=found.twins)
+    source_plan = SourcePlan(twins=found.twins)
     for name, each in found.inputs.items():
         before = None if name in found.new_days else by_name.get(name)
         if name in found.held:
@@ -101,10 +101,10 @@ def agenda_for(
         else:
             item = Item(Step.REPLACE, each, before, known[before])
         file = item.file._replace(source_id=item.source_id)
-        agenda.items.append(replace(item, input=item.input._replace(file=file)))
+        source_plan.items.append(replace(item, input=item.input._replace(file=file)))
         taken.add(item.source_id)
-    _refuse_untraced(agenda.items)
-    changed = [item for item in agenda.items if item.step is Step.REPLACE]
+    _refuse_untraced(source_plan.items)
+    changed = [item for item in source_plan.items if item.step is Step.REPLACE]
     if changed and on_changed is OnChangedSource.ERROR:
         raise _changed_error(changed, rows)
 
@@ -114,14 +114,14 @@ def agenda_for(
         is_displaced = source.name in found.inputs
         if rows[source_id]:
             if is_displaced:
-                agenda.displaced.append(source_id)
+                source_plan.displaced.append(source_id)
                 _warn_about_lost_end(source, found.inputs[source.name or ""])
-        elif is_displaced or recogniser.whereabouts.find(source) is Absent.GONE:
-            agenda.forgotten.append(source_id)
-    return agenda
+        elif is_displaced or recogniser.old_places.find(source) is Absent.GONE:
+            source_plan.forgotten.append(source_id)
+    return source_plan
 
 
-def _of_held(each: Input, held: Held, source: Source, options: Options) -> Item:
+def _of_held(each: Input, held: HeldSource, source: Source, options: Options) -> Item:
     likeness, skipped = held.match
     if likeness is Likeness.DAMAGED:
         step = Step.HOLD

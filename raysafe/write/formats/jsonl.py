@@ -16,8 +16,8 @@ from raysafe.errors import OptionError, SchemaError
 from raysafe.messages import listed, printable
 from raysafe.options import JSON_EXTENSIONS
 from raysafe.stores.files import File, vanished
-from raysafe.stores.source import open_source
 from raysafe.stores.store import Store
+from raysafe.stores.stored_bytes import open_stored
 from raysafe.unpack.codecs import SUFFIXES, Unpacked, compressing, strip_codec_suffix
 from raysafe.unpack.streams import buffered
 from raysafe.write.files import DataFile
@@ -79,7 +79,7 @@ class JsonLines:
         found = store.find(file.path)
         if not isinstance(found, File):
             raise vanished(File(file.path, 0, None))
-        with buffered(open_source(store, found, 0, found.size)) as stored:
+        with buffered(open_stored(store, found, 0, found.size)) as stored:
             stream = Unpacked(stored, self.codec, found.name).stream if self.codec else stored
             while lines := stream.readlines(_ENCODED_BYTES):
                 texts = text_array([line.removesuffix(b"\n") for line in lines])

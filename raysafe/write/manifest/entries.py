@@ -62,7 +62,7 @@ class Source(msgspec.Struct, omit_defaults=True):
     expired_rows: dict[str, int] = {}  # By folder, the rows that went with a deleted partition.
 
 
-class Entry(msgspec.Struct):
+class FileEntry(msgspec.Struct):
     """A data file of the output as it was written."""
 
     runs: list[Run]
@@ -78,7 +78,7 @@ class Manifest(msgspec.Struct):
     serial: int = 0  # Makes the ids of new sources differ from all earlier ones.
     settings: dict[str, Any] = {}  # The options that shape the rows.
     sources: dict[str, Source] = {}  # By their ids.
-    files: dict[str, Entry] = {}  # By name in the output.
+    files: dict[str, FileEntry] = {}  # By name in the output.
     twins: dict[str, Stamp] = {}  # By `file_id`, the files that only repeat a source.
 
     def encode(self) -> bytes:

@@ -19,7 +19,7 @@ class Run(NamedTuple):
     rows: int
 
 
-class Rows(NamedTuple):
+class TracedRows(NamedTuple):
     """A table, and the sources of its rows in their order."""
 
     table: pa.Table

@@ -14,7 +14,7 @@ from raysafe.blocks.copy import combine_chunks
 from raysafe.blocks.layout import make_table
 from raysafe.blocks.take import take_rows
 from raysafe.stores.output import write_errors
-from raysafe.write.manifest.runs import Rows, Run, extend_runs, runs_at
+from raysafe.write.manifest.runs import Run, TracedRows, extend_runs, runs_at
 from raysafe.write.partitioning.partitions import Partition, Partitioner
 
 HELD_BYTES = 32 << 20  # This much is split at once. Two such amounts are in memory at a time.
@@ -22,11 +22,11 @@ SPILLED_BYTES = 1 << 30  # Then the partitions are written out, and get further 
 
 
 def by_partition(
-    rows: Iterable[Rows], partitioner: Partitioner
-) -> Iterator[tuple[Partition, Iterator[Rows]]]:
+    rows: Iterable[TracedRows], partitioner: Partitioner
+) -> Iterator[tuple[Partition, Iterator[TracedRows]]]:
     """Each partition with its rows in their order, less the partition columns."""
     with contextlib.closing(_Spill()) as spill:
-        held: dict[Partition, Rows] = {}
+        held: dict[Partition, TracedRows] = {}
         for joined in _joined(rows):
             spill.add(held)
             held = {}
@@ -37,20 +37,20 @@ def by_partition(
         yield from spill.drain(held)
 
 
-def _joined(rows: Iterable[Rows]) -> Iterator[Rows]:
+def _joined(rows: Iterable[TracedRows]) -> Iterator[TracedRows]:
     """Splitting costs time for each table and partition, so small tables are joined first."""
     tables: list[pa.Table] = []
     runs: list[Run] = []
     size = 0
     for table, its_runs in rows:
         if tables and (size >= HELD_BYTES or not table.schema.equals(tables[0].schema, True)):
-            yield Rows(_emptied(tables), runs)
+            yield TracedRows(_emptied(tables), runs)
             runs, size = [], 0
         tables.append(table)
         extend_runs(runs, its_runs)
         size += table.nbytes
     if tables:
-        yield Rows(_emptied(tables), runs)
+        yield TracedRows(_emptied(tables), runs)
 
 
 def _emptied(tables: list[pa.Table]) -> pa.Table:
@@ -61,7 +61,7 @@ def _emptied(tables: list[pa.Table]) -> pa.Table:
     return joined if is_one else combine_chunks(joined)
 
 
-def _split(rows: Rows, partitioner: Partitioner) -> dict[Partition, Rows]:
+def _split(rows: TracedRows, partitioner: Partitioner) -> dict[Partition, TracedRows]:
     shares = list(partitioner.shares(rows.table))
     table = rows.table.drop_columns(
         [n for n in partitioner.columns if n in rows.table.column_names]
@@ -70,7 +70,9 @@ def _split(rows: Rows, partitioner: Partitioner) -> dict[Partition, Rows]:
         table = take_rows(table, np.concatenate([share.positions for share in shares]))
     split, start = {}, 0
     for partition, positions in shares:
-        split[partition] = Rows(_slice(table, start, len(positions)), runs_at(rows.runs, positions))
+        split[partition] = TracedRows(
+            _slice(table, start, len(positions)), runs_at(rows.runs, positions)
+        )
         start += len(positions)
     return split
 
@@ -98,7 +100,7 @@ class _Spill:
         self._places: dict[Partition, list[_Spilled]] = defaultdict(list)
         self.size = 0
 
-    def add(self, shares: dict[Partition, Rows]) -> None:
+    def add(self, shares: dict[Partition, TracedRows]) -> None:
         for partition, (table, runs) in shares.items():
             out = pa.BufferOutputStream()
             with pa.ipc.new_stream(out, table.schema) as stream:
@@ -111,7 +113,9 @@ class _Spill:
             self._places[partition].append(_Spilled(self.size, size, runs))
             self.size += size
 
-    def drain(self, last: dict[Partition, Rows]) -> Iterator[tuple[Partition, Iterator[Rows]]]:
+    def drain(
+        self, last: dict[Partition, TracedRows]
+    ) -> Iterator[tuple[Partition, Iterator[TracedRows]]]:
         """All that was added, followed in each partition by its rows in `last`."""
         for partition in dict.fromkeys([*self._places, *last]):
             spilled = map(self._read, self._places.pop(partition, []))
@@ -123,7 +127,7 @@ class _Spill:
             with contextlib.suppress(OSError):
                 self._file.close()
 
-    def _read(self, place: _Spilled) -> Rows:
+    def _read(self, place: _Spilled) -> TracedRows:
         assert self._file is not None
         self._file.seek(place.offset)
-        return Rows(pa.ipc.open_stream(self._file.read(place.size)).read_all(), place.runs)
+        return TracedRows(pa.ipc.open_stream(self._file.read(place.size)).read_all(), place.runs)

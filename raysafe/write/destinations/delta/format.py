@@ -19,10 +19,10 @@ class DeltaParquet(Parquet):
     """The rest of a write sees our types. JSON text is a plain string in these files."""
 
     def open(self, file: IO[bytes], schema: pa.Schema) -> Writer:
-        return _Writer(file, delta_schema(schema), self.compression)
+        return _DeltaWriter(file, delta_schema(schema), self.compression)
 
 
-class _Writer:
+class _DeltaWriter:
     """Casts each table to Delta's types, and keeps its statistics."""
 
     def __init__(self, file: IO[bytes], schema: pa.Schema, compression: str | None) -> None:

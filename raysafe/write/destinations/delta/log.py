@@ -33,7 +33,7 @@ _APPLICATION = "raysafe"
 _RANDOM_BITS = 32
 
 
-class Listed(NamedTuple):
+class VersionFiles(NamedTuple):
     """The files of one version. Each list has an item, and the table a row, for each file."""
 
     names: list[str]
@@ -128,9 +128,9 @@ class Log:
         except FileError:  # The log no longer reaches back so far.
             return None
 
-    def files(self) -> Listed:
+    def files(self) -> VersionFiles:
         if self._table is None:
-            return Listed([], [], [], pa.table({}))
+            return VersionFiles([], [], [], pa.table({}))
         with self._errors():
             actions = pa.table(self._table.get_add_actions())
         names = [unquote(path) for path in actions["path"].to_pylist()]
@@ -140,7 +140,7 @@ class Log:
         values = pa.table({})
         if self.partition_columns and names:
             values = pa.Table.from_struct_array(actions["partition"])
-        return Listed(names, actions["size_bytes"].to_pylist(), has_deleted_rows, values)
+        return VersionFiles(names, actions["size_bytes"].to_pylist(), has_deleted_rows, values)
 
     def require_latest(self) -> None:
         latest = self._open()

@@ -26,7 +26,7 @@ _EPOCH = datetime.datetime(1970, 1, 1)
 
 
 @dataclass
-class _Column:
+class _ColumnStatistics:
     """What has been seen of a field that is not nested, and is in no list."""
 
     kind: pa.DataType
@@ -91,12 +91,14 @@ class Statistics:
         return _ENCODER.encode(found).decode()
 
 
-def _columns(fields: Iterable[pa.Field], parent: FieldPath) -> Iterator[tuple[FieldPath, _Column]]:
+def _columns(
+    fields: Iterable[pa.Field], parent: FieldPath
+) -> Iterator[tuple[FieldPath, _ColumnStatistics]]:
     for each in fields:
         if types.is_struct(each.type):
             yield from _columns(each.type, (*parent, each.name))
         elif not (types.is_nested(each.type) or types.is_large_binary(each.type)):
-            yield (*parent, each.name), _Column(each.type)
+            yield (*parent, each.name), _ColumnStatistics(each.type)
 
 
 def _text_bounds(low: str, high: str) -> tuple[str, str] | None:

@@ -35,7 +35,7 @@ _MANIFEST = re.compile(r"manifest-(?P<number>\d+)\.json")
 _DATA_FILE = re.compile(r"part-[0-9a-f]{8}-[0-9a-f]{32}\.parquet")
 
 
-class Table:
+class DeltaDestination:
     """A table, or the place for one, which is open for one write inside a `with` block."""
 
     keeps_schema = True
@@ -53,7 +53,7 @@ class Table:
         self._files = dict(self._contents.files)  # Of the version that this write has reached.
         self._offered: set[str] = set()  # To a commit, which may have gone through unseen.
 
-    def __enter__(self) -> "Table":
+    def __enter__(self) -> "DeltaDestination":
         if not self._log.exists and (there := self.entries()):
             raise FileError(
                 f"{self.name} is no Delta table, and is not empty ({listed(there, 3)}). Name "
@@ -155,7 +155,7 @@ class Table:
                 log.add_fields([column for column in commit.schema if column.name in wider])
             log.append(commit)
 
-    def _rows_of(self, commit: Commit) -> Iterator[pa.Table]:
+    def _rows_of(self, commit: Commit) -> Iterator[pa.DeltaDestination]:
         """The rows of the added files, with their partition columns."""
         for file in commit.added.values():
             values = dict(file.partition.values)

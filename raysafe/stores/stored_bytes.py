@@ -22,14 +22,14 @@ def requests() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(16, thread_name_prefix="raysafe-read")
 
 
-def open_source(store: Store, file: File, start: int, stop: int) -> "Source":
+def open_stored(store: Store, file: File, start: int, stop: int) -> "StoredBytes":
     """Bytes from `start` to the file's end. The caller expects to need those before `stop`."""
     if isinstance(store, LocalStore):
-        return _LocalSource(store, file, start)
-    return _RemoteSource(store, file, start, stop)
+        return _LocalBytes(store, file, start)
+    return _RemoteBytes(store, file, start, stop)
 
 
-class Source(io.RawIOBase):
+class StoredBytes(io.RawIOBase):
     """Checks the file after each read, so that no byte of a changed file gets out."""
 
     def __init__(self, store: Store, file: File, start: int) -> None:
@@ -73,7 +73,7 @@ class Source(io.RawIOBase):
             raise misreported(self._file, "longer" if count else "shorter")
 
 
-class _LocalSource(Source):
+class _LocalBytes(StoredBytes):
     """The stored bytes of a file on a local disk."""
 
     def __init__(self, store: LocalStore, file: File, start: int) -> None:
@@ -103,7 +103,7 @@ class _LocalSource(Source):
         super().close()
 
 
-class _RemoteSource(Source):
+class _RemoteBytes(StoredBytes):
     """Large ranged requests, made before they are needed. A retry repeats one request only."""
 
     def __init__(self, store: Store, file: File, start: int, stop: int) -> None:
