@@ -1,7 +1,6 @@
 """`raysafe check`"""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import click
@@ -10,6 +9,7 @@ from raysafe.cli import flags
 from raysafe.cli.output import BAD_DATA, show
 from raysafe.cli.session import session
 from raysafe.corpus.reader import Reader
+from raysafe.corpus.scanning import scan_input
 from raysafe.messages import counted
 
 
@@ -30,8 +30,12 @@ def check(
             on_bad_files=given["on_bad_files"] or "skip",
             on_mixed_types="json",
         )
-        request = replace(this.request(paths, options, partitions=False), needs_rows=False)
-        report = Reader(request, request.list_files()).report
+        request = this.request(paths, options, partitions=False)
+        # An input of nothing but bad lines is no error here, so the stages are called one by one.
+        reader = Reader(scan_input(request, request.list_files()))
+        reader.settle_types()
+        reader.finish_plan()
+    report = reader.report
     text = [flags.with_flags(str(bad)) for bad in report.first_bad_lines]
     if unlisted := (report.bad_lines or 0) - len(text):
         text.append(f"... and {unlisted:,} more. --bad-lines-path keeps them all.")

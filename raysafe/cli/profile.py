@@ -15,7 +15,7 @@ from raysafe.cli import flags
 from raysafe.cli.output import show
 from raysafe.cli.session import session
 from raysafe.cli.tree import type_name
-from raysafe.inspect.profile import KINDS, FieldProfile
+from raysafe.inspect.profile import KINDS, FieldProfile, profile_of
 from raysafe.messages import counted, place, printable
 
 _TYPES = {bool: "bool", int: "int64", float: "float64", str: "string"}
@@ -33,11 +33,11 @@ def profile(
 ) -> None:
     """Count the kinds of value in each field, and show where the rare ones are."""
     with session(address, workers, hidden=["json_text"]) as this:
-        corpus = this.corpus(
+        reader = this.reader(
             paths, flags.options_from(given, on_mixed_types="json"), partitions=False
         )
-        found = corpus.profile()
-    known = dict(walk_fields(corpus.schema))
+        found = profile_of(reader)
+    known = dict(walk_fields(reader.schema))
     fields = [
         _entry(path, known[path], tally, places)
         for path, tally, places in found.root.walk()
@@ -45,9 +45,9 @@ def profile(
     ]
     sizes = _spread(found.sizes)
     spread = ", ".join(f"{name} {size:,}" for name, size in sizes.items())
-    title = f"{counted(corpus.report.rows or 0, 'row')} in {counted(corpus.report.files, 'file')}"
+    title = f"{counted(reader.report.rows or 0, 'row')} in {counted(reader.report.files, 'file')}"
     text = [f"{title}. Bytes a row: {spread}" if sizes else title, *_table(fields)]
-    show(as_json, corpus.report.to_dict() | {"row_bytes": sizes, "fields": fields}, "\n".join(text))
+    show(as_json, reader.report.to_dict() | {"row_bytes": sizes, "fields": fields}, "\n".join(text))
 
 
 def _entry(path: FieldPath, field: pa.Field, tally: FieldProfile, places: int) -> dict[str, Any]:

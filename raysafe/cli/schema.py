@@ -35,8 +35,8 @@ def schema(
         if save is not None:
             check_replaceable(save)
         options = flags.options_from(given, on_mixed_types=given["on_mixed_types"] or "json")
-        corpus = this.corpus(paths, options, partitions)
+        reader = this.reader(paths, options, partitions)
         if save is not None:
-            save_schema(corpus.schema, save)
-    result = corpus.report.to_dict() | {"schema": schema_to_dict(corpus.schema)}
-    show(as_json, result, schema_tree(corpus.schema, corpus.reasons) or "The input has no rows.")
+            save_schema(reader.schema, save)
+    result = reader.report.to_dict() | {"schema": schema_to_dict(reader.schema)}
+    show(as_json, result, schema_tree(reader.schema, reader.reasons) or "The input has no rows.")

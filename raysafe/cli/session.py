@@ -52,11 +52,11 @@ class Session:
             mapper = partial(self._map_on_ray, location.driver_only)
         return Request(location, options, mapper, hive_partition if partitions else None)
 
-    def corpus(self, paths: Sequence[str], options: Options, partitions: bool) -> Reader:
+    def reader(self, paths: Sequence[str], options: Options, partitions: bool) -> Reader:
         request = self.request(paths, options, partitions)
-        from raysafe.corpus.reader import Reader
+        from raysafe.corpus.reader import open_reader
 
-        return Reader(request, request.list_files())
+        return open_reader(request, request.list_files())
 
     def _worker_count(self) -> int:
         return self._workers or default_workers()

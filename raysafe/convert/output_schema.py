@@ -17,38 +17,38 @@ from raysafe.write.transaction import Write
 
 
 def settle_schema(
-    corpus: Reader, write: Write, in_folders: Collection[str], has_dropped_rows: bool
+    reader: Reader, write: Write, in_folders: Collection[str], has_dropped_rows: bool
 ) -> pa.Schema:
     """Returns the schema to read under. JSON text then comes from the source, not from Arrow.
 
     The columns `in_folders` are not in the output's files.
     """
-    options = corpus.request.options
+    options = reader.request.options
 
     def may_narrow(path: FieldPath) -> bool:
         follows_the_data = options.schema is None and options.columns is None
         return has_dropped_rows and follows_the_data and not _is_declared(options, path)
 
     def merge() -> pa.Schema:
-        fields = [each for each in corpus.own_schema if each.name not in in_folders]
-        part = Part(pa.schema(fields, corpus.schema.metadata), corpus.facts())
+        fields = [each for each in reader.own_schema if each.name not in in_folders]
+        part = Part(pa.schema(fields, reader.schema.metadata), reader.facts())
         return write.settle_schema([part], options.max_struct_keys, may_narrow)
 
     merged, keeps_types = merge(), options.on_mixed_types is not OnMixedTypes.JSON
     if keeps_types:
-        _keep_stored_types(corpus, write.stored_types, merged)
-    corpus.settle_types(json_text_paths(write.stored_types.schema))
-    if corpus.inference.rescued:
+        _keep_stored_types(reader, write.stored_types, merged)
+    reader.settle_types(json_text_paths(write.stored_types.schema))
+    if reader.inference.rescued:
         merged = merge()
     if keeps_types and (unkept := write.stored_types.threatened(merged)):
         raise unkept_error(unkept)
-    return with_json_text(corpus.schema, json_text_paths(merged))
+    return with_json_text(reader.schema, json_text_paths(merged))
 
 
-def _keep_stored_types(corpus: Reader, stored: StoredTypes, merged: pa.Schema) -> None:
+def _keep_stored_types(reader: Reader, stored: StoredTypes, merged: pa.Schema) -> None:
     """As far as both types come from JSON values."""
-    options = corpus.request.options
-    paths = [path for path in stored.threatened(merged) if path[0] in corpus.inference.shapes]
+    options = reader.request.options
+    paths = [path for path in stored.threatened(merged) if path[0] in reader.inference.shapes]
     if not paths:
         return
     declared = {path for path, _ in walk_fields(stored.schema) if _is_declared(options, path)}
@@ -58,7 +58,7 @@ def _keep_stored_types(corpus: Reader, stored: StoredTypes, merged: pa.Schema) -
         if path not in declared and all(inner.stored != FOREIGN for inner in each.walk())
     }
     if comparisons:
-        corpus.keep_stored_types(comparisons)
+        reader.keep_stored_types(comparisons)
 
 
 def _is_declared(options: Options, path: FieldPath) -> bool:

@@ -26,7 +26,7 @@ def refuse_overlap(
                     f"{name} holds some of the input, such as {printable(file.name)}. Name another "
                     f"folder, or leave the output out of the input with {argument('exclude')}."
                 )
-    bad_lines = request.bad_lines()
+    bad_lines = request.bad_lines_folder()
     if bad_lines is not None:
         folder = f"{bad_lines.store.real_path(bad_lines.folder).rstrip('/')}/"
         if folder.startswith(f"{output}/"):

@@ -25,6 +25,7 @@ from raysafe.convert.target import RECORD, Target
 from raysafe.convert.tasks import Done, run_tasks
 from raysafe.corpus.reader import Reader
 from raysafe.corpus.request import Request
+from raysafe.corpus.scanning import scan_input
 from raysafe.decode.row_spec import ITEM
 from raysafe.policies import Infer, OnBadFiles
 from raysafe.read.columns import partitions_of
@@ -34,7 +35,7 @@ from raysafe.tasks.mapping import for_size
 from raysafe.write.destinations.destination import Destination
 from raysafe.write.destinations.journal import SUCCESS
 from raysafe.write.files import DataFile
-from raysafe.write.manifest.entries import START_AFRESH, Manifest
+from raysafe.write.manifest.entries import START_AFRESH, Manifest, Source
 from raysafe.write.partitioning.partitions import check_partition_types, require_partition_columns
 from raysafe.write.transaction import Mode, Write, require_empty
 
@@ -56,9 +57,7 @@ def convert(request: Request, target: Target) -> Outcome:
     if not target.format.has_schema:
         settings.require_only_records(shaping)
         options = replace(request.options, columns=(), include_record=RECORD, infer=Infer.FULL)
-        request = replace(request, options=options, parse_partition=None, always_counts=True)
-    if target.appends:
-        request = replace(request, always_counts=True, follows_logs=True)
+        request = replace(request, options=options, parse_partition=None)
     with target.open() as destination:
         if target.mode is Mode.ERROR:
             require_empty(destination, _NOT_EMPTY)
@@ -72,7 +71,7 @@ class _Conversion:
         self, request: Request, target: Target, destination: Destination, shaping: settings.Settings
     ) -> None:
         self._request, self._target, self._outcome = request, target, Outcome()
-        self._finder = request.finder()
+        self._finder = request.finder(follows_logs=target.appends)
         self._inputs = self._list_inputs()
         refuse_overlap(request, target, destination, (each.file for each in self._inputs.values()))
         manifest = self._manifest_to_keep(destination, shaping)
@@ -97,13 +96,13 @@ class _Conversion:
     def run(self) -> Outcome:
         write, outcome = self._write, self._outcome
         source_plan = self._plan_sources()
-        corpus = self._scan(source_plan)
+        reader = self._scan(source_plan)
         self._require_reread(source_plan)
         self._count(source_plan)
         if self._record:
             self._record.begin(source_plan, self._scanned)
-        if corpus is not None:
-            self._convert(corpus, _to_read(source_plan))
+        if reader is not None:
+            self._convert(reader, _to_read(source_plan))
         else:
             if self._record:
                 self._record.finish_all()
@@ -208,9 +207,9 @@ class _Conversion:
         if self._request.options.on_bad_files is OnBadFiles.ERROR:
             items += held  # For the scan to report them.
         files = self._finder.all_of([item.file for item in items], may_be_none=has_known)
-        corpus = self._scan_files(items, files)
-        if corpus is not None:
-            self._outcome.report = corpus.report
+        reader = self._scan_files(items, files)
+        if reader is not None:
+            self._outcome.report = reader.report
         harmed = [item for item in items if item.drops_rows and self._has_lost_rows(item)]
         if harmed:
             for at, item in enumerate(source_plan.items):
@@ -218,19 +217,25 @@ class _Conversion:
                     source_plan.items[at] = replace(item, step=Step.HOLD)
             paths = {item.file.path for item in harmed}
             sound = [file for file in files if file.stored.path not in paths]
-            corpus = self._scan_files(_to_read(source_plan), sound)
+            reader = self._scan_files(_to_read(source_plan), sound)
         if held or harmed:
             warn_about_harmed(item.file for item in [*held, *harmed])
-        return corpus
+        return reader
 
     def _scan_files(self, items: list[Item], files: list[File]) -> Reader | None:
         self._scanned = {}
         if not items:
             return None
-        corpus = Reader(self._continued(items), files)
+        counts_rows = self._target.appends or not self._target.format.has_schema
+        scanned = scan_input(self._request, files, counts_rows, self._follows_objects(items))
+        follows_rows = bool(self._known_sources() or self._old_rows)
+        if not follows_rows:
+            scanned.require_rows()
+        reader = Reader(scanned, follows_rows)
+        reader.finish_plan()
         if self._target.appends:
-            self._scanned = scanned_sources({item.source_id: item.file for item in items}, corpus)
-        return corpus
+            self._scanned = scanned_sources({item.source_id: item.file for item in items}, reader)
+        return reader
 
     def _has_lost_rows(self, item: Item) -> bool:
         found, old_rows = self._scanned[item.source_id], self._old_rows[item.source_id]
@@ -243,54 +248,52 @@ class _Conversion:
         outcome.replaced_sources = steps[Step.REDO] + steps[Step.REPLACE]
         outcome.renamed_sources = [item.file.name for item in source_plan.items if item.is_renamed]
 
-    def _continued(self, items: list[Item]) -> Request:
-        """The request, with what the rows that stay say about the new ones."""
-        known = self._write.manifest.sources if self._write.manifest else {}
+    def _known_sources(self) -> dict[str, Source]:
+        return self._write.manifest.sources if self._write.manifest else {}
+
+    def _follows_objects(self, items: list[Item]) -> bool:
+        """Whether the rows that stay in the output are objects. Other rows are then bad lines."""
+        known = self._known_sources()
         dropped = {item.source_id for item in items if item.drops_rows}
         staying = [known.get(each) for each in self._old_rows if each not in dropped]
-        kinds = {source.has_objects if source else None for source in staying}
-        follows_objects = True in kinds
-        if None in kinds and self._target.format.has_schema:
-            follows_objects |= (ITEM,) not in self._write.stored_fields()
-        is_continued = bool(known or self._old_rows)
-        return replace(
-            self._request,
-            is_continued=is_continued,
-            follows_objects=follows_objects,
-            settles_types=False,
-        )
+        have_objects = {source.has_objects if source else None for source in staying}
+        if True in have_objects:
+            return True
+        if None in have_objects and self._target.format.has_schema:
+            return (ITEM,) not in self._write.stored_fields()
+        return False
 
-    def _convert(self, corpus: Reader, items: list[Item]) -> None:
+    def _convert(self, reader: Reader, items: list[Item]) -> None:
         request, write, outcome = self._request, self._write, self._outcome
         stale = {item.source_id for item in items if item.drops_rows} & self._old_rows.keys()
         write.drop_sources(stale)
         if self._reread:
             self._retype()
         if self._target.format.has_schema:
-            schema = self._settle_schema(corpus, has_dropped_rows=bool(stale))
+            schema = self._settle_schema(reader, has_dropped_rows=bool(stale))
         else:
-            corpus.settle_types()
-            schema = corpus.schema
-        if outcome.report.files == corpus.report.files:  # Or else it also has harmed sources.
-            outcome.report = corpus.report
+            reader.settle_types()
+            schema = reader.schema
+        if outcome.report.files == reader.report.files:  # Or else it also has harmed sources.
+            outcome.report = reader.report
         mapper = request.mapper
         if not self._target.uses_cluster:
-            mapper = for_size(mapper, corpus.report.bytes)
+            mapper = for_size(mapper, reader.report.bytes)
         ids = {item.file.path: item.source_id for item in items} if self._target.appends else None
         redone = (item.source_id for item in items if item.drops_rows)
         replacing = {source_id for source_id in redone if self._scanned[source_id].rows}
-        results = run_tasks(corpus, schema, write.stager, ids, mapper)
+        results = run_tasks(reader, schema, write.stager, ids, mapper)
         self._publish(results, replacing, Expiry(items))
-        write.warn(corpus.folder_columns)
+        write.warn(reader.folder_columns)
 
-    def _settle_schema(self, corpus: Reader, has_dropped_rows: bool) -> pa.Schema:
+    def _settle_schema(self, reader: Reader, has_dropped_rows: bool) -> pa.Schema:
         partition_by = self._target.partition_by
-        schema = settle_schema(corpus, self._write, partition_by, has_dropped_rows)
+        schema = settle_schema(reader, self._write, partition_by, has_dropped_rows)
         check_partition_types(schema, partition_by)
-        if self._write.is_first and corpus.report.rows != 0:
+        if self._write.is_first and reader.report.rows != 0:
             require_partition_columns([schema], (), partition_by)
-        self._write.settle_partition_types(Part(schema, corpus.facts()))
-        self._outcome.rescued_values = dict(corpus.rescued)
+        self._write.settle_partition_types(Part(schema, reader.facts()))
+        self._outcome.rescued_values = dict(reader.rescued)
         return schema
 
     def _publish(self, results: Iterable[Done], replacing: set[str], expiry: Expiry) -> None:

@@ -1,4 +1,4 @@
-"""Cut a corpus into the tasks that read and stage it, and run them."""
+"""Cut an input into the tasks that read and stage it, and run them."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -42,10 +42,10 @@ class _Work(NamedTuple):
 
 
 def run_tasks(
-    corpus: Reader, schema: pa.Schema, stager: Stager, ids: Mapping[str, str] | None, mapper: Mapper
+    reader: Reader, schema: pa.Schema, stager: Stager, ids: Mapping[str, str] | None, mapper: Mapper
 ) -> Iterator[Done]:
     """In the order of the input. With the sources' `ids` by path, each row is traced to its own."""
-    plan = corpus.plan
+    plan = reader.plan
     if not len(plan.ranges):
         return
     text_bytes = plan.ranges[:, column.TEXT_BYTES]
@@ -55,12 +55,13 @@ def run_tasks(
     if ids is not None:
         owners = [ids[plan.files[at].stored.path] for at in plan.ranges[:, column.FILE].tolist()]
         cuts = _between_sources(cuts, owners, text_bytes)
-    spec = replace(corpus.read_spec(schema, _BLOCK_BYTES), uses_threads=len(cuts) == 2)
+    spec = replace(reader.tasks.read_spec(schema, _BLOCK_BYTES), uses_threads=len(cuts) == 2)
     work = (
-        _Work(corpus.task(spec, plan, a, b), _runs(plan, owners, a, b)) for a, b in pairwise(cuts)
+        _Work(reader.tasks.task(spec, plan, a, b), _runs(plan, owners, a, b))
+        for a, b in pairwise(cuts)
     )
     results = mapper(partial(_stage, stager), work)
-    with progress_bar("Writing", int(text_bytes.sum()), corpus.request.shows_progress) as advance:
+    with progress_bar("Writing", int(text_bytes.sum()), reader.request.shows_progress) as advance:
         for (start, stop), staged in zip(pairwise(cuts), results, strict=True):
             advance(int(text_bytes[start:stop].sum()))
             sources = set(owners[start:stop])

@@ -42,8 +42,9 @@ class _Counted(msgspec.Struct, array_like=True):
     counts: list[_Count]
 
 
-def count_kinds(request: Request, scanned: ScannedInput, paths: Sequence[FieldPath]) -> Tally:
-    """Of the whole input if that was scanned, and else of the sample."""
+def count_kinds(scanned: ScannedInput, paths: Sequence[FieldPath]) -> Tally:
+    """The counts are those of the whole input if that was scanned, and else of the sample."""
+    request = scanned.request
     spec = Fields(request.location.store, scanned.spec.options, paths, scanned.inference.wraps_rows)
     if scanned.inference.origin is Origin.SCANNED:
         return _count_in_plan(spec, scanned.plan, request)

@@ -1,23 +1,29 @@
-"""The first look at the files: a full scan, a count or a sample, as the options ask."""
+"""Look at the files before they are read: by a full scan, a count of the rows or a sample."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
+from raysafe.advice import option
 from raysafe.corpus.request import Request
 from raysafe.decode.row_spec import ITEM
 from raysafe.messages import place, printable
+from raysafe.options import Options
 from raysafe.policies import OnBadFiles
+from raysafe.read.columns import FolderValues, partitions_of, require_utf8
 from raysafe.read.plan import OTHERS, Plan, scanned_plan, unscanned_plan
 from raysafe.read.schemas import observed_columns
 from raysafe.scan import inference
+from raysafe.scan.findings import Findings
 from raysafe.scan.full_scan import FullScan, grid_for
 from raysafe.scan.inference import Inference
 from raysafe.scan.range_scan import ScanSpec
 from raysafe.scan.report import Report
 from raysafe.scan.sample import glance, sample
+from raysafe.scan.schema_file import declared_schema
 from raysafe.schema.origin import Origin
+from raysafe.schema.overrides import checked_overrides
 from raysafe.stores.files import File
 
 
@@ -25,57 +31,105 @@ from raysafe.stores.files import File
 class ScannedInput:
     """What is known of the files before they are read."""
 
+    request: Request
     spec: ScanSpec
+    partitions: Mapping[str, FolderValues]  # By path, the values of each file's folders.
     inference: Inference
-    plan: Plan  # Also of the ranges that hold no row.
+    found: Findings  # Of the pass over all the data, or else of the sample.
+    plan: Plan  # It also has the ranges that hold no row.
     report: Report
-    sound_files: Sequence[File]  # A sample is taken from these.
+    sound_files: Sequence[File]  # The files that are not left out as damaged.
     damaged_paths: Collection[str] = ()
 
+    def require_rows(self) -> None:
+        """Refuse an input that has bad lines and nothing else."""
+        inference.require_rows(self.found)
 
-def look_at(request: Request, files: Sequence[File], declared: pa.Schema | None) -> ScannedInput:
+
+def scan_input(
+    request: Request,
+    files: Sequence[File],
+    counts_rows: bool = False,
+    follows_objects: bool = False,
+) -> ScannedInput:
+    """Look at as much of the files as the options need.
+
+    Args:
+        request: What is to be read.
+        files: Its files.
+        counts_rows: Pass over all the data, even if the schema is declared or sampled.
+        follows_objects: Earlier rows were objects, so any other row is a bad line.
+    """
     options = request.options
+    checked_overrides(options.schema_overrides)  # A wrong type must not wait for the scan.
+    declared = declared_schema(options.schema)
+    if folder := request.bad_lines_folder():
+        folder.store.make_folder(folder.folder)
+    partitions = _values_from_names(request, files)
     spec = ScanSpec(
         request.location.store,
         replace(options.for_tasks(), columns=observed_columns(options)),
         grid_for(files, options.max_block_bytes),
         counts_items=options.max_block_bytes is not None,
-        follows_objects=request.follows_objects,
+        follows_objects=follows_objects,
     )
     report = Report(len(files), sum(file.unread_bytes for file in files))
-    if _needs_a_pass(request):
-        return _by_a_pass(request, spec, files, declared, report)
-    guess = _guess(request, spec, files, declared)
-    return ScannedInput(spec, guess, unscanned_plan(files, options), report, files)
+    if not (counts_rows or _needs_a_pass(options)):
+        guess, found = _without_a_full_scan(options, spec, files, declared)
+        plan = unscanned_plan(files, options)
+        return ScannedInput(request, spec, partitions, guess, found, plan, report, files)
+
+    scan = FullScan(spec_of_pass(options, spec), request.mapper, request.shows_progress)
+    plan, found = scanned_plan(files, scan.run(files)), scan.total.found
+    if inference.wraps_rows(found):
+        plan = replace(plan, rows_column=OTHERS)
+    report = _with_counts(report, scan)
+    left_out = {bad.path for bad in report.bad_files if not bad.rows_kept}
+    sound = [file for file in files if file.name not in left_out]
+    if options.scans:
+        inference.advise_on_inner_rows(found, spec, files)
+        inferred = inference.infer(
+            found,
+            Origin.SCANNED,
+            options.max_struct_keys,
+            lambda at: place(files[at.file].name, at.line),
+        )
+    else:
+        guess, _ = _without_a_full_scan(options, spec, sound, declared)
+        is_item = inference.wraps_rows(found) and guess.schema.names in ([], [ITEM])
+        inferred = replace(guess, wraps_rows=is_item)
+    damaged = scan.total.damaged_paths
+    return ScannedInput(request, spec, partitions, inferred, found, plan, report, sound, damaged)
 
 
-def spec_of_pass(request: Request, spec: ScanSpec) -> ScanSpec:
-    """A pass that is not for the schema looks at no types."""
-    return spec if request.options.scans else _only_counting(spec)
+def spec_of_pass(options: Options, spec: ScanSpec) -> ScanSpec:
+    """A pass that is not for the schema only counts, and looks at no types."""
+    return spec if options.scans else _only_counting(spec)
 
 
-def _needs_a_pass(request: Request) -> bool:
-    """Line numbers, ids and damage are known only after a pass over the data."""
-    options = request.options
+def _values_from_names(request: Request, files: Sequence[File]) -> dict[str, FolderValues]:
+    """The values of the files' folders. A name that goes into a column must be UTF-8."""
+    parse = request.parse_partition
+    partitions = partitions_of(files, parse) if parse else {}
+    if request.options.path_column:
+        for file in files:
+            require_utf8(file.name, file.name, f"leave out {option('include_paths')}")
+    return partitions
+
+
+def _needs_a_pass(options: Options) -> bool:
+    """Line numbers, row ids and damage are known only after a pass over the data."""
     return (
         options.scans
-        or request.always_counts
         or options.include_line_numbers
         or bool(options.include_row_id)
         or options.on_bad_files is not OnBadFiles.ERROR
     )
 
 
-def _by_a_pass(
-    request: Request,
-    spec: ScanSpec,
-    files: Sequence[File],
-    declared: pa.Schema | None,
-    report: Report,
-) -> ScannedInput:
-    scan = FullScan(spec_of_pass(request, spec), request.mapper, request.shows_progress)
-    plan, found = scanned_plan(files, scan.run(files)), scan.total.found
-    report = replace(
+def _with_counts(report: Report, scan: FullScan) -> Report:
+    found = scan.total.found
+    return replace(
         report,
         rows=found.rows,
         longest_row=found.longest_row,
@@ -85,40 +139,23 @@ def _by_a_pass(
         cached_files=scan.cached_files,
         bad_files=tuple(scan.total.bad_files),
     )
-    if inference.wraps_rows(found):
-        plan = replace(plan, rows_column=OTHERS)
-    if request.needs_rows and not request.is_continued:
-        inference.require_rows(found)
-
-    useless = {bad.path for bad in report.bad_files if not bad.rows_kept}
-    sound = [file for file in files if file.name not in useless]
-    if request.options.scans:
-        inference.advise_on_inner_rows(found, spec, files)
-        keys = request.options.max_struct_keys
-        inferred = inference.infer(
-            found, Origin.SCANNED, keys, lambda at: place(files[at.file].name, at.line)
-        )
-    else:
-        guess = _guess(request, spec, sound, declared)
-        is_item = inference.wraps_rows(found) and guess.schema.names in ([], [ITEM])
-        inferred = replace(guess, wraps_rows=is_item)
-    return ScannedInput(spec, inferred, plan, report, sound, scan.total.damaged_paths)
 
 
-def _guess(
-    request: Request, spec: ScanSpec, files: Sequence[File], declared: pa.Schema | None
-) -> Inference:
-    """The schema without a full scan."""
-    if request.options.columns == ():
+def _without_a_full_scan(
+    options: Options, spec: ScanSpec, files: Sequence[File], declared: pa.Schema | None
+) -> tuple[Inference, Findings]:
+    """The declared or sampled schema, and what was seen on the way to it."""
+    if options.columns == ():
         found = glance(_only_counting(spec), files)
-        return Inference(pa.schema([]), Origin.DECLARED, inference.wraps_rows(found))
+        return Inference(pa.schema([]), Origin.DECLARED, inference.wraps_rows(found)), found
     if declared is not None:
-        return Inference(declared, Origin.DECLARED)
-    found, keys = sample(spec, files), request.options.max_struct_keys
-    if not request.is_continued:
-        inference.require_rows(found)
+        return Inference(declared, Origin.DECLARED), Findings()
+    found = sample(spec, files)
     inference.advise_on_inner_rows(found, spec, files)
-    return inference.infer(found, Origin.SAMPLED, keys, lambda at: printable(files[at.file].name))
+    guess = inference.infer(
+        found, Origin.SAMPLED, options.max_struct_keys, lambda at: printable(files[at.file].name)
+    )
+    return guess, found
 
 
 def _only_counting(spec: ScanSpec) -> ScanSpec:

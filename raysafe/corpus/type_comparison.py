@@ -6,7 +6,6 @@ from functools import partial
 
 from raysafe.corpus.field_values import Fields, values_at
 from raysafe.corpus.passes import over_plan
-from raysafe.corpus.request import Request
 from raysafe.corpus.scanning import ScannedInput
 from raysafe.decode.records import Records
 from raysafe.framing.ranges import Range
@@ -18,8 +17,9 @@ from raysafe.schema.origin import Origin
 from raysafe.schema.selection import picked, wanted_keys
 
 
-def compare_input(request: Request, scanned: ScannedInput, empty: Comparisons) -> Kept:
-    """All of it if it was scanned, and else its sample."""
+def compare_input(scanned: ScannedInput, empty: Comparisons) -> Kept:
+    """The whole input is compared if it was scanned, and else its sample."""
+    request = scanned.request
     store, wraps_rows = request.location.store, scanned.inference.wraps_rows
     fields = Fields(store, scanned.spec.options, list(empty), wraps_rows)
 

@@ -18,11 +18,11 @@ class FileCounts(NamedTuple):
     has_objects: bool
     may_have_bad_lines: bool
     is_damaged: bool
-    end: int  # Of the text that its records take.
+    end: int  # The offset in the text at which its last record ends.
 
 
 def file_counts(scanned: ScannedInput) -> Iterator[FileCounts]:
-    """For a request that `always_counts`."""
+    """The input must have been scanned with `counts_rows`, or for its schema."""
     plan = scanned.plan
     owners, count = plan.ranges[:, FILE], len(plan.files)
     rows = np.bincount(owners, plan.rows, count).astype(np.int64).tolist()

@@ -8,15 +8,14 @@ from typing import Any, NamedTuple
 
 from raysafe.blocks.fields import FieldPath
 from raysafe.corpus.passes import over_plan
-from raysafe.corpus.request import Request
+from raysafe.corpus.reader import Reader
 from raysafe.decode.records import Records
 from raysafe.decode.row_spec import ITEM
 from raysafe.decode.syntax import NotARow
 from raysafe.framing.ranges import open_ranges
 from raysafe.options import Options
-from raysafe.read.plan import Plan, Planned
+from raysafe.read.plan import Planned
 from raysafe.read.tables import WINDOW_BYTES
-from raysafe.scan.inference import Inference
 from raysafe.schema.shape import Shape
 from raysafe.stores.store import Store
 
@@ -34,7 +33,7 @@ Outline = dict[str | None, Any]  # The fields inside a field, each with its own 
 
 
 def outline_of(columns: Mapping[str, Shape]) -> Outline:
-    """JSON text has no fields inside."""
+    """The fields of these columns. A field of JSON text has none inside it."""
 
     def inside(shape: Shape) -> Outline:
         return outline_of(shape.keys) if shape.item is None else {None: inside(shape.item)}
@@ -73,7 +72,7 @@ class FieldProfile:
             tally.merge(later.inner[key])
 
     def walk(self, path: FieldPath = ()) -> Iterable["Profiled"]:
-        """Each field inside."""
+        """Yield each field inside this one, at every depth."""
         for key, tally in self.inner.items():
             places = sum(tally.counts.values()) if key is None else self.counts.get(dict, 0)
             yield Profiled((*path, key), tally, places)
@@ -85,7 +84,7 @@ class Profiled(NamedTuple):
 
     path: FieldPath
     profile: FieldProfile
-    places: int  # At how many it could stand.
+    places: int  # How many objects or list items could have held it.
 
 
 @dataclass
@@ -100,8 +99,9 @@ class Profile:
         self.sizes.update(later.sizes)
 
 
-def profile_of(request: Request, plan: Plan, found: Inference) -> Profile:
+def profile_of(reader: Reader) -> Profile:
     """Counts for each field of a scanned input."""
+    request, plan, found = reader.request, reader.plan, reader.inference
     outline = outline_of(found.shapes)
     store, options = request.location.store, request.options.for_tasks()
     work = partial(_profile_ranges, store, options, outline, found.wraps_rows)
@@ -114,7 +114,7 @@ def profile_of(request: Request, plan: Plan, found: Inference) -> Profile:
 def _profile_ranges(
     store: Store, options: Options, outline: Outline, wraps_rows: bool, ranges: Sequence[Planned]
 ) -> Profile:
-    """Of scanned ranges. Bad lines are left out."""
+    """The profile of some scanned ranges. Bad lines are left out."""
     profile = Profile(FieldProfile(outline))
     for planned, opened in zip(
         ranges, open_ranges(store, (p.range for p in ranges), options), strict=True

@@ -18,7 +18,7 @@ from ray.data import DataContext, Dataset, Datasource, FileShuffleConfig, ReadTa
 from ray.data.block import BlockMetadata
 from ray.data.datasource import Partitioning, PathPartitionFilter
 
-from raysafe.corpus.reader import Reader
+from raysafe.corpus.reader import open_reader
 from raysafe.corpus.request import Request
 from raysafe.decode.row_spec import pack
 from raysafe.errors import ArgumentError
@@ -152,16 +152,16 @@ class SafeJSONDatasource(Datasource):
             inputs.partition_parser(partitioning),
             DataContext.get_current().enable_progress_bars,
         )
-        self._corpus = corpus = Reader(
+        self._reader = reader = open_reader(
             request, inputs.filtered(request.list_files(), partition_filter)
         )
         self._read = context_notes.Read(
             uuid.uuid4().hex,
-            pack(corpus.schema),
-            corpus.facts(),
-            corpus.inference.gaps,
-            file_count=len(np.unique(corpus.plan.ranges[:, FILE])),
-            size=int(corpus.sizes(corpus.plan).sum()) if len(corpus.plan.ranges) else 0,
+            pack(reader.schema),
+            reader.facts(),
+            reader.inference.gaps,
+            file_count=len(np.unique(reader.plan.ranges[:, FILE])),
+            size=int(reader.tasks.sizes(reader.plan).sum()) if len(reader.plan.ranges) else 0,
         )
         self._driver_only = location.driver_only
         self._max_block_bytes = max_block_bytes
@@ -177,31 +177,33 @@ class SafeJSONDatasource(Datasource):
     def schema(self) -> pa.Schema:
         """The schema of every block."""
         if self._projection_map is None:
-            return self._corpus.schema
-        return with_a_column(self._corpus.select(list(self._projection_map), self._corpus.schema))
+            return self._reader.schema
+        return with_a_column(
+            self._reader.tasks.schemas.select(list(self._projection_map), self._reader.schema)
+        )
 
     @property
     def report(self) -> Report:
         """Rows, bytes, JSON-text fields and why, bad lines, bad files and repairs."""
-        return self._corpus.report.in_python()
+        return self._reader.report.in_python()
 
     @property
     def supports_distributed_reads(self) -> bool:
         return not self._driver_only
 
     def supports_projection_pushdown(self) -> bool:
-        return len(self._corpus.schema) > 0
+        return len(self._reader.schema) > 0
 
     def apply_projection(self, projection_map: dict[str, str] | None) -> "SafeJSONDatasource":
         """Unlike the inherited method, this keeps the new order and refuses unknown names."""
         clone = copy.copy(self)
         if projection_map is not None:
-            names = self._corpus.select(list(projection_map), self.schema).names
+            names = self._reader.tasks.schemas.select(list(projection_map), self.schema).names
             clone._projection_map = {name: name for name in names}
         return clone
 
     def estimate_inmemory_data_size(self) -> int:
-        return self._stated_size(self._corpus.sizes(self._corpus.plan, self.schema))
+        return self._stated_size(self._reader.tasks.sizes(self._reader.plan, self.schema))
 
     def get_read_tasks(
         self,
@@ -209,7 +211,7 @@ class SafeJSONDatasource(Datasource):
         per_task_row_limit: int | None = None,
         data_context: DataContext | None = None,
     ) -> list[ReadTask]:
-        corpus, plan, schema = self._corpus, self._corpus.plan, self.schema
+        reader, plan, schema = self._reader, self._reader.plan, self.schema
         context = data_context or DataContext.get_current()
         if data_context is not None:
             context_notes.note_read(data_context, self._read)
@@ -226,12 +228,12 @@ class SafeJSONDatasource(Datasource):
                 "Ray joins the blocks of compressed or unscanned input beyond max_block_bytes. "
                 "raysafe.read_json makes the limit hold."
             )
-        sizes = corpus.sizes(plan, schema)
+        sizes = reader.tasks.sizes(plan, schema)
         size = self._stated_size(sizes)
         if not self._follows_parallelism:
             parallelism = sizing.task_count(parallelism, plan, size)
         cuts = plan.cuts(parallelism, sizes, self._max_block_bytes)
-        spec = corpus.read_spec(schema, sizing.block_bytes(self._max_block_bytes, context))
+        spec = reader.tasks.read_spec(schema, sizing.block_bytes(self._max_block_bytes, context))
 
         task_sizes = np.add.reduceat(sizes, cuts[:-1]).tolist()
         task_sizes[-1] += size - sum(task_sizes)  # Ray guesses again from the tasks' sum.
@@ -240,7 +242,7 @@ class SafeJSONDatasource(Datasource):
             task_rows = np.minimum(task_rows, per_task_row_limit)
         tasks = []
         for index, (start, stop) in enumerate(pairwise(cuts)):
-            read = corpus.task(spec, plan, start, stop, per_task_row_limit)
+            read = reader.tasks.task(spec, plan, start, stop, per_task_row_limit)
             metadata = BlockMetadata(
                 num_rows=None if task_rows is None else int(task_rows[index]),
                 size_bytes=task_sizes[index],
@@ -254,14 +256,14 @@ class SafeJSONDatasource(Datasource):
         size = int(sizes.sum())
         if self._follows_parallelism:
             return size
-        return sizing.rounded_size(self._corpus.plan, size)
+        return sizing.rounded_size(self._reader.plan, size)
 
     def _joins_too_much(self, context: DataContext) -> bool:
         """Whether Ray, which joins a task's blocks up to its target, could pass our limit."""
         limit, target = self._max_block_bytes, context.target_max_block_size
         if limit is None or (target is not None and target <= max(limit // 2, 1)):
             return False
-        return not self._corpus.tasks_bound_blocks
+        return not self._reader.tasks_bound_blocks
 
 
 def option_names() -> list[str]:
@@ -297,7 +299,7 @@ def to_dataset(source: SafeJSONDatasource, **ray_args: Any) -> Dataset:
     ensure_ray()
     if ray_args.get("override_num_blocks") is None and ray_args.get("parallelism", -1) == -1:
         # Ray would split our blocks to reach its own guess, and then not fuse the next step.
-        ray_args["override_num_blocks"] = sizing.block_count(source._corpus.plan)
+        ray_args["override_num_blocks"] = sizing.block_count(source._reader.plan)
     dataset = ray.data.read_datasource(source, **ray_args)
     context_notes.note_read(dataset.context, source._read)
     if source._max_block_bytes and source._joins_too_much(dataset.context):

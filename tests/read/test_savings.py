@@ -18,7 +18,7 @@ from tests.support.reading import blocks_of, jsonl, put
 FAULTS = """
 import resource, sys
 from raysafe.framing import ranges
-from raysafe.corpus.reader import Corpus
+from raysafe.corpus.reader import open_reader
 from raysafe.corpus.request import Request
 from raysafe.stores.paths import resolve
 from raysafe.options import Options
@@ -27,7 +27,7 @@ if sys.argv[2] == "off":
 request = Request(resolve(sys.argv[1]), Options(scan_cache=False))
 for _ in range(2):
     before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
-    Corpus(request, request.list_files())
+    open_reader(request, request.list_files())
 print(resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before)
 """
 

@@ -6,7 +6,7 @@ from unittest import mock
 import pytest
 
 from raysafe import DataError
-from raysafe.corpus.reader import Reader
+from raysafe.corpus.reader import open_reader
 from raysafe.corpus.request import Request
 from raysafe.options import Options, checked
 from raysafe.stores.files import Skipped
@@ -19,9 +19,11 @@ OLD, NEW = jsonl({"old": n} for n in range(300)), jsonl({"id": n} for n in range
 def rows_after(path, text_bytes, lines, **options):
     request = Request(resolve(path), checked(Options(include_line_numbers=True, **options)))
     skipped = Skipped(text_bytes, lines, 0 if path.read_bytes()[0] == 0x1F else text_bytes)
-    corpus = Reader(request, [request.list_files()[0]._replace(skipped=skipped)])
-    spec = corpus.read_spec(corpus.schema, 1 << 20)
-    tasks = (corpus.task(spec, corpus.plan, at, at + 1) for at in range(len(corpus.plan.ranges)))
+    corpus = open_reader(request, [request.list_files()[0]._replace(skipped=skipped)])
+    spec = corpus.tasks.read_spec(corpus.schema, 1 << 20)
+    tasks = (
+        corpus.tasks.task(spec, corpus.plan, at, at + 1) for at in range(len(corpus.plan.ranges))
+    )
     return [row for task in tasks for block in task() for row in block.to_pylist()]
 
 

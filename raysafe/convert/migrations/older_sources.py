@@ -19,6 +19,7 @@ from raysafe.convert.sources.hashing import measure
 from raysafe.convert.sources.names import Input
 from raysafe.corpus.reader import Reader
 from raysafe.corpus.request import Request
+from raysafe.corpus.scanning import scan_input
 from raysafe.framing.text import Texts
 from raysafe.policies import OnBadLines, OnChangedSource, OnMixedTypes
 from raysafe.read.plan import FILE
@@ -140,9 +141,11 @@ def _continued(
         bad_lines_path=None,
         max_bad_lines=None,
     )
-    quiet = replace(request, options=options, settles_types=False, is_continued=True)
-    corpus = Reader(quiet, request.finder().all_of(files.values(), may_be_none=True))
-    ignored = {*partition_columns, *corpus.folder_columns, options.path_column}
+    listed = request.finder().all_of(files.values(), may_be_none=True)
+    scanned = scan_input(replace(request, options=options), listed, counts_rows=True)
+    reader = Reader(scanned, follows_rows=True)
+    reader.finish_plan()
+    ignored = {*partition_columns, *reader.folder_columns, options.path_column}
     wanted: dict[_Digest, list[str]] = {}
     for source_id in source_ids:
         (of_all,) = deque(_digests(stored_rows(source_id), ignored), maxlen=1)
@@ -150,10 +153,12 @@ def _continued(
     most_rows = max(digest.rows for digest in wanted)
 
     names = {file.path: name for name, file in files.items()}
-    plan, spec = corpus.plan, corpus.read_spec(corpus.schema, _BLOCK_BYTES)
+    plan, spec = reader.plan, reader.tasks.read_spec(reader.schema, _BLOCK_BYTES)
     owners = [names[plan.files[at].stored.path] for at in plan.ranges[:, FILE].tolist()]
     for name, ranges in groupby(range(len(owners)), owners.__getitem__):
-        tables = chain.from_iterable(corpus.task(spec, plan, at, at + 1).tables() for at in ranges)
+        tables = chain.from_iterable(
+            reader.tasks.task(spec, plan, at, at + 1).tables() for at in ranges
+        )
         for digest in _digests(tables, ignored):
             for source_id in wanted.get(digest, ()):
                 yield name, source_id

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from raysafe.corpus.reader import Reader
 from raysafe.corpus.request import Request
 from raysafe.framing.ranges import holds_nul
-from raysafe.inspect.file_counts import FileCounts
+from raysafe.inspect.file_counts import FileCounts, file_counts
 from raysafe.messages import counted, listed
 from raysafe.stores.files import File
 from raysafe.write.manifest.entries import Source
@@ -60,10 +60,10 @@ class Scanned:
         return any(holds_nul(store, each.file, request.options) for each in self.counts)
 
 
-def scanned_sources(sources: dict[str, File], corpus: Reader) -> dict[str, Scanned]:
+def scanned_sources(sources: dict[str, File], reader: Reader) -> dict[str, Scanned]:
     """An archive without members is among them too."""
     by_path = {file.path: Scanned(file) for file in sources.values()}
-    for counts in corpus.file_counts():
+    for counts in file_counts(reader.scanned):
         by_path[counts.file.stored.path].counts.append(counts)
     return {source_id: by_path[file.path] for source_id, file in sources.items()}
 
