@@ -10,6 +10,7 @@ from raysafe.cli.output import show
 from raysafe.cli.session import session
 from raysafe.messages import counted, listed, printable
 from raysafe.policies import OnChangedSource, OnKnownText
+from raysafe.write.outputs import OutputKind
 
 if TYPE_CHECKING:
     from raysafe.convert.outcome import Outcome
@@ -38,7 +39,7 @@ if TYPE_CHECKING:
 )
 @click.option(
     "--to",
-    type=click.Choice(["parquet", "jsonl", "delta"]),
+    type=click.Choice([each.value for each in OutputKind]),
     default="parquet",
     help="jsonl writes the records as they were. delta writes a table that can be read meanwhile.",
 )
@@ -91,7 +92,7 @@ def convert(
     with session(address, workers) as this:
         request = this.request(paths, flags.options_from(given), partitions)
         from raysafe.convert.run import convert as run
-        from raysafe.convert.target import OutputKind, Target
+        from raysafe.convert.target import Target
         from raysafe.stores.paths import resolve
 
         location = resolve([out])

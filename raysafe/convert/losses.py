@@ -14,7 +14,8 @@ from raysafe.messages import counted
 from raysafe.policies import OnChangedSource, OnKnownText
 from raysafe.write.destinations.destination import Destination
 from raysafe.write.manifest.entries import Manifest
-from raysafe.write.transaction import Mode, Write
+from raysafe.write.mode import Mode
+from raysafe.write.stored_files import StoredFiles
 
 logger = logging.getLogger("raysafe")
 
@@ -28,8 +29,8 @@ def warn_about_losses(
     try:
         manifest = load_manifest(destination, {name: each.file for name, each in inputs.items()})
         if manifest is not None:
-            old = Write(destination, target.format, Mode.APPEND, request.mapper, manifest)
-            old.begin(manifest.settings.get("partition_by", ()))
+            old = StoredFiles(destination, target.format, Mode.APPEND, request.mapper, manifest)
+            old.find_sources()
             _warn_by_source(request, old, manifest, inputs, destination.name)
             return manifest
     except RaySafeError:  # A folder that cannot be appended to can still be overwritten.
@@ -44,7 +45,7 @@ def warn_about_losses(
 
 
 def _warn_by_source(
-    request: Request, old: Write, manifest: Manifest, inputs: dict[str, Input], output: str
+    request: Request, old: StoredFiles, manifest: Manifest, inputs: dict[str, Input], output: str
 ) -> None:
     inputs = with_rotations(inputs, manifest)
     hash_older_sources(request, old, inputs, OnChangedSource.KEEP)

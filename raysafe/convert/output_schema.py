@@ -13,11 +13,12 @@ from raysafe.schema.comparison import comparisons_for
 from raysafe.schema.merge import Part
 from raysafe.schema.promotion import FOREIGN
 from raysafe.schema.stored_types import StoredTypes, unkept_error
-from raysafe.write.transaction import Write
+from raysafe.write.schemas.merging import Settled
+from raysafe.write.transaction import Transaction
 
 
 def settle_schema(
-    reader: Reader, write: Write, in_folders: Collection[str], has_dropped_rows: bool
+    reader: Reader, transaction: Transaction, in_folders: Collection[str], has_dropped_rows: bool
 ) -> pa.Schema:
     """Returns the schema to read under. JSON text then comes from the source, not from Arrow.
 
@@ -29,24 +30,25 @@ def settle_schema(
         follows_the_data = options.schema is None and options.columns is None
         return has_dropped_rows and follows_the_data and not _is_declared(options, path)
 
-    def merge() -> pa.Schema:
+    def merge() -> Settled:
         fields = [each for each in reader.own_schema if each.name not in in_folders]
         part = Part(pa.schema(fields, reader.schema.metadata), reader.facts())
-        return write.settle_schema([part], options.max_struct_keys, may_narrow)
+        return transaction.settle_schema(part, options.max_struct_keys, may_narrow)
 
-    merged, keeps_types = merge(), options.on_mixed_types is not OnMixedTypes.JSON
+    merged, stored = merge()
+    keeps_types = options.on_mixed_types is not OnMixedTypes.JSON
     if keeps_types:
-        _keep_stored_types(reader, write.stored_types, merged)
-    reader.settle_types(json_text_paths(write.stored_types.schema))
+        _keep_stored_types(reader, stored, merged)
+    reader.settle_types(json_text_paths(stored.schema))
     if reader.inference.rescued:
-        merged = merge()
-    if keeps_types and (unkept := write.stored_types.threatened(merged)):
+        merged, stored = merge()
+    if keeps_types and (unkept := stored.threatened(merged)):
         raise unkept_error(unkept)
     return with_json_text(reader.schema, json_text_paths(merged))
 
 
 def _keep_stored_types(reader: Reader, stored: StoredTypes, merged: pa.Schema) -> None:
-    """As far as both types come from JSON values."""
+    """Keep each stored type that new values would turn into JSON text, unless it was declared."""
     options = reader.request.options
     paths = [path for path in stored.threatened(merged) if path[0] in reader.inference.shapes]
     if not paths:

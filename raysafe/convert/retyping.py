@@ -57,7 +57,7 @@ class Retyping:
         return unpack(self.packed_schema)
 
     def __call__(self, name: str, table: pa.Table) -> pa.Table:
-        """For a table of the file `name`."""
+        """Retype one table of the file `name`."""
         columns = {key: table[key].chunks for key in table.column_names}
         rests: list[str | None] = [None] * table.num_rows
         if RESCUED in columns:
@@ -216,7 +216,7 @@ def _declared_first(
 def _as_in_source(
     targets: dict[FieldPath, pa.Field], array: pa.Array, field: pa.Field, path: FieldPath
 ) -> list[Any] | None:
-    """For the types that are not written as they are read."""
+    """The values as a source would have them, for types that are written in another way."""
     kind = field.type
     if types.is_binary(kind) or types.is_large_binary(kind):
         return list(array.cast(pa.large_string()).to_pylist())

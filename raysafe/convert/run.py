@@ -21,7 +21,7 @@ from raysafe.convert.sources.names import Input, inputs_of, with_rotations
 from raysafe.convert.sources.record import SourceRecorder
 from raysafe.convert.sources.scanned import Scanned, scanned_sources, warn_about_harmed
 from raysafe.convert.sources.steps import Item, SourcePlan, Step, everything_new, plan_sources
-from raysafe.convert.target import RECORD, Target
+from raysafe.convert.target import Target
 from raysafe.convert.tasks import Done, run_tasks
 from raysafe.corpus.reader import Reader
 from raysafe.corpus.request import Request
@@ -36,11 +36,14 @@ from raysafe.write.destinations.destination import Destination
 from raysafe.write.destinations.journal import SUCCESS
 from raysafe.write.files import DataFile
 from raysafe.write.manifest.entries import START_AFRESH, Manifest, Source
+from raysafe.write.mode import Mode, require_empty
+from raysafe.write.outputs import RECORD
 from raysafe.write.partitioning.partitions import check_partition_types, require_partition_columns
-from raysafe.write.transaction import Mode, Write, require_empty
+from raysafe.write.stored_files import StoredFiles
+from raysafe.write.transaction import Transaction
 
 COMMIT_SECONDS = 5  # An append publishes its finished sources this often, so a kill loses little.
-MOST_SHARE_IN_COMMITS = 0.1  # Of a run's time.
+MOST_SHARE_IN_COMMITS = 0.1  # Commits may take this share of a run's time.
 
 _NOT_EMPTY = (
     "Pass --append to add what is new, or name another folder. Or pass --overwrite to replace its "
@@ -75,7 +78,7 @@ class _Conversion:
         self._inputs = self._list_inputs()
         refuse_overlap(request, target, destination, (each.file for each in self._inputs.values()))
         manifest = self._manifest_to_keep(destination, shaping)
-        self._write = write = Write(
+        self._stored = StoredFiles(
             destination, target.format, target.mode, request.mapper, manifest
         )
         if manifest is not None:
@@ -83,8 +86,8 @@ class _Conversion:
             settings.require_compatible(
                 manifest.settings, shaping, destination.name, self._is_stored
             )
-        write.begin(target.partition_by)
-        self._old_rows = write.rows_by_source()
+        self._transaction = Transaction(self._stored, target.partition_by)
+        self._old_rows = self._stored.rows_by_source()
         self._reread: set[str] = set()  # The sources whose stored values cannot be retyped.
         self._lossy_fields: set[FieldPath] = set()  # The fields that hold those values.
         if manifest is not None and manifest.settings != shaping:
@@ -94,7 +97,7 @@ class _Conversion:
         self._scanned: dict[str, Scanned] = {}  # By id, the sources that are read.
 
     def run(self) -> Outcome:
-        write, outcome = self._write, self._outcome
+        transaction, outcome = self._transaction, self._outcome
         source_plan = self._plan_sources()
         reader = self._scan(source_plan)
         self._require_reread(source_plan)
@@ -106,19 +109,19 @@ class _Conversion:
         else:
             if self._record:
                 self._record.finish_all()
-            if not write.is_up_to_date():
-                write.commit([])
+            if not transaction.is_up_to_date():
+                transaction.commit([])
         if self._target.appends:
-            write.join_small_files()
-        outcome.joined_files = write.joined_files
-        outcome.rewritten_files = write.rewritten_files
-        outcome.expired_rows = max(outcome.expired_rows, write.expired_rows)
-        outcome.changed_fields = write.changed_fields
+            transaction.join_small_files()
+        outcome.joined_files = transaction.effects.joined_files
+        outcome.rewritten_files = transaction.effects.rewritten_files
+        outcome.expired_rows = max(outcome.expired_rows, transaction.effects.expired_rows)
+        outcome.changed_fields = transaction.effects.changed_fields
         return outcome
 
     def _is_stored(self, name: str) -> bool:
         """A name that is a tuple of keys is saved as its text, which tells nothing."""
-        paths = [*self._write.stored_fields(), *((each,) for each in self._target.partition_by)]
+        paths = [*self._stored.fields(), *((each,) for each in self._target.partition_by)]
         return name.startswith("(") or bool(spellings(name, paths))
 
     def _list_inputs(self) -> dict[str, Input]:
@@ -149,10 +152,10 @@ class _Conversion:
         return manifest or Manifest(settings=shaping)
 
     def _plan_sources(self) -> SourcePlan:
-        request, target, manifest = self._request, self._target, self._write.manifest
+        request, target, manifest = self._request, self._target, self._stored.manifest
         if manifest is None:
             return everything_new(self._inputs)
-        hash_older_sources(request, self._write, self._inputs, target.on_changed_source)
+        hash_older_sources(request, self._stored, self._inputs, target.on_changed_source)
         return plan_sources(
             request,
             manifest,
@@ -171,7 +174,7 @@ class _Conversion:
             return paths
 
         options, in_folders = self._request.options, self._folder_columns()
-        self._reread = self._write.sources_with_values(lossy_fields)
+        self._reread = self._stored.sources_with_values(lossy_fields)
         untraced = {key for key, source in manifest.sources.items() if source.untraced_rows}
         if unknown := self._reread - (manifest.sources.keys() - untraced):
             rows = sum(self._old_rows[source_id] for source_id in unknown | untraced)
@@ -190,7 +193,7 @@ class _Conversion:
     def _retype(self) -> None:
         options, in_folders = self._request.options, self._folder_columns()
         edit_for = partial(retyping.retyping_for, options=options, in_folders=in_folders)
-        self._write.edit_files(edit_for)
+        self._stored.edit(edit_for)
 
     def _folder_columns(self) -> set[str]:
         """The columns that are folders of the input or of the output."""
@@ -205,7 +208,7 @@ class _Conversion:
         items, has_known = _to_read(source_plan), any(item.earlier for item in source_plan.items)
         held = [item for item in source_plan.items if item.step is Step.HOLD]
         if self._request.options.on_bad_files is OnBadFiles.ERROR:
-            items += held  # For the scan to report them.
+            items += held  # The scan then reports their damage.
         files = self._finder.all_of([item.file for item in items], may_be_none=has_known)
         reader = self._scan_files(items, files)
         if reader is not None:
@@ -249,7 +252,7 @@ class _Conversion:
         outcome.renamed_sources = [item.file.name for item in source_plan.items if item.is_renamed]
 
     def _known_sources(self) -> dict[str, Source]:
-        return self._write.manifest.sources if self._write.manifest else {}
+        return self._stored.manifest.sources if self._stored.manifest else {}
 
     def _follows_objects(self, items: list[Item]) -> bool:
         """Whether the rows that stay in the output are objects. Other rows are then bad lines."""
@@ -260,13 +263,13 @@ class _Conversion:
         if True in have_objects:
             return True
         if None in have_objects and self._target.format.has_schema:
-            return (ITEM,) not in self._write.stored_fields()
+            return (ITEM,) not in self._stored.fields()
         return False
 
     def _convert(self, reader: Reader, items: list[Item]) -> None:
-        request, write, outcome = self._request, self._write, self._outcome
+        request, transaction, outcome = self._request, self._transaction, self._outcome
         stale = {item.source_id for item in items if item.drops_rows} & self._old_rows.keys()
-        write.drop_sources(stale)
+        self._stored.drop_sources(stale)
         if self._reread:
             self._retype()
         if self._target.format.has_schema:
@@ -274,7 +277,7 @@ class _Conversion:
         else:
             reader.settle_types()
             schema = reader.schema
-        if outcome.report.files == reader.report.files:  # Or else it also has harmed sources.
+        if outcome.report.files == reader.report.files:  # Or else some sources are on hold.
             outcome.report = reader.report
         mapper = request.mapper
         if not self._target.uses_cluster:
@@ -282,17 +285,17 @@ class _Conversion:
         ids = {item.file.path: item.source_id for item in items} if self._target.appends else None
         redone = (item.source_id for item in items if item.drops_rows)
         replacing = {source_id for source_id in redone if self._scanned[source_id].rows}
-        results = run_tasks(reader, schema, write.stager, ids, mapper)
+        results = run_tasks(reader, schema, transaction.stager, ids, mapper)
         self._publish(results, replacing, Expiry(items))
-        write.warn(reader.folder_columns)
+        transaction.warn(reader.folder_columns)
 
     def _settle_schema(self, reader: Reader, has_dropped_rows: bool) -> pa.Schema:
         partition_by = self._target.partition_by
-        schema = settle_schema(reader, self._write, partition_by, has_dropped_rows)
+        schema = settle_schema(reader, self._transaction, partition_by, has_dropped_rows)
         check_partition_types(schema, partition_by)
-        if self._write.is_first and reader.report.rows != 0:
+        if self._transaction.is_first and reader.report.rows != 0:
             require_partition_columns([schema], (), partition_by)
-        self._write.settle_partition_types(Part(schema, reader.facts()))
+        self._transaction.settle_partition_types(Part(schema, reader.facts()))
         self._outcome.rescued_values = dict(reader.rescued)
         return schema
 
@@ -302,7 +305,7 @@ class _Conversion:
         finished: set[str] = set()
         due = time.monotonic() + COMMIT_SECONDS
         for done in results:
-            staged += expiry.without_expired(self._write.stager, done.staged)
+            staged += expiry.without_expired(self._transaction.stager, done.staged)
             finished |= done.sources
             replacing = replacing - done.sources
             may_commit = self._target.mode is Mode.APPEND and done.ends_a_source and not replacing
@@ -318,7 +321,7 @@ class _Conversion:
         self._outcome.expired_rows = expiry.dropped_rows
 
     def _commit(self, staged: list[DataFile], is_last: bool) -> None:
-        self._write.commit(staged, is_last)
+        self._transaction.commit(staged, is_last)
         self._outcome.rows += sum(file.rows for file in staged)
         self._outcome.files += len(staged)
 

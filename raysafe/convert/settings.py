@@ -9,7 +9,7 @@ import msgspec
 import pyarrow as pa
 
 from raysafe.blocks.json_text import is_json_text
-from raysafe.convert.target import NO_CODEC, OutputKind, Target
+from raysafe.convert.target import Target
 from raysafe.corpus.request import Request
 from raysafe.errors import OptionError
 from raysafe.messages import printable
@@ -20,6 +20,7 @@ from raysafe.schema.declared import counts_epoch_seconds
 from raysafe.schema.overrides import checked_overrides
 from raysafe.schema.saved import schema_to_dict
 from raysafe.write.manifest.entries import START_AFRESH
+from raysafe.write.outputs import NO_CODEC, OutputKind
 
 Settings = dict[str, Any]  # By option, as plain JSON values.
 
@@ -70,7 +71,7 @@ def settings_of(request: Request, target: Target) -> Settings:
 
 
 def require_only_records(settings: Settings) -> None:
-    """For a format without a schema."""
+    """Refuse the options that shape values, since this format writes records as they are."""
     if unfit := settings.keys() - _ABOUT_RECORDS:
         raise OptionError(
             f"--to {settings['to']} writes the records as they are, so it takes no "

@@ -44,7 +44,7 @@ class _Work(NamedTuple):
 def run_tasks(
     reader: Reader, schema: pa.Schema, stager: Stager, ids: Mapping[str, str] | None, mapper: Mapper
 ) -> Iterator[Done]:
-    """In the order of the input. With the sources' `ids` by path, each row is traced to its own."""
+    """Yield each task's result in order. With `ids`, by path, each row is traced to its source."""
     plan = reader.plan
     if not len(plan.ranges):
         return

@@ -35,7 +35,7 @@ class ScannedInput:
     spec: ScanSpec
     partitions: Mapping[str, FolderValues]  # By path, the values of each file's folders.
     inference: Inference
-    found: Findings  # Of the pass over all the data, or else of the sample.
+    found: Findings  # What the pass over all the data found, or else the sample.
     plan: Plan  # It also has the ranges that hold no row.
     report: Report
     sound_files: Sequence[File]  # The files that are not left out as damaged.

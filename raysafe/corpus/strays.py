@@ -25,7 +25,7 @@ _PLAINLY_MIXED_ONE_IN, _FEWEST_OTHERS = 5, 5  # So many values in a sample are n
 
 
 def not_plainly_mixed(scanned: ScannedInput, paths: Sequence[FieldPath]) -> list[FieldPath]:
-    """Those of these fields whose values must be counted."""
+    """The fields among `paths` that the sample does not clear. Their values must be counted."""
     size = int(scanned.plan.ranges[:, TEXT_BYTES].sum())
     if not paths or scanned.inference.origin is not Origin.SCANNED or size <= _FEWEST_SAMPLED_BYTES:
         return list(paths)

@@ -56,7 +56,7 @@ def gaps_in(context: DataContext) -> Gaps | None:
 
 
 def note_selection(selected: Dataset, source: Dataset) -> None:
-    """For a step that only leaves out rows, and so keeps the schema even if no row is left."""
+    """Note that a step only leaves out rows, and so keeps the schema even if no row is left."""
     _sources[selected] = source
 
 
@@ -71,7 +71,7 @@ def schema_of(ds: Dataset) -> pa.Schema | None:
 
 
 def note_json_text(context: DataContext, paths: Iterable[FieldPath]) -> None:
-    """For a step of ours that has settled which fields are JSON text."""
+    """Note that a step of ours has settled which fields are JSON text."""
     context.set_config(_STATED, frozenset(context.get_config(_STATED, ())) | frozenset(paths))
 
 
@@ -90,7 +90,7 @@ def watch_in_task() -> Watch:
 
 
 def watch_of_step(context: DataContext) -> Callable[[], Watch]:
-    """For a step that is added to a dataset now. Call the result in its task.
+    """The watch for a step that is added to a dataset now. Call the result in its task.
 
     There, the context is that of the whole run. It may have heard of more reads, but also of a
     later union or join of ours, which says nothing of the rows that this step gets.

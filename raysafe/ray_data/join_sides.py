@@ -25,7 +25,7 @@ _PADDING_ROWS = 48  # For each partition. The chance that one gets none is below
 
 
 class Side(Enum):
-    """Each is the name of its struct."""
+    """A side of a join. Its value names the struct that its rows are packed in."""
 
     LEFT = "raysafe.left"
     RIGHT = "raysafe.right"
@@ -85,7 +85,7 @@ class Unpacking:
         structs = [name for name in joined.column_names if name.startswith(_STRUCT_NAMES)]
         joined = _without_padding(without_typed_names(joined.select(structs)))
         sides = [_columns(joined[s.value]) for s in Side if s.value in joined.column_names]
-        if len(sides) < 2:  # Of a semi or an anti join, or beside a side that has no schema.
+        if len(sides) < 2:  # It is a semi or an anti join, or a side has no schema.
             return sides[0] if sides else pa.table({})
         left, right = sides
         if self.join_type == "right_outer":

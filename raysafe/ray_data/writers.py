@@ -35,7 +35,10 @@ from raysafe.write.destinations.folder import Folder
 from raysafe.write.formats import parquet
 from raysafe.write.formats.format import Format
 from raysafe.write.formats.jsonl import JsonLines
-from raysafe.write.transaction import Mode, Write, require_empty
+from raysafe.write.mode import Mode, require_empty
+from raysafe.write.staging import FileLimits
+from raysafe.write.stored_files import StoredFiles
+from raysafe.write.transaction import Transaction
 
 logger = logging.getLogger("raysafe")
 
@@ -181,17 +184,12 @@ class _Job:
             if self.mode is Mode.ERROR:
                 require_empty(folder, 'Pass mode="append" or "overwrite", or name another folder.')
             manifest = None if self.mode is Mode.OVERWRITE else load_manifest(folder)
-            write = Write(folder, file_format, self.mode, mapper, manifest)
-            write.on_mixed_types = self.on_mixed_types
-            write.stager = replace(
-                write.stager,
-                max_rows_per_file=self.max_rows_per_file,
-                row_group_size=self.row_group_size,
-            )
-            write.begin(partition_by)
+            stored = StoredFiles(folder, file_format, self.mode, mapper, manifest)
+            limits = FileLimits(self.max_rows_per_file, self.row_group_size)
+            transaction = Transaction(stored, partition_by, limits, self.on_mixed_types)
             splits_kinds = file_format.has_schema and self.on_mixed_types is not OnMixedTypes.JSON
             sink = StagingSink(
-                write.stager, driver_only, splits_kinds, json_fields, self.restores_absence
+                transaction.stager, driver_only, splits_kinds, json_fields, self.restores_absence
             )
             with _without_traceback(), self._dropping_no_task():
                 self.ds.write_datasink(
@@ -199,8 +197,8 @@ class _Job:
                 )
             if sink.joined_fields:
                 raise joined_blocks_error(sink.joined_fields)
-            write.commit(sink.staged)
-        write.warn()
+            transaction.commit(sink.staged)
+        transaction.warn()
         if sink.ambiguous_fields:
             logger.warning(
                 "The source has %s both as null and as an absent key, and Arrow cannot tell the "

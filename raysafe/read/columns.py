@@ -33,7 +33,7 @@ def hive_partition(path: str) -> FolderValues:
 def partitions_of(
     files: Sequence[File], parse: Callable[[str], FolderValues]
 ) -> dict[str, FolderValues]:
-    """By path, for the files that have any. Files in one folder share one mapping."""
+    """The values that each file's folders give, by its path. Files of one folder share them."""
     by_folder: dict[str, FolderValues] = {}
     found = {}
     for file in files:
@@ -51,7 +51,7 @@ def partitions_of(
 
 
 def require_utf8(text: str, name: str, way_out: str) -> None:
-    """Of the part of a file's name that becomes a value in a column."""
+    """Refuse a file whose name would put `text` into a column, if that is not UTF-8."""
     try:
         text.encode()
     except UnicodeEncodeError:
@@ -108,7 +108,7 @@ def record_fields(options: Options, taken: Sequence[str]) -> list[pa.Field]:
 
 
 def rows_per_table(name: str) -> int:
-    """So many rows of this file can be given its path and its folders' values at once."""
+    """How many rows of this file can be given its path and its folders' values at once."""
     return _CONSTANT_BYTES // (2 * len(name) + 1)
 
 

@@ -124,7 +124,7 @@ class RangeReader:
             raise changed(each.file)
 
     def warn(self) -> None:
-        """For a read without a scan, where nobody else has seen what was skipped or repaired."""
+        """Say what was skipped or repaired. In a read without a scan, nobody else has seen that."""
         if self._first_bad:
             count = counted(self._bad_count, "bad line")
             logger.warning("Skipped %s in this task. The first: %s", count, self._first_bad)

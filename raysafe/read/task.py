@@ -23,7 +23,7 @@ _SMALL_BYTES = 256 << 10
 
 @dataclass(frozen=True, slots=True)
 class Task:
-    """It carries plain values, and its own files only. It always gives the same blocks."""
+    """A read task. It carries plain values and only its own files, and always gives one result."""
 
     spec: ReadSpec
     share: Plan
@@ -33,7 +33,7 @@ class Task:
     __name__ = "read_json_task"  # Ray names a task's function in its warnings.
 
     def __call__(self) -> Iterator[pa.Table]:
-        """Without rows, one empty block has the schema."""
+        """Yield the blocks. A task without rows yields one empty block, which has the schema."""
         tables = _first_rows(self.tables(), self.row_limit)
         is_empty = True
         for block in as_blocks(tables, self.spec.max_block_bytes):

@@ -37,7 +37,7 @@ class StoredBytes(io.RawIOBase):
 
     @property
     def file(self) -> File:
-        """With all that opening it revealed."""
+        """The file, with all that opening it has revealed, such as its version."""
         return self._file
 
     def expect(self, stop: int) -> None:

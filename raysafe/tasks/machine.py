@@ -48,7 +48,7 @@ def _cgroups(controller: str) -> Iterator[Path]:
 
 
 def _numbers(*files: Path) -> list[int]:
-    """None at all if a file is missing, or says "max"."""
+    """The numbers in these files. There are none if a file is missing, or says "max"."""
     try:
         return [int(word) for file in files for word in file.read_text().split()]
     except (OSError, ValueError):

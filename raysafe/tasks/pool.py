@@ -53,7 +53,7 @@ class Pool:
                 "the output. Try fewer --workers."
             ) from None
         except BaseException:
-            self.close()  # So that none goes on writing while its files are cleared away.
+            self.close()  # No worker may go on writing while its files are cleared away.
             raise
 
     def close(self) -> None:
@@ -70,7 +70,7 @@ def start_fork_server() -> bool:
 
     multiprocessing.set_forkserver_preload(["raysafe.convert.run"])
     try:
-        resource_tracker.ensure_running()  # It would undo the deafness.
+        resource_tracker.ensure_running()  # Starting it later would unblock Ctrl-C again.
         with _deaf_to_ctrl_c():
             forkserver.ensure_running()
     except OSError:  # Its socket needs a temporary folder with a short name.

@@ -1,1 +1,1 @@
-"""Hand Arrow blocks to user functions as numpy or pandas, and take their output back exactly."""
+"""Hand Arrow blocks to users' functions as rows or batches, and take their output back exactly."""

@@ -31,7 +31,7 @@ def is_telling(value: Any) -> bool:
 
 
 def likeliest(found: Mapping[str, Resemblance], output_names: Collection[Any]) -> str | None:
-    """Of the input columns that hold an output column's values, the one that it came from."""
+    """Choose the input column that an output column came from, among those with its values."""
     gone = [name for name in found if found[name] and name not in output_names]
     strong = [name for name in (*gone, *found) if found[name] is Resemblance.STRONG]
     if strong:

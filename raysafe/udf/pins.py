@@ -30,7 +30,7 @@ class Pin(NamedTuple):
 
 @dataclass(frozen=True)
 class Pins:
-    """As the user named them. "a.b" is a field in the column `a`, unless a column has that name."""
+    """The types that a user has pinned. "a.b" lies in the column `a`, unless it names a column."""
 
     by_name: Mapping[FieldName, Pin]
     _warned_of: set[FieldPath] = field(default_factory=set, compare=False)
@@ -55,7 +55,7 @@ class Pins:
         return cls(pins)
 
     def by_column(self, columns: Collection[Any]) -> dict[str, list[Pin]]:
-        """For an output with these columns."""
+        """The pins as they apply to an output with these columns."""
         found: dict[str, list[Pin]] = {}
         for name, pin in self.by_name.items():
             if isinstance(name, str) and name in columns:

@@ -22,7 +22,7 @@ from raysafe.udf.parsing import Originals, Visit, visitor
 from raysafe.udf.pins import Pins, pinned
 
 _PART_BYTES = 4 << 20  # Python's objects take many times the room of Arrow's buffers.
-_HELD_ROWS = 1 << 14  # Of a `flat_map`, whose output has no bound.
+_HELD_ROWS = 1 << 14  # The most rows to hold. The output of a `flat_map` has no bound.
 _IMMUTABLE = frozenset({str, int, float, bool, type(None)})
 
 

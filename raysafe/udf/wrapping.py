@@ -15,7 +15,7 @@ from raysafe.udf.exchange import Exchange
 from raysafe.udf.groups import GroupExchange
 from raysafe.udf.rows import RowExchange, snapshot
 
-_AWAITED_ROWS = 16  # At a time.
+_AWAITED_ROWS = 16  # An async function is awaited for so many rows at a time.
 
 Function = Callable[..., Any]
 AnyExchange = Exchange | RowExchange | GroupExchange

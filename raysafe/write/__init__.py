@@ -1,1 +1,1 @@
-"""From blocks to a folder of files."""
+"""Stage blocks as files, and commit them to a destination. `transaction.py` is the way in."""

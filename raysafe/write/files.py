@@ -17,11 +17,11 @@ class DataFile:
     path: str
     size: int
     partition: Partition = field(default_factory=Partition)
-    runs: list[Run] = field(default_factory=list)  # Of a stored file, only if a manifest has them.
+    runs: list[Run] = field(default_factory=list)  # A stored file's come from the manifest.
     checksum: str | None = None
-    schema: pa.Schema | None = None  # Of a stored file, only once its footer has been read.
-    is_outdated: bool = False  # Stored in a way that some reader cannot take beside a new file.
-    statistics: str | None = None  # Of a staged file, if its format keeps them outside of it.
+    schema: pa.Schema | None = None  # A stored file has one once its footer has been read.
+    is_outdated: bool = False  # Some reader cannot take it beside a new file.
+    statistics: str | None = None  # A staged file has them if its destination keeps them.
 
     @property
     def rows(self) -> int:

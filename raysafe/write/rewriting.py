@@ -19,7 +19,7 @@ Edit = Callable[[str, pa.Table], pa.Table]  # Is given a file's path, and one of
 
 
 def foreign_file(path: str, problem: str) -> FileError:
-    """For a data file whose rows the manifest cannot trace to their sources."""
+    """The error for a data file whose rows the manifest cannot trace to their sources."""
     return FileError(
         f"{printable(path)} {problem}, so an append could double or lose rows. Put back the "
         "files as they were written, or move it out of the folder: the sources of missing files "

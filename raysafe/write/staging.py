@@ -2,13 +2,11 @@
 
 import contextlib
 import math
-import posixpath
 import sys
-import uuid
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import IO
+from typing import IO, NamedTuple, Protocol
 
 import pyarrow as pa
 
@@ -22,29 +20,40 @@ from raysafe.write.partitioning.sorting import by_partition
 
 MAX_FILE_BYTES = 940 << 20  # With one more row group, about 1 GiB. S3 copies at most 5 GB.
 ROW_GROUP_BYTES = 32 << 20
-_LARGEST_ROW_GROUP_BYTES = 512 << 20  # Where the user names its rows.
+_LARGEST_ROW_GROUP_BYTES = 512 << 20  # The limit where the user has chosen a number of rows.
+
+
+class Placement(Protocol):
+    """Where a destination wants its files staged. It is sent to every task."""
+
+    def new_path(self, store: Store, partition: Partition, suffix: str) -> str:
+        """A path that no other file, and no other attempt of a task, will have."""
+
+
+class FileLimits(NamedTuple):
+    """What the user has asked of the size of new files."""
+
+    max_rows_per_file: int | None = None
+    row_group_size: int | None = None  # In rows.
+
+
+NO_LIMITS = FileLimits()
 
 
 @dataclass(frozen=True)
 class Stager:
-    """Writes files into the folder `staging`. Every attempt has names of its own.
-
-    With a `prefix_in_place`, files are not moved later. They get their final names, which start
-    with it, in their partitions' folders.
-    """
+    """Writes tables into files that no reader sees until they are committed."""
 
     store: Store
-    staging: str
+    placement: Placement
     format: Format
     partitioner: Partitioner = field(default_factory=Partitioner)
-    max_rows_per_file: int | None = None
-    row_group_size: int | None = None  # In rows.
-    prefix_in_place: str | None = None
+    limits: FileLimits = NO_LIMITS
 
     def stage(
         self, tables: Iterable[pa.Table], runs: Sequence[Run] | None = None
     ) -> list[DataFile]:
-        """About one file for each partition. `runs` are the sources of all rows, in order."""
+        """Write about one file for each partition. `runs` are the rows' sources, in order."""
         queue = RunQueue(runs)
         rows = (TracedRows(table, queue.take(table.num_rows)) for table in tables if table.num_rows)
         if not self.partitioner.columns:
@@ -55,7 +64,7 @@ class Stager:
         return staged
 
     def stage_one_file(self, partition: Partition, rows: Iterable[TracedRows]) -> DataFile:
-        """Of any size, since it is to take the place of one stored file."""
+        """Write one file of any size, such as one that takes the place of a stored file."""
         parts = _Lookahead(self._prepared(rows))
         if parts.next is None:
             parts = _Lookahead(self._prepared([TracedRows(pa.table({}), [])]))
@@ -63,7 +72,7 @@ class Stager:
 
     def _stage_partition(self, partition: Partition, rows: Iterable[TracedRows]) -> list[DataFile]:
         parts, staged = _Lookahead(self._prepared(rows)), []
-        most_rows = self.max_rows_per_file or sys.maxsize
+        most_rows = self.limits.max_rows_per_file or sys.maxsize
         while parts.next is not None:
             staged.append(self._stage_file(partition, parts, MAX_FILE_BYTES, most_rows))
         return staged
@@ -80,15 +89,15 @@ class Stager:
         """Takes parts until the file is full, or one of another schema comes."""
         assert parts.next is not None
         schema, runs = parts.next.table.schema, list[Run]()
-        path = self._new_path(partition)
-        group_bytes = _LARGEST_ROW_GROUP_BYTES if self.row_group_size else ROW_GROUP_BYTES
+        path = self.placement.new_path(self.store, partition, self.format.suffix)
+        group_bytes = _LARGEST_ROW_GROUP_BYTES if self.limits.row_group_size else ROW_GROUP_BYTES
         with writing(self.store, path) as file:
             with (
                 _borrowed(file) as out,
                 contextlib.closing(self.format.open(out, schema)) as writer,
             ):
                 while out.tell() < most_bytes and most_rows:
-                    group_rows = min(self.row_group_size or most_rows, most_rows)
+                    group_rows = min(self.limits.row_group_size or most_rows, most_rows)
                     group = parts.take(schema, min(group_bytes, most_bytes), group_rows)
                     most_rows -= sum(part.table.num_rows for part in group)
                     if not group:
@@ -100,13 +109,6 @@ class Stager:
             checksum = checksum_of(iter(partial(file.read, STREAM_BYTES), b""))
             size = file.tell()
         return DataFile(path, size, partition, runs, checksum, schema, statistics=writer.statistics)
-
-    def _new_path(self, partition: Partition) -> str:
-        if self.prefix_in_place is None:
-            return posixpath.join(self.staging, f"{uuid.uuid4().hex}.tmp")
-        folder = posixpath.join(self.staging, partition.folder)
-        self.store.make_folder(folder)
-        return f"{folder}{self.prefix_in_place}{uuid.uuid4().hex}{self.format.suffix}"
 
 
 def _borrowed(file: IO[bytes]) -> IO[bytes]:

@@ -1,346 +1,214 @@
-"""The one way from staged files to a commit, for every writer, format and destination."""
+"""The one way from staged files to a commit, for every writer, format and destination.
+
+transaction = Transaction(StoredFiles(destination, Parquet(), Mode.APPEND, map))
+staged = transaction.stager.stage(tables)  # In any number of tasks.
+transaction.commit(staged)
+"""
 
 import posixpath
-from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from dataclasses import replace
-from enum import Enum
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import pyarrow as pa
 
-from raysafe.blocks.fields import FieldPath, walk_fields
-from raysafe.blocks.json_text import json_text_paths
-from raysafe.errors import DataError, FileError, OptionError
-from raysafe.messages import listed
+from raysafe.blocks.fields import FieldPath
+from raysafe.errors import DataError
 from raysafe.options import MAX_STRUCT_KEYS
 from raysafe.policies import OnMixedTypes
-from raysafe.schema.merge import Part, changed_fields, is_only_wider, normalized
-from raysafe.schema.stored_types import NOTHING_STORED, StoredTypes
-from raysafe.tasks.mapping import Mapper, for_size
+from raysafe.schema.merge import Part, changed_fields
+from raysafe.tasks.mapping import for_size
 from raysafe.write import reader_warnings, rewriting
-from raysafe.write.destinations.destination import Change, Destination
+from raysafe.write.destinations.destination import Change
 from raysafe.write.files import DataFile
-from raysafe.write.formats.format import Format
-from raysafe.write.manifest import checking
-from raysafe.write.manifest.entries import FileEntry, Manifest
-from raysafe.write.manifest.runs import NO_SOURCE
-from raysafe.write.partitioning.partitions import (
-    partition_types,
-    partitioner_for,
-    require_partition_columns,
-)
-from raysafe.write.schemas import file_schemas, narrowing
-from raysafe.write.schemas.merging import Merged, merge_files
+from raysafe.write.manifest.entries import FileEntry
+from raysafe.write.partitioning.partitions import partitioner_for, require_partition_columns
+from raysafe.write.schemas.file_schemas import by_schema, with_schemas
+from raysafe.write.schemas.merging import Merged, Settled, merge_files, merge_with_parts
 from raysafe.write.small_files import groups_to_join
-from raysafe.write.staging import Stager
+from raysafe.write.staging import NO_LIMITS, FileLimits, Stager
+from raysafe.write.stored_files import ChangedFields, StoredFiles, map_files
 
 
-class Mode(Enum):
-    """What a write does about the files that are there."""
+@dataclass
+class Effects:
+    """What a transaction has done to the files that were there before it."""
 
-    ERROR = "error"
-    APPEND = "append"
-    OVERWRITE = "overwrite"
-
-
-def require_empty(destination: Destination, way_out: str) -> None:
-    if there := destination.entries():
-        raise FileError(f"{destination.name} is not empty ({listed(there, 3)}). {way_out}")
+    changed_fields: ChangedFields = field(default_factory=dict)
+    rewritten_files: int = 0
+    joined_files: int = 0
+    expired_rows: int = 0  # These were in partitions that someone deleted since the last write.
 
 
-class Write:
-    """One write to an open destination. Tasks stage files with `stager`, and `commit` takes them.
+class Transaction:
+    """One write to an open destination: stage files, settle their schema, and commit them.
+
+    The schema is settled at the first commit, unless the caller has done that before. An append
+    may commit several times. The constructor refuses stored files that new ones would not go with.
 
     Args:
-        destination: Where the files go.
-        file_format: Their format.
-        mode: With `Mode.ERROR`, the caller has made sure that the destination is empty.
-        mapper: Runs the tasks that read or rewrite stored files.
-        manifest: The record of sources that each commit keeps true, if the output is to have one.
+        stored: What the destination holds.
+        partition_by: The columns, or keys such as "day(ts)", that become folders.
+        limits: How large new files and their row groups may be.
+        on_mixed_types: The policy for a field whose type differs among staged or stored files.
     """
 
     def __init__(
         self,
-        destination: Destination,
-        file_format: Format,
-        mode: Mode,
-        mapper: Mapper,
-        manifest: Manifest | None = None,
+        stored: StoredFiles,
+        partition_by: Sequence[str] = (),
+        limits: FileLimits = NO_LIMITS,
+        on_mixed_types: OnMixedTypes = OnMixedTypes.ERROR,
     ) -> None:
-        self._destination, self._format, self._mapper = destination, file_format, mapper
-        self._store = destination.store
-        self._contents = contents = destination.contents
-        self.manifest = manifest
-        self.stager = Stager(
-            self._store,
-            destination.staging,
-            file_format,
-            prefix_in_place=destination.prefix_in_place,
+        self._stored, self._on_mixed_types = stored, on_mixed_types
+        self._destination = destination = stored.destination
+        partitions = (file.partition for file in stored.kept.values())
+        partitioner = partitioner_for(partition_by, partitions, destination.name)
+        self._stager = Stager(
+            destination.store, destination.placement, stored.format, partitioner, limits
         )
-        self.changed_fields: dict[FieldPath, tuple[str | None, str]] = {}
-        self.rewritten_files = self.joined_files = 0
-        self.expired_rows = 0  # Of partitions that were deleted since the last write.
-        self.on_mixed_types = OnMixedTypes.ERROR  # Where the schema is merged only at the commit.
-        self.stored_types = NOTHING_STORED  # See `settle_schema`.
-        self._schema: pa.Schema | None = None
-        self._partition_schema: pa.Schema | None = None
-        self._kept: dict[str, DataFile] = {}  # The files that stay, or what is to replace them.
-        self._replaced: set[str] = set()  # Those of them that are replaced.
-        self._removed: list[str] = []
-        self._stored: dict[str, DataFile] = {}  # All files, from the first commit on.
-        self._needs_rows = False
-        self._staged: list[DataFile] = []  # By this write, in all its commits.
-        if mode is Mode.OVERWRITE:
-            self._removed = [*contents.files, *contents.other_files]
-            self._needs_rows = bool(self._removed)
-        else:
-            self._kept = dict(contents.files)
-            assert manifest is not None or contents.manifest is None
-        self.is_first = not self._kept
+        self.is_first = not stored.kept  # No earlier row stays.
+        self.effects = Effects(expired_rows=stored.find_sources())
+        self._needs_rows = bool(stored.removed)  # An overwrite by nothing is taken for a mistake.
+        self._merged: Merged | None = None
+        self._committed: dict[str, DataFile] = {}  # All files, from the first commit on.
+        self._added: list[DataFile] = []  # The new files of all commits.
 
-    def begin(self, partition_by: Sequence[str] = ()) -> None:
-        """Refuse files that the new ones would not go with."""
-        stored = (file.partition for file in self._kept.values())
-        partitioner = partitioner_for(partition_by, stored, self._destination.name)
-        self.stager = replace(self.stager, partitioner=partitioner)
-        if self.manifest is not None:
-            self._trace_files(self.manifest)
-
-    def is_up_to_date(self) -> bool:
-        """Whether a commit without new rows would change nothing."""
-        manifest = None if self.manifest is None else self.manifest.encode()
-        is_unchanged = self._contents.is_finished and not self._replaced
-        return is_unchanged and manifest == self._contents.manifest
-
-    def rows_by_source(self) -> Counter[str]:
-        rows: Counter[str] = Counter()
-        for file in self._kept.values():
-            for run in file.runs:
-                rows[run.source] += run.rows
-        if self.manifest is not None:
-            for source_id, source in self.manifest.sources.items():
-                if source.untraced_rows:
-                    rows[source_id] += source.untraced_rows
-        return rows
-
-    def rows_of(self, source: str) -> Iterator[pa.Table]:
-        for file in self._kept.values():
-            if any(run.source == source for run in file.runs):
-                for table, (run,) in rewriting.rows_by_run(self.stager, file):
-                    if run.source == source:
-                        yield table
-
-    def sources_with_values(self, paths_in: Callable[[pa.Schema], list[FieldPath]]) -> set[str]:
-        """The sources that have a value in one of the fields that are given for a file's schema."""
-        work = []
-        for schema, files in file_schemas.by_schema(self._files()):
-            if paths := paths_in(schema):
-                work += [(file, paths) for file in files]
-        mapper = for_size(self._mapper, sum(file.size for file, _ in work))
-        found = mapper(partial(rewriting.sources_with_values, self.stager), work)
-        return set[str]().union(*found)
-
-    def drop_sources(self, sources: Collection[str]) -> None:
-        """The next commit removes their rows."""
-        shared = []
-        for name, file in list(self._kept.items()):
-            are_dropped = [run.source in sources for run in file.runs]
-            if any(are_dropped) and all(are_dropped):
-                self._removed.append(name)
-                del self._kept[name]
-            elif any(are_dropped):
-                shared.append(name)
-        stager = replace(self.stager, format=self._format.under(None))
-        self._rewrite(shared, partial(rewriting.without_sources, stager, sources))
-
-    def edit_files(self, edit_for: Callable[[pa.Schema], rewriting.Edit | None]) -> None:
-        """The next commit replaces the files for whose schema there is an edit."""
-        stager = replace(self.stager, format=self._format.under(None))
-        for schema, files in file_schemas.by_schema(self._files()):
-            if (edit := edit_for(schema)) is None:
-                continue
-            paths = {file.path for file in files}
-            names = [name for name, file in self._kept.items() if file.path in paths]
-            self._rewrite(names, partial(rewriting.edited, stager, edit))
-            after = self._kept[names[0]].schema
-            self.changed_fields |= changed_fields(schema, normalized(after))
-
-    def join_small_files(self) -> None:
-        """In the partitions that this write has added to, by a commit of its own."""
-        folders = {file.partition.folder for file in self._staged}
-        groups = list(groups_to_join(self._stored, folders))
-        if not groups:
-            return
-        stager = replace(self.stager, format=self._format.under(self._schema))
-        tasks = [[self._stored[name] for name in names] for names in groups]
-        mapper = for_size(self._mapper, sum(file.size for files in tasks for file in files))
-        added = {}
-        for names, file in zip(
-            groups, mapper(partial(rewriting.joined, stager), tasks), strict=True
-        ):
-            added[self._destination.name_for(file, replaced=names[0])] = file
-        removed = [name for names in groups for name in names]
-        self._commit(Change(added, removed, changes_rows=False))
-        self.joined_files += len(removed)
-
-    def stored_fields(self) -> list[FieldPath]:
-        """Of the files that stay."""
-        if not self._format.has_schema:
-            return []
-        schemas = (schema for schema, _ in file_schemas.by_schema(self._files()))
-        return list({path: None for schema in schemas for path, _ in walk_fields(schema)})
+    @property
+    def stager(self) -> Stager:
+        """What tasks write their files with. Once the schema is settled, it writes under that."""
+        return replace(self._stager, format=self._stager.format.under(self._schema))
 
     def settle_schema(
         self,
-        new: Sequence[Part],
+        new: Part,
         max_keys: int = MAX_STRUCT_KEYS,
         may_narrow: Callable[[FieldPath], bool] | None = None,
-    ) -> pa.Schema:
-        """Choose the schema before anything is staged, so that nothing new must be rewritten.
-
-        `stored_types` then has what the files that stay have brought to it.
+    ) -> Settled:
+        """Choose the schema before anything is staged, so that no new file must be rewritten.
 
         Args:
             new: What is known of the rows to come.
             max_keys: An object with more keys is JSON text.
             may_narrow: Whether a JSON-text field may owe its type to the rows that were dropped.
         """
-        files = self._files()
-        stored = file_schemas.stored_parts(self._store, files, new, self._mapper, max_keys)
-        schema = file_schemas.merged_schema([*stored, *new], max_keys)
-        if may_narrow and not any(run.source == NO_SOURCE for f in files for run in f.runs):
-            paths = set(filter(may_narrow, _json_text_of(stored) - _json_text_of(new)))
-            shapes = narrowing.fitting_shapes(self._store, files, paths, self._mapper, max_keys)
-            stored = [narrowing.narrowed(part, shapes, max_keys) for part in stored]
-            schema = file_schemas.merged_schema([*stored, *new], max_keys)
-        self.stored_types = StoredTypes.of(stored, max_keys)
-        for part in new:
-            schema = schema.with_metadata(part.schema.metadata) if part.schema.metadata else schema
-        self._schema = schema
-        self.stager = replace(self.stager, format=self._format.under(schema))
-        return schema
+        store, files = self._destination.store, self._stored.with_schemas()
+        settled = merge_with_parts(store, files, [new], self._stored.mapper, max_keys, may_narrow)
+        self._merged = Merged(settled.schema, {}, {})
+        return settled
 
     def settle_partition_types(self, new: Part) -> None:
-        """After `settle_schema`, so that a destination that keeps types can refuse some early."""
-        if not self._destination.keeps_schema:
-            return
+        """Call this after `settle_schema`, so that a destination can refuse a type early."""
         assert self._schema is not None
-        stored = self._contents.partition_types if self._kept else None
-        types = partition_types(self.stager.partitioner.columns, stored, new)
-        self._destination.require_storable(self._schema, types)
-        if stored is not None and not is_only_wider(stored.schema, types):
-            self._kept = {n: replace(file, is_outdated=True) for n, file in self._kept.items()}
-        self._partition_schema = types
+        columns, keeps_files = self._stager.partitioner.columns, bool(self._stored.kept)
+        if self._destination.take_types(self._schema, columns, new, keeps_files):
+            self._stored.mark_outdated()
+
+    def is_up_to_date(self) -> bool:
+        """Whether a commit without new rows would change nothing."""
+        stored, contents = self._stored, self._destination.contents
+        manifest = None if stored.manifest is None else stored.manifest.encode()
+        return contents.is_finished and not stored.replaced and manifest == contents.manifest
 
     def commit(self, staged: Sequence[DataFile], is_last: bool = True) -> None:
-        """Add these files, and bring those that stay to the same schema."""
-        destination = self._destination
-        if self._needs_rows and not staged:
+        """Add these files, and bring the files that stay to the same schema."""
+        destination, stored = self._destination, self._stored
+        if self._needs_rows and not any(file.rows for file in staged):
             raise DataError(
                 f"The input has no rows, so the files in {destination.name} are left as they are."
             )
-        if self.is_first and staged and not self._staged:
-            self._check_partition_columns(staged)
+        if self.is_first and staged and not self._added:
+            self._require_partition_columns(staged)
+        self.effects.changed_fields |= stored.retyped_fields
         added = {destination.name_for(file): file for file in staged}
-        if self._format.has_schema and (added or self._kept):
+        if stored.format.has_schema and (added or stored.kept):
             added = self._to_one_schema(added)
-        for name in sorted(self._replaced):
-            file = self._kept.pop(name)
-            added[destination.name_for(file, replaced=name)] = file
-        self._stored |= self._kept
-        self._commit(Change(added, [*self._removed, *sorted(self._replaced)], is_last=is_last))
-        self.rewritten_files += len(self._replaced)
-        self._staged += staged
-        # What is in the destination now has the schema, so later commits need not look at it.
-        self._kept, self._replaced, self._removed, self._needs_rows = {}, set(), [], False
+        replaced = sorted(stored.replaced)
+        for name, file in stored.kept.items():
+            if name not in stored.replaced:
+                self._committed[name] = file
+        for name in replaced:
+            added[destination.name_for(stored.kept[name], replaced=name)] = stored.kept[name]
+        self._publish(Change(added, [*stored.removed, *replaced], is_last=is_last))
+        self.effects.rewritten_files += len(replaced)
+        self._added += staged
+        self._needs_rows = False
+        stored.clear()
+
+    def join_small_files(self) -> None:
+        """Join small files in the partitions that this write has added to, by a further commit."""
+        folders = {file.partition.folder for file in self._added}
+        groups = list(groups_to_join(self._committed, folders))
+        if not groups:
+            return
+        tasks = [[self._committed[name] for name in names] for names in groups]
+        mapper = for_size(self._stored.mapper, sum(file.size for task in tasks for file in task))
+        joined = mapper(partial(rewriting.joined, self.stager), tasks)
+        added = {}
+        for names, file in zip(groups, joined, strict=True):
+            added[self._destination.name_for(file, replaced=names[0])] = file
+        removed = [name for names in groups for name in names]
+        self._publish(Change(added, removed, changes_rows=False))
+        self.effects.joined_files += len(removed)
 
     def warn(self, from_folders: Collection[str] = ()) -> None:
-        """About what has been committed. The columns `from_folders` were folders in the input."""
-        if self._staged and self._schema is not None:
-            reader_warnings.warn_about_names(self._schema, self.stager.partitioner.columns)
-        keys = self.stager.partitioner.keys
-        reader_warnings.warn_about_partitions(self._staged, keys)
-        if not self._destination.keeps_schema:
-            reader_warnings.warn_about_guessed_types(self._staged, keys, from_folders)
+        """Warn where other programs will misread what was committed.
 
-    def _trace_files(self, manifest: Manifest) -> None:
-        if others := manifest.files.keys() & self._contents.other_files.keys():
-            raise OptionError(
-                f"{self._destination.name} was converted to another format ({listed(others, 1)}), "
-                f"so {self._format.title} files cannot be appended. Name another folder."
-            )
-        staying = replace(self._contents, files=self._kept)
-        if staying.is_shared:
-            self._kept = checking.traced_among_others(manifest, staying)
-        else:
-            self._kept = checking.traced(self._store, manifest, staying)
-            self.expired_rows = checking.forget_missing(manifest, staying)
+        The columns `from_folders` were folders in the input already.
+        """
+        partitioner = self._stager.partitioner
+        if self._added and self._schema is not None:
+            reader_warnings.warn_about_names(self._schema, partitioner.columns)
+        reader_warnings.warn_about_partitions(self._added, partitioner.keys)
+        self._destination.warn(self._added, partitioner.keys, from_folders)
 
-    def _check_partition_columns(self, staged: Sequence[DataFile]) -> None:
+    @property
+    def _schema(self) -> pa.Schema | None:
+        return None if self._merged is None else self._merged.schema
+
+    def _require_partition_columns(self, staged: Sequence[DataFile]) -> None:
         in_folders = {column: None for file in staged for column, _ in file.partition.values}
         schemas: list[pa.Schema] = []
-        if self._format.has_schema:
-            described = file_schemas.with_schemas(self._store, staged)
-            schemas = [schema for schema, _ in file_schemas.by_schema(described)]
-        require_partition_columns(schemas, in_folders, self.stager.partitioner.keys)
-
-    def _files(self) -> list[DataFile]:
-        """The files that stay, with their schemas."""
-        files = file_schemas.with_schemas(self._store, self._kept.values())
-        self._kept = dict(zip(self._kept, files, strict=True))
-        return files
+        if self._stored.format.has_schema:
+            described = with_schemas(self._destination.store, staged)
+            schemas = [schema for schema, _ in by_schema(described)]
+        require_partition_columns(schemas, in_folders, self._stager.partitioner.keys)
 
     def _to_one_schema(self, added: dict[str, DataFile]) -> dict[str, DataFile]:
-        """Returns the added files under that schema."""
-        old = self._files()
-        files = file_schemas.with_schemas(self._store, [*old, *added.values()])
-        if self._schema is None:
-            stored, staged = files[: len(old)], files[len(old) :]
-            merged = merge_files(self._store, stored, staged, self.on_mixed_types, self._mapper)
-        else:
-            merged = Merged(self._schema, {}, {})
-        self._schema = merged.schema
-        for schema, _ in file_schemas.by_schema(old):
-            self.changed_fields = changed_fields(schema, self._schema) | self.changed_fields
-        names = [*self._kept, *added]
-        differing = file_schemas.differing(files, self._schema, self._destination.keeps_schema)
-        differs = dict(zip(names, differing, strict=True))
-        stager = replace(self.stager, format=self._format.under(self._schema))
-        rewrite = partial(rewriting.under_new_schema, stager)
-        self._rewrite(
-            [name for name in self._kept if differs[name]], partial(rewrite, merged.kept_kinds)
+        """Rewrite the stored and added files that lack the schema. Returns the added ones."""
+        store, stored = self._destination.store, self._stored
+        old = stored.with_schemas()
+        files = with_schemas(store, [*old, *added.values()])
+        if self._merged is None:
+            old, new = files[: len(old)], files[len(old) :]
+            self._merged = merge_files(store, old, new, self._on_mixed_types, stored.mapper)
+        schema, kept_kinds, kept_types = self._merged
+        for before, _ in by_schema(old):
+            changed = changed_fields(before, schema)
+            self.effects.changed_fields = changed | self.effects.changed_fields
+
+        must_rewrite = self._destination.files_to_rewrite(files, schema)
+        differs = dict(zip([*stored.kept, *added], must_rewrite, strict=True))
+        rewrite = partial(rewriting.under_new_schema, self.stager)
+        stored.rewrite(
+            [name for name in stored.kept if differs[name]], partial(rewrite, kept_kinds)
         )
-        work = partial(rewrite, {**merged.kept_kinds, **merged.kept_types})
-        return added | self._map(work, {name: f for name, f in added.items() if differs[name]})
+        differing = {name: file for name, file in added.items() if differs[name]}
+        work = partial(rewrite, {**kept_kinds, **kept_types})
+        return added | map_files(stored.mapper, work, differing)
 
-    def _rewrite(self, names: Iterable[str], work: Callable[[DataFile], DataFile]) -> None:
-        rewritten = self._map(work, {name: self._kept[name] for name in names})
-        self._kept |= rewritten
-        self._replaced |= rewritten.keys()
-
-    def _map(
-        self, work: Callable[[DataFile], DataFile], files: dict[str, DataFile]
-    ) -> dict[str, DataFile]:
-        mapper = for_size(self._mapper, sum(file.size for file in files.values()))
-        return dict(zip(files, mapper(work, files.values()), strict=True))
-
-    def _commit(self, change: Change) -> None:
-        """Adds the schemas and the manifest to the change."""
-        destination, added, removed = self._destination, change.added, change.removed
-        change = replace(change, schema=self._schema, partition_schema=self._partition_schema)
-        if self.manifest is not None:
-            for name in removed:
-                self.manifest.files.pop(name, None)
-            for name, file in added.items():
-                self.manifest.files[name] = FileEntry(file.runs, file.size, file.checksum)
-            change = replace(change, manifest=self.manifest.encode())
+    def _publish(self, change: Change) -> None:
+        """Add the schema and the manifest to a change, and hand it to the destination."""
+        destination, manifest = self._destination, self._stored.manifest
+        change = replace(change, schema=self._schema)
+        if manifest is not None:
+            for name in change.removed:
+                manifest.files.pop(name, None)
+            for name, file in change.added.items():
+                manifest.files[name] = FileEntry(file.runs, file.size, file.checksum)
+            change = replace(change, manifest=manifest.encode())
         destination.commit(change)
-        for name in removed:
-            self._stored.pop(name, None)
-        for name, file in added.items():
-            self._stored[name] = replace(file, path=posixpath.join(destination.path, name))
-
-
-def _json_text_of(parts: Iterable[Part]) -> set[FieldPath]:
-    return {path for part in parts for path in json_text_paths(part.schema)}
+        for name in change.removed:
+            self._committed.pop(name, None)
+        for name, file in change.added.items():
+            self._committed[name] = replace(file, path=posixpath.join(destination.path, name))

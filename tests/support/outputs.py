@@ -13,7 +13,7 @@ from pyarrow import fs
 import raysafe
 from raysafe.convert.migrations.versions import load_manifest
 from raysafe.convert.run import convert
-from raysafe.convert.target import OutputKind, Target
+from raysafe.convert.target import Target
 from raysafe.corpus.request import Request
 from raysafe.options import Options, checked
 from raysafe.policies import OnChangedSource, OnKnownText, OnMixedTypes
@@ -21,7 +21,10 @@ from raysafe.stores.paths import resolve
 from raysafe.stores.store import Store
 from raysafe.write.destinations.folder import Folder
 from raysafe.write.formats.parquet import Parquet
-from raysafe.write.transaction import Mode, Write
+from raysafe.write.mode import Mode
+from raysafe.write.outputs import OutputKind
+from raysafe.write.stored_files import StoredFiles
+from raysafe.write.transaction import Transaction
 from tests.support.reading import jsonl
 
 STORES = ["local", "s3", "s3fs", "azure", "adlfs", "gcs"]
@@ -96,9 +99,8 @@ class Site:
         store, (path,), _ = self.location("lake")
         with Folder(store, path, to or Parquet()) as folder:
             manifest = None if mode is Mode.OVERWRITE else load_manifest(folder)
-            write = Write(folder, to or Parquet(), mode, map, manifest)
-            write.on_mixed_types = OnMixedTypes(mixed)
-            write.begin(partition_by)
+            stored = StoredFiles(folder, to or Parquet(), mode, map, manifest)
+            write = Transaction(stored, partition_by, on_mixed_types=OnMixedTypes(mixed))
             write.commit([file for tables in tasks for file in write.stager.stage(tables)])
         write.warn()
 

@@ -11,8 +11,8 @@ from raysafe import OptionError
 from raysafe.write import staging
 from raysafe.write.formats.jsonl import JsonLines
 from raysafe.write.formats.parquet import Parquet
+from raysafe.write.mode import Mode
 from raysafe.write.partitioning import sorting
-from raysafe.write.transaction import Mode
 
 NULL = "__HIVE_DEFAULT_PARTITION__"
 

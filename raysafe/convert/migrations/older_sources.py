@@ -25,7 +25,8 @@ from raysafe.policies import OnBadLines, OnChangedSource, OnMixedTypes
 from raysafe.read.plan import FILE
 from raysafe.stores.files import File
 from raysafe.write.manifest.entries import Content, Source
-from raysafe.write.transaction import Write
+from raysafe.write.partitioning.time_keys import folder_columns
+from raysafe.write.stored_files import StoredFiles
 
 _BLOCK_BYTES = 16 << 20
 
@@ -38,15 +39,15 @@ class _Digest(NamedTuple):
 
 
 def hash_older_sources(
-    request: Request, write: Write, inputs: Mapping[str, Input], on_changed: OnChangedSource
+    request: Request, stored: StoredFiles, inputs: Mapping[str, Input], on_changed: OnChangedSource
 ) -> None:
-    """Changes the sources in the manifest of `write`.
+    """Changes the sources in the manifest of `stored`.
 
     A file that is unchanged is only hashed. One that has changed or moved is its source if it
     starts with the stored rows, and is then converted again in their place.
     """
-    assert write.manifest is not None
-    known, store, rows = write.manifest.sources, request.location.store, write.rows_by_source()
+    assert stored.manifest is not None
+    known, store, rows = stored.manifest.sources, request.location.store, stored.rows_by_source()
     older = {key: source for key, source in known.items() if source.content is None}
     if not older:
         return
@@ -62,7 +63,7 @@ def hash_older_sources(
     others = {n: e._replace(file=request.finder().as_it_is_now(e.file)) for n, e in others.items()}
     missing = {key: source for key, source in older.items() if source.name not in unchanged}
     with_rows = {key: source for key, source in missing.items() if rows[key]}
-    redone = _by_first_rows(request, write, others, with_rows)
+    redone = _by_first_rows(request, stored, others, with_rows)
     for key, source in with_rows.items():
         # Its conversion was left unfinished, so its name is all that is known of it.
         is_unfinished = source.stamp is None and key not in redone.values()
@@ -89,10 +90,13 @@ def _measure(texts: Texts, file: File, _: None) -> Content:
 
 
 def _by_first_rows(
-    request: Request, write: Write, inputs: Mapping[str, Input], sources: Mapping[str, Source]
+    request: Request,
+    stored: StoredFiles,
+    inputs: Mapping[str, Input],
+    sources: Mapping[str, Source],
 ) -> dict[str, str]:
     """By name, the source whose rows a file starts with, where there is also other evidence."""
-    store, rows = request.location.store, write.rows_by_source()
+    store, rows = request.location.store, stored.rows_by_source()
     evidence = Evidence(store, inputs.values(), sources)
     by_size: dict[int, list[str]] = {}
     for key, source in sources.items():
@@ -113,8 +117,9 @@ def _by_first_rows(
         return {}
     files = {name: inputs[name].file for name in likely}
     suspects = {key for keys in likely.values() for key in keys}
-    columns = write.stager.partitioner.columns
-    pairs = _continued(request, files, suspects, write.rows_of, columns)
+    assert stored.manifest is not None
+    columns = folder_columns(stored.manifest.settings.get("partition_by", ()))
+    pairs = _continued(request, files, suspects, stored.rows_of, columns)
     pairs_with_evidence = [(name, key) for name, key in pairs if key in likely[name]]
     pairs_with_evidence.sort(key=lambda pair: (-rows[pair[1]], likely[pair[0]].index(pair[1])))
     chosen: dict[str, str] = {}
@@ -167,7 +172,7 @@ def _continued(
 
 
 def _digests(tables: Iterable[pa.Table], ignored: Collection[str | None]) -> Iterator[_Digest]:
-    """Of the first row, of the first two, and so on."""
+    """Yield the digest of the first row, then that of the first two, and so on."""
     digest = _Digest(0, 0)
     for table in tables:
         for row in decode_table(table):

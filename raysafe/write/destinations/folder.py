@@ -7,24 +7,33 @@ import contextlib
 import posixpath
 import re
 import uuid
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 from functools import cached_property
 from types import TracebackType
+from typing import NamedTuple
 
 import pyarrow as pa
 from pyarrow import fs
 
 from raysafe.errors import FileError, OptionError
-from raysafe.messages import printable
+from raysafe.messages import listed, printable
 from raysafe.scan.bad_lines import is_kept_lines_file
+from raysafe.schema.merge import Part
 from raysafe.stores.files import File
 from raysafe.stores.output import put
 from raysafe.stores.store import Store, name_below
-from raysafe.write.destinations.destination import DELTA_LOG, Change, Contents
+from raysafe.write.destinations.destination import DELTA_LOG, Change, Contents, TracedFiles
 from raysafe.write.destinations.journal import SUCCESS, Journal, Move, Steps
 from raysafe.write.destinations.lease import Lease
 from raysafe.write.files import DataFile
 from raysafe.write.formats.format import Format
+from raysafe.write.manifest import checking
+from raysafe.write.manifest.entries import Manifest
 from raysafe.write.partitioning.partitions import Partition
+from raysafe.write.reader_warnings import warn_about_guessed_types
+from raysafe.write.schemas.file_schemas import differing
+from raysafe.write.staging import Placement
 
 MANIFEST = ".raysafe-manifest.json"
 _STAGING = re.compile(r"\.incomplete(-[0-9a-f]{8}(?P<exclusive>x)?)?")
@@ -36,19 +45,25 @@ def is_part_file(name: str) -> bool:
     return bool(_PART_FILE.fullmatch(posixpath.basename(name)))
 
 
+class _InStagingFolder(NamedTuple):
+    """Files are staged in a hidden folder, and a commit moves them to their places."""
+
+    folder: str
+
+    def new_path(self, store: Store, partition: Partition, suffix: str) -> str:
+        return posixpath.join(self.folder, f"{uuid.uuid4().hex}.tmp")
+
+
 class Folder:
     """An output folder, which is open for one write inside a `with` block.
 
     Args:
         store: Where the folder is.
         path: The folder.
-        file_format: Of the files that are written.
+        file_format: The format of the files that are written.
         is_exclusive: No other write may be under way.
         marks_success: The last commit leaves `_SUCCESS`, also if the folder had none.
     """
-
-    prefix_in_place: str | None = None
-    keeps_schema = False
 
     def __init__(
         self,
@@ -64,6 +79,7 @@ class Folder:
         self._id = uuid.uuid4().hex[:8]
         ending = "x" if is_exclusive else ""
         self.staging = posixpath.join(path, f".incomplete-{self._id}{ending}")
+        self.placement: Placement = _InStagingFolder(self.staging)
         self._lease = Lease(store, self.staging)
         self._journal = Journal(store, path, self.staging)
         self._is_new = False
@@ -137,8 +153,31 @@ class Folder:
             partitions |= {name_below(self.path, folder) for folder in found.folders}
         return Contents(files, other_files, self._manifest, touched, SUCCESS in listed, partitions)
 
-    def require_storable(self, schema: pa.Schema, partition_schema: pa.Schema) -> None:
-        """A folder holds whatever its files do."""
+    def with_sources(self, files: dict[str, DataFile], manifest: Manifest) -> TracedFiles:
+        """No other program writes here, so each file must be as the manifest has it."""
+        if others := manifest.files.keys() & self.contents.other_files.keys():
+            raise OptionError(
+                f"{self.name} was converted to another format ({listed(others, 1)}), "
+                f"so {self._format.title} files cannot be appended. Name another folder."
+            )
+        staying = replace(self.contents, files=files)
+        traced = checking.traced(self.store, manifest, staying)
+        return TracedFiles(traced, checking.forget_missing(manifest, staying))
+
+    def take_types(
+        self, schema: pa.Schema, partition_columns: Sequence[str], new: Part, keeps_files: bool
+    ) -> bool:
+        """A folder holds whatever its files hold, and its partitions have no types."""
+        return False
+
+    def files_to_rewrite(self, files: Sequence[DataFile], schema: pa.Schema) -> list[bool]:
+        """Readers take a folder's schema from any one file, so each needs all fields."""
+        return differing(files, schema, may_lack_fields=False)
+
+    def warn(
+        self, added: Sequence[DataFile], keys: Sequence[str], from_folders: Collection[str]
+    ) -> None:
+        warn_about_guessed_types(added, keys, from_folders)
 
     def require_room_for_bad_lines(self, folder: str) -> None:
         if not folder and self._format.owns("bad.jsonl"):

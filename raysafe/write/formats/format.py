@@ -14,7 +14,7 @@ class Writer(Protocol):
 
     @property
     def statistics(self) -> str | None:
-        """Of what was written, for a destination that keeps them."""
+        """The bounds and null counts of what was written, if the destination keeps them."""
 
     def write(self, table: pa.Table) -> None: ...
 
@@ -33,7 +33,7 @@ class Format(Protocol):
 
     @property
     def has_schema(self) -> bool:
-        """Its files have typed columns, so all files of an output must agree on them."""
+        """Whether its files have typed columns, on which all files of an output must agree."""
 
     def owns(self, name: str) -> bool:
         """Whether readers take a file of this name for one of this format."""

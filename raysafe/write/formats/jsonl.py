@@ -30,7 +30,7 @@ class JsonLines:
     """The JSONL format."""
 
     codec: str | None = None
-    column: str | None = None  # Its texts are the lines.
+    column: str | None = None  # If this column is named, its texts are the lines.
     omitted: Container[FieldPath] = ()  # The fields whose nulls are left out.
 
     title = "JSONL"
@@ -50,7 +50,7 @@ class JsonLines:
         return self
 
     def prepare(self, table: pa.Table) -> Iterator[pa.Table]:
-        """As one column of lines, so that tables of any schema share a file."""
+        """Encode the rows as one column of lines, so that tables of any schema share a file."""
         for part in split_block(table, _ENCODED_BYTES):
             if self.column is None:
                 yield _lines_table(json_lines(part, part.schema, self.omitted))

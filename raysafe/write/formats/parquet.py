@@ -38,7 +38,7 @@ def stored_schema(schema: pa.Schema) -> pa.Schema:
 
 
 def read_back_schema(schema: pa.Schema) -> pa.Schema:
-    """Parquet lacks some types, such as timestamps in seconds."""
+    """The schema that a reader will see. For example, Parquet has no timestamps in seconds."""
     out = pa.BufferOutputStream()
     _open_writer(out, stored_schema(schema), None).close()
     return pq.ParquetFile(pa.BufferReader(out.getvalue())).schema_arrow
@@ -173,7 +173,7 @@ def read_footer(store: Store, path: str) -> pq.ParquetFile:
 def read_tables(
     store: Store, file: DataFile, columns: Sequence[str] | None = None
 ) -> Iterator[pa.Table]:
-    """In bounded parts, also where a row group is huge, and under the file's `schema`."""
+    """Read a file under its `schema`, in parts that are bounded even if a row group is huge."""
     opened = read_footer(store, file.path)
     groups = (opened.metadata.row_group(at) for at in range(opened.num_row_groups))
     row_bytes = max((g.total_byte_size / max(g.num_rows, 1) for g in groups), default=1)

@@ -1,4 +1,4 @@
-"""Set the stored files against the manifest, so that each row is known by its source."""
+"""Check the stored files against the manifest, so that each row is known by its source."""
 
 import posixpath
 from dataclasses import replace
@@ -29,7 +29,11 @@ def traced(store: Store, manifest: Manifest, contents: Contents) -> dict[str, Da
 
 
 def forget_missing(manifest: Manifest, contents: Contents) -> int:
-    """The sources of a missing file lack rows, unless those have expired. Returns how many have."""
+    """Take missing files out of the manifest. Returns how many of their rows have expired.
+
+    Rows have expired if their whole partition was deleted. The sources of any other missing rows
+    are marked, and so are converted again.
+    """
     expired = 0
     for name in manifest.files.keys() - contents.files.keys():
         runs = manifest.files.pop(name).runs

@@ -29,7 +29,7 @@ _ESCAPED_BY_HIVE = re.compile(r"""[\x00-\x1f\x7f"#%'*/:=?\\{\[\]^]""")
 class Partition:
     """A folder such as "day=1/kind=a/", or "" for the output itself.
 
-    Of staged rows, their `values` are known too, without the columns that the rows lacked.
+    For staged rows, `values` has the value of each partition column that the rows had.
     """
 
     folder: str = ""
@@ -48,11 +48,11 @@ class Partitioner:
     """Sorts rows into partitions. A folder that is there already keeps its spelling."""
 
     keys: Sequence[str] = ()  # As users give them: a column, or such as "day(ts)".
-    known_names: Collection[str] = frozenset()  # Of the folders that are there, such as "day=1".
+    known_names: Collection[str] = frozenset()  # The folders that are there, such as "day=1".
 
     @cached_property
     def columns(self) -> list[str]:
-        """Those that become folders, and so are not in the files."""
+        """The columns that become folders, and so are not in the files."""
         return folder_columns(self.keys)
 
     def shares(self, table: pa.Table) -> Iterator[Share]:
@@ -102,7 +102,7 @@ class Partitioner:
 def partitioner_for(
     columns: Sequence[str], stored: Iterable[Partition], output: str
 ) -> Partitioner:
-    """For an output that keeps these partitions, which must be partitioned by the same columns."""
+    """The partitioner for an output that keeps these partitions. Their keys must be `columns`."""
     known_names: set[str] = set()
     for folders in {tuple(each.folder.split("/")[:-1]) for each in stored}:
         keys = [unquote(folder.partition("=")[0]) for folder in folders]
@@ -137,7 +137,7 @@ def check_partition_types(schema: pa.Schema, columns: Sequence[str]) -> None:
 
 
 def partition_types(columns: Sequence[str], stored: Part | None, new: Part) -> pa.Schema:
-    """By the type rules. Times, and columns that no row has, are strings."""
+    """Merge the stored and new types of partition columns. A column that no row has is a string."""
     parts = [new] if stored is None else [stored, new]
     own = [
         Part(pa.schema([each for each in schema if each.name in columns]), facts)
@@ -156,7 +156,7 @@ def partition_types(columns: Sequence[str], stored: Part | None, new: Part) -> p
 def require_partition_columns(
     schemas: Sequence[pa.Schema], in_folders: Collection[str], keys: Sequence[str]
 ) -> None:
-    """Of the first rows of an output: there, a field that no row has is likely a typo."""
+    """Refuse a key that none of an output's first rows has, since that is likely a typo."""
     found = [name for name in in_folders if name in keys]
     found += dict.fromkeys(name for schema in schemas for name in schema.names)
 

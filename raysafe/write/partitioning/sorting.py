@@ -18,7 +18,7 @@ from raysafe.write.manifest.runs import Run, TracedRows, extend_runs, runs_at
 from raysafe.write.partitioning.partitions import Partition, Partitioner
 
 HELD_BYTES = 32 << 20  # This much is split at once. Two such amounts are in memory at a time.
-SPILLED_BYTES = 1 << 30  # Then the partitions are written out, and get further files later.
+SPILLED_BYTES = 1 << 30  # At this size the partitions are written out. Later rows get new files.
 
 
 def by_partition(

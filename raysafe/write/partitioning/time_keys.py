@@ -46,7 +46,7 @@ class TimeKey(NamedTuple):
         return f"{self.field.replace('.', '_').lstrip('_')}_{self.unit.name.lower()}"
 
     def path_in(self, schema: pa.Schema) -> FieldPath | None:
-        """None if there is no such field. Raises if it cannot hold a time."""
+        """The field's path, or None if it is absent. It raises if the field holds no times."""
         if self.column in schema.names:
             raise self._refusal(f"the data has a column '{self.column}' of its own")
         fields = dict(walk_fields(schema))
@@ -66,7 +66,7 @@ class TimeKey(NamedTuple):
         return path
 
     def values(self, table: pa.Table) -> pa.ChunkedArray:
-        """Null for a row without a time."""
+        """Each row's folder value. It is null for a row without a time."""
         path = self.path_in(table.schema)
         if path is None:
             return pa.chunked_array([pa.nulls(table.num_rows, pa.string())])
@@ -91,7 +91,7 @@ class TimeKey(NamedTuple):
 
 
 def time_key(name: str) -> TimeKey | None:
-    """None for the name of a plain column."""
+    """The key that a name such as "day(ts)" stands for. A plain column has none."""
     found = _KEY.fullmatch(name)
     return TimeKey(Unit[found["unit"].upper()], found["field"]) if found else None
 
@@ -102,12 +102,12 @@ def folder_columns(names: Sequence[str]) -> list[str]:
 
 
 def in_utc(time: datetime.datetime) -> datetime.datetime:
-    """Without a zone. A time without an offset counts as UTC."""
+    """The time in UTC, without a zone. A time that has no offset counts as UTC."""
     return time.replace(tzinfo=None) - (time.utcoffset() or datetime.timedelta())
 
 
 def _hours(array: pa.Array) -> pa.Array:
-    """Since 1970. Arrow stores a time with a zone in UTC."""
+    """Whole hours since 1970. Arrow stores a time with a zone in UTC."""
     if types.is_date(array.type):
         array = array.cast(pa.timestamp("ms"))
     counts = array.cast(pa.int64()).fill_null(0).to_numpy()

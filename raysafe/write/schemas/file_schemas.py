@@ -1,4 +1,4 @@
-"""The one schema of all Parquet files of an output, by the type rules."""
+"""Read the schemas of an output's Parquet files, and tell which differ from a merged one."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
@@ -31,7 +31,7 @@ def with_schemas(store: Store, files: Iterable[DataFile]) -> list[DataFile]:
 
 
 def by_schema(files: Iterable[DataFile]) -> list[tuple[pa.Schema, list[DataFile]]]:
-    """Of files that `with_schemas` gave."""
+    """Group files by their schema. They must have been through `with_schemas`."""
     groups = defaultdict(list)
     for file in files:
         groups[id(file.schema)].append(file)

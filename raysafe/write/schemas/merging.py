@@ -1,13 +1,14 @@
-"""The one schema of stored files and of files that were staged before it was known."""
+"""Merge the schema of an output's stored files with that of its new rows."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
 import pyarrow as pa
 
 from raysafe.blocks.fields import FieldPath, arrays_at, path_text, walk_fields
+from raysafe.blocks.json_text import json_text_paths
 from raysafe.blocks.values import EVERY_FIELD, parsed_json_text, to_values
 from raysafe.messages import counted, listed
 from raysafe.options import MAX_STRUCT_KEYS
@@ -23,6 +24,8 @@ from raysafe.stores.store import Store
 from raysafe.tasks.mapping import Mapper, for_size
 from raysafe.write.files import DataFile
 from raysafe.write.formats import parquet
+from raysafe.write.manifest.runs import NO_SOURCE
+from raysafe.write.schemas import narrowing
 from raysafe.write.schemas.file_schemas import by_schema, merged_schema, stored_parts
 
 logger = logging.getLogger("raysafe")
@@ -32,8 +35,40 @@ class Merged(NamedTuple):
     """A schema, and which values must be rescued on the way to it."""
 
     schema: pa.Schema
-    kept_kinds: Targets  # Of fields of mixed scalars.
-    kept_types: Targets  # Of stored fields.
+    kept_kinds: Targets  # For each field of mixed scalars, the type of the kind that stays.
+    kept_types: Targets  # The stored fields that keep their types although new values differ.
+
+
+class Settled(NamedTuple):
+    """The schema of an output, and what its stored files have brought to that."""
+
+    schema: pa.Schema
+    stored_types: StoredTypes
+
+
+def merge_with_parts(
+    store: Store,
+    files: Sequence[DataFile],
+    new: Sequence[Part],
+    mapper: Mapper,
+    max_keys: int,
+    may_narrow: Callable[[FieldPath], bool] | None,
+) -> Settled:
+    """The schema of stored files and of rows that are not staged yet, but whose types are known."""
+    stored = stored_parts(store, files, new, mapper, max_keys)
+    if may_narrow and not any(run.source == NO_SOURCE for file in files for run in file.runs):
+        paths = set(filter(may_narrow, _json_text_of(stored) - _json_text_of(new)))
+        shapes = narrowing.fitting_shapes(store, files, paths, mapper, max_keys)
+        stored = [narrowing.narrowed(part, shapes, max_keys) for part in stored]
+    schema = merged_schema([*stored, *new], max_keys)
+    for part in new:
+        if part.schema.metadata:
+            schema = schema.with_metadata(part.schema.metadata)
+    return Settled(schema, StoredTypes.of(stored, max_keys))
+
+
+def _json_text_of(parts: Sequence[Part]) -> set[FieldPath]:
+    return {path for part in parts for path in json_text_paths(part.schema)}
 
 
 def merge_files(
@@ -43,7 +78,10 @@ def merge_files(
     policy: OnMixedTypes,
     mapper: Mapper,
 ) -> Merged:
-    """Raises for a conflict under the policy "error"."""
+    """The schema of stored files and of files that were staged before it was known.
+
+    It raises for a conflict if the policy is "error".
+    """
     old_parts = stored_parts(store, old, _bare_parts(new), mapper, MAX_STRUCT_KEYS)
     new_parts = stored_parts(store, new, _bare_parts(old), mapper, MAX_STRUCT_KEYS)
     stored = StoredTypes.of(old_parts, MAX_STRUCT_KEYS)

@@ -17,7 +17,9 @@ from raysafe.write.destinations import lease
 from raysafe.write.destinations.folder import MANIFEST, Folder
 from raysafe.write.formats.jsonl import JsonLines
 from raysafe.write.formats.parquet import Parquet
-from raysafe.write.transaction import Mode, Write
+from raysafe.write.mode import Mode
+from raysafe.write.stored_files import StoredFiles
+from raysafe.write.transaction import Transaction
 from tests.support.commands import snapshot
 from tests.support.outputs import STORES, Site, failing_at
 
@@ -169,7 +171,7 @@ def take_over(site, monkeypatch, tmp_path):
 def test_a_writer_that_lost_its_lease_commits_nothing(site, monkeypatch, tmp_path):
     monkeypatch.setattr(lease, "RENEWAL_SECONDS", 3600)
     with opened(site) as folder:
-        write = Write(folder, Parquet(), Mode.APPEND, map)
+        write = Transaction(StoredFiles(folder, Parquet(), Mode.APPEND, map))
         take_over(site, monkeypatch, tmp_path)
         staged = write.stager.stage(tasks(1)[0])
         with pytest.raises(FileError, match="taken over"):
@@ -195,7 +197,7 @@ def test_a_writer_paused_amid_its_commit_takes_nothing_back(site, monkeypatch, t
 
 def test_a_commit_is_refused_if_the_manifest_has_changed(site):
     with opened(site) as folder:
-        write = Write(folder, Parquet(), Mode.APPEND, map)
+        write = Transaction(StoredFiles(folder, Parquet(), Mode.APPEND, map))
         site.put(f"lake/{MANIFEST}", b"{}")
         with pytest.raises(FileError, match="taken over"):
             write.commit(write.stager.stage(tasks(1)[0]))

@@ -56,7 +56,7 @@ class Commit(NamedTuple):
 class Restore(NamedTuple):
     """A `RESTORE` brings back the files of an earlier version, but not our number of that time."""
 
-    number: int | None  # Of our commit whose files the table has again. None if that is unknown.
+    number: int | None  # It names our commit whose files the table has again, if that is known.
     version_before: int  # The last version that had the files of our last commit.
 
 

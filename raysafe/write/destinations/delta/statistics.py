@@ -31,7 +31,7 @@ class _ColumnStatistics:
 
     kind: pa.DataType
     nulls: int = 0
-    extremes: list[Any] = field(default_factory=list)  # Of each array. Times are integers.
+    extremes: list[Any] = field(default_factory=list)  # Each array adds two. Times are integers.
     has_nan: bool = False
 
     def add(self, array: pa.Array) -> None:
@@ -57,7 +57,7 @@ class _ColumnStatistics:
 
 
 class Statistics:
-    """Of the tables of one file, which have Delta's types."""
+    """The statistics of one file, gathered from its tables, which have Delta's types."""
 
     def __init__(self, schema: pa.Schema) -> None:
         self._rows = 0

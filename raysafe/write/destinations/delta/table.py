@@ -7,8 +7,10 @@ import contextlib
 import posixpath
 import re
 import uuid
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 from types import TracebackType
+from typing import NamedTuple
 
 import pyarrow as pa
 
@@ -25,33 +27,49 @@ from raysafe.write.destinations.delta.address import address_of
 from raysafe.write.destinations.delta.format import DeltaParquet
 from raysafe.write.destinations.delta.log import Commit, Log
 from raysafe.write.destinations.delta.types import delta_schema, own_schema
-from raysafe.write.destinations.destination import DELTA_LOG, Change, Contents
+from raysafe.write.destinations.destination import DELTA_LOG, Change, Contents, TracedFiles
 from raysafe.write.files import DataFile
 from raysafe.write.formats.parquet import stored_schema
-from raysafe.write.partitioning.partitions import Partition, Partitioner
+from raysafe.write.manifest import checking
+from raysafe.write.manifest.entries import Manifest
+from raysafe.write.partitioning.partitions import Partition, Partitioner, partition_types
+from raysafe.write.schemas.file_schemas import differing
+from raysafe.write.staging import Placement
 
 MANIFESTS = "_raysafe"
 _MANIFEST = re.compile(r"manifest-(?P<number>\d+)\.json")
 _DATA_FILE = re.compile(r"part-[0-9a-f]{8}-[0-9a-f]{32}\.parquet")
 
 
+class _InPlace(NamedTuple):
+    """Files get their final names at once. Those of one write start with the same prefix."""
+
+    table: str
+    prefix: str
+
+    def new_path(self, store: Store, partition: Partition, suffix: str) -> str:
+        folder = posixpath.join(self.table, partition.folder)
+        store.make_folder(folder)
+        return f"{folder}{self.prefix}{uuid.uuid4().hex}{suffix}"
+
+
 class DeltaDestination:
     """A table, or the place for one, which is open for one write inside a `with` block."""
 
-    keeps_schema = True
-
     def __init__(self, store: Store, path: str) -> None:
         self.store, self.path, self.name = store, path, printable(path)
-        self.staging = path
-        self.prefix_in_place: str | None = f"part-{uuid.uuid4().hex[:8]}-"
+        self._prefix = f"part-{uuid.uuid4().hex[:8]}-"
+        self.placement: Placement = _InPlace(path, self._prefix)
+        self._stored_partitions: Part | None = None  # The types of the partition columns.
+        self._new_partitions: pa.Schema | None = None  # None: they stay as they are.
         address = address_of(store, path)
         if isinstance(store.find(path), File):
             raise FileError(f"{self.name} is a file. Name a folder for the output.")
         self._log = Log(address, self.name)
         rules.require_no_rules(self.name, self._log.settings, self._log.schema)
         self._contents = self._read_contents()
-        self._files = dict(self._contents.files)  # Of the version that this write has reached.
-        self._offered: set[str] = set()  # To a commit, which may have gone through unseen.
+        self._files = dict(self._contents.files)  # The files of the version that was reached.
+        self._offered: set[str] = set()  # Files that a commit names. It may have gone through.
 
     def __enter__(self) -> "DeltaDestination":
         if not self._log.exists and (there := self.entries()):
@@ -69,8 +87,7 @@ class DeltaDestination:
             unused = [
                 self._below(name)
                 for name in self._all_names()
-                if posixpath.basename(name).startswith(str(self.prefix_in_place))
-                and name not in self._offered
+                if posixpath.basename(name).startswith(self._prefix) and name not in self._offered
             ]
             self.store.each(self.store.delete, unused)
 
@@ -84,7 +101,31 @@ class DeltaDestination:
     def contents(self) -> Contents:
         return self._contents
 
-    def require_storable(self, schema: pa.Schema, partition_schema: pa.Schema) -> None:
+    def with_sources(self, files: dict[str, DataFile], manifest: Manifest) -> TracedFiles:
+        """Other programs may have rewritten files of the table, and deleted rows."""
+        staying = replace(self._contents, files=files)
+        return TracedFiles(checking.traced_among_others(manifest, staying))
+
+    def take_types(
+        self, schema: pa.Schema, partition_columns: Sequence[str], new: Part, keeps_files: bool
+    ) -> bool:
+        """The log has each file's partition values, so a new type for those needs new files."""
+        stored = self._stored_partitions if keeps_files else None
+        types = partition_types(partition_columns, stored, new)
+        self._require_storable(schema, types)
+        self._new_partitions = types
+        return stored is not None and not is_only_wider(stored.schema, types)
+
+    def files_to_rewrite(self, files: Sequence[DataFile], schema: pa.Schema) -> list[bool]:
+        """The table has a schema of its own, so a file may lack some of the fields."""
+        return differing(files, schema, may_lack_fields=True)
+
+    def warn(
+        self, added: Sequence[DataFile], keys: Sequence[str], from_folders: Collection[str]
+    ) -> None:
+        """The table keeps the types of its partition columns, so no reader has to guess them."""
+
+    def _require_storable(self, schema: pa.Schema, partition_schema: pa.Schema) -> None:
         whole = delta_schema(pa.schema([*schema, *partition_schema]))
         rules.require_allowed_names(whole, self._log.schema, self._log.settings)
         for column in partition_schema:
@@ -107,7 +148,7 @@ class DeltaDestination:
         schema, partition_columns = self._schema_after(change, before)
         if not schema.names:
             return  # There is no row yet, and Delta has no table without a column.
-        log.require_latest()
+        self._require_latest()
         earlier_number = log.number()
         number = log.new_number()
         self._make_durable(change, number)
@@ -126,13 +167,22 @@ class DeltaDestination:
         if earlier_number is not None:
             self._delete_manifests_before(earlier_number)
 
+    def _require_latest(self) -> None:
+        """Stop before anything is offered if another write has come between.
+
+        Loading the table takes long, so that is done only if the log has a next entry.
+        """
+        following = self._below(f"{DELTA_LOG}/{self._log.version + 1:020}.json")
+        if isinstance(self.store.find(following), File):
+            self._log.require_latest()
+
     def _schema_after(self, change: Change, before: pa.Schema) -> tuple[pa.Schema, list[str]]:
-        """With the partition columns, and their names."""
+        """The table's whole schema after the change, and the names of its partition columns."""
         columns = self._log.partition_columns
         brings_nothing = self._log.exists and not change.added and not self._files
         if change.schema is None or brings_nothing:
             return before, columns
-        in_folders = change.partition_schema
+        in_folders = self._new_partitions
         if in_folders is None:
             in_folders = pa.schema(map(before.field, columns))
         return pa.schema([*change.schema, *in_folders]), in_folders.names
@@ -167,7 +217,7 @@ class DeltaDestination:
                 yield pa.table(columns).select(commit.schema.names)
 
     def _make_durable(self, change: Change, number: int) -> None:
-        """All that the commit names."""
+        """Make all files that the commit names last through a power cut."""
         paths = [file.path for file in change.added.values()]
         if change.manifest is not None:
             self.store.make_folder(self._below(MANIFESTS))
@@ -180,11 +230,11 @@ class DeltaDestination:
         schema, columns = own_schema(self._log.schema), self._log.partition_columns
         in_files = stored_schema(pa.schema([f for f in schema if f.name not in columns]))
         found = self._log.files()
-        partitions, partition_types = [Partition()] * len(found.names), None
+        partitions = [Partition()] * len(found.names)
         if columns and found.names:
             values = found.partition_values.select(columns)
             values = values.cast(pa.schema(map(schema.field, columns)))
-            partition_types = Part(values.schema, facts_of_tables([values]))
+            self._stored_partitions = Part(values.schema, facts_of_tables([values]))
             for partition, positions in Partitioner(columns).shares(values):
                 for at in positions:
                     partitions[at] = partition
@@ -210,8 +260,6 @@ class DeltaDestination:
             touched={name for name, has_deleted_rows in masked if has_deleted_rows},
             is_finished=restore is None,  # A commit must name the restored manifest again.
             partitions=set(),
-            is_shared=True,
-            partition_types=partition_types,
             why_no_append=why_no_append,
         )
 

@@ -30,7 +30,7 @@ _WIDER = {
 
 
 def delta_schema(schema: pa.Schema) -> pa.Schema:
-    """With types that Delta has. Raises for a field that none of them holds."""
+    """The schema in the types that Delta has. It raises for a field that none of them holds."""
     schema = normalized(schema).remove_metadata()
     _require_distinct_names(schema)
     own = dict(walk_fields(schema))
@@ -69,7 +69,7 @@ def _in_deltas_types(schema: pa.Schema) -> pa.Schema:
 
 
 def _holder(path: FieldPath, kind: pa.DataType) -> pa.DataType:
-    """Of the outermost level alone."""
+    """Only the outermost level of the type is looked at."""
     if types.is_timestamp(kind):
         if kind.unit == "ns":
             raise _refusal(path, f"few readers take {kind}", "string")

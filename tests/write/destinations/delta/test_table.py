@@ -199,28 +199,44 @@ def test_rows_behind_a_deletion_vector_do_not_come_back(site):
 
 @on_both_stores
 @pytest.mark.parametrize("is_first", [True, False])
-@pytest.mark.parametrize("moment", ["require_latest", "number"])
+@pytest.mark.parametrize("moment", ["_require_latest", "number"])
 def test_of_two_runs_one_commits(site, is_first, moment):
     """The other run comes just before the check of the version, or just after it."""
     from raysafe.write.destinations.delta.log import Log
+    from raysafe.write.destinations.delta.table import DeltaDestination
 
     site.put("logs/a.jsonl", numbered(0, 2))
     if not is_first:
         append(site)
     site.put("logs/b.jsonl", numbered(2, 4))
-    real, calls = getattr(Log, moment), itertools.count(int(moment == "require_latest"))
+    owner = Log if moment == "number" else DeltaDestination
+    real, calls = getattr(owner, moment), itertools.count(int(moment == "_require_latest"))
 
     def overtaken(log):
         if next(calls) == 1:
             append(site)
         return real(log)
 
-    with mock.patch.object(Log, moment, overtaken), pytest.raises(FileError, match="Another write"):
+    with (
+        mock.patch.object(owner, moment, overtaken),
+        pytest.raises(FileError, match="Another write"),
+    ):
         append(site)
     assert append(site).rows == 0
     assert ids_of(site) == [0, 1, 2, 3]
-    if moment == "require_latest":
+    if moment == "_require_latest":
         assert len(site.parts()) == len(files_of(site))
+
+
+def test_a_commit_loads_the_table_once(site):
+    from raysafe.write.destinations.delta.log import Log
+
+    site.put("logs/a.jsonl", numbered(0, 2))
+    append(site)
+    site.put("logs/b.jsonl", numbered(2, 4))
+    with mock.patch.object(Log, "_open", autospec=True, side_effect=Log._open) as loads:
+        append(site)
+    assert loads.call_count == 2  # Once to open it, and once for the commit.
 
 
 KILLED_RUN = """
