@@ -77,8 +77,13 @@ class Finder:
         options: Options,
         whole_archives: bool = True,
         follows_logs: bool = False,
+        index_path: str | None = None,
     ) -> None:
-        """`follows_logs`: rotated files such as a.jsonl.1 are read, and there may be none yet."""
+        """With `follows_logs`, rotated files such as a.jsonl.1 are read, and there may be none.
+
+        The file at `index_path` is the read's own index, which may lie among the data.
+        """
+        self._index_path = index_path
         self._follows_logs = follows_logs
         self._rotated: set[str] = set()  # Paths that were picked only for their rotated names.
         self._store, self._paths, self._options = store, paths, options
@@ -310,7 +315,7 @@ class Finder:
         found = self._store.list(folder, recursive and deep_if is None)
         if deep_if and any(deep_if(posixpath.basename(path)) for path in found.folders):
             return self._list(folder, True)
-        files = list(found.files)
+        files = [file for file in found.files if file.path != self._index_path]
         files += [File(path, _DANGLING, None) for path in found.dangling]
         for path in found.denied:
             if posixpath.basename(path) != "lost+found":  # At the top of many disks; never data.

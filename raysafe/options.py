@@ -118,7 +118,7 @@ class Options:
         None, Flag("--type", "PATH=TYPE, such as meta.at=timestamp[s].", list[str]), rows=True
     )
     columns: Any = _option(
-        None, Flag("--column", "Read only this column or field.", list[str]), scan=True, rows=True
+        None, Flag("--column", "Read only this column or field.", list[str]), rows=True
     )
     max_struct_keys: int = _option(
         MAX_STRUCT_KEYS,
@@ -143,6 +143,7 @@ class Options:
         Flag("--cache/--no-cache", "Reuse earlier scans of unchanged files.", bool),
         choices=None,
     )
+    index: Any = _option(None, Flag("--index", "Use this index in place of a scan."))
 
     # The blocks
     include_paths: bool | str = _option(
@@ -210,14 +211,16 @@ class Options:
         return "_row_id" if self.include_row_id is True else self.include_row_id or None
 
     def scan_key(self) -> dict[str, Any]:
+        """The options that change what a scan of all columns finds."""
         key = {f.name: getattr(self, f.name) for f in fields(self) if f.metadata["scan"]}
-        return key | {
-            "on_bad_files": self.on_bad_files is OnBadFiles.SALVAGE
-        }  # The others find the same.
+        key["on_bad_files"] = self.on_bad_files is OnBadFiles.SALVAGE  # The others find the same.
+        return key
 
     def for_tasks(self) -> "Options":
         """Without what only the driver needs, which may be large or hold credentials."""
-        return replace(self, schema=None, schema_overrides=None, bad_lines_path=None, exclude=())
+        return replace(
+            self, schema=None, schema_overrides=None, bad_lines_path=None, index=None, exclude=()
+        )
 
 
 def checked(options: Options) -> Options:
@@ -292,6 +295,8 @@ def _check_schema(options: Options) -> None:
     positive_int("max_struct_keys", options.max_struct_keys)
     if options.schema is not None and options.infer is Infer.SAMPLE:
         raise OptionError(f"Pass {argument('schema')} or {cure(infer='sample')}, not both.")
+    if options.index is not None and options.infer is Infer.SAMPLE:
+        raise OptionError(f"Pass {argument('index')} or {cure(infer='sample')}, not both.")
     rescues_overrides = options.on_extra_fields is OnExtraFields.RESCUE and bool(
         options.schema_overrides
     )

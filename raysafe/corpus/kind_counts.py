@@ -1,6 +1,5 @@
 """Count the kinds of value in a few fields. A scan knows only which kinds there are."""
 
-import contextlib
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -11,15 +10,13 @@ import numpy as np
 from raysafe.blocks.fields import FieldPath
 from raysafe.corpus.field_values import Fields, WindowValues, values_at
 from raysafe.corpus.passes import over_plan
-from raysafe.corpus.request import Request
 from raysafe.corpus.scanning import ScannedInput
 from raysafe.framing.ranges import Range, find_line
 from raysafe.messages import place
 from raysafe.read import plan as column
-from raysafe.read.plan import Plan, Planned
-from raysafe.scan.cache import ScanCache
-from raysafe.scan.findings import ANY_GRID
+from raysafe.read.plan import Planned
 from raysafe.scan.sample import sampled_ranges
+from raysafe.scan.stored_findings import StoredFindings, Topic
 from raysafe.schema.origin import Origin
 from raysafe.schema.tally import KIND_OF_VALUE, Seen, Tally, ValueKind
 from raysafe.stores.files import File
@@ -35,47 +32,59 @@ class _Count(msgspec.Struct, array_like=True):
     line: int | None
 
 
-class _Counted(msgspec.Struct, array_like=True):
-    """What the cache keeps of one file. It also serves a read that asks about fewer fields."""
+class CountedKinds(msgspec.Struct, array_like=True):
+    """What is stored of one file. It also serves a read that asks about fewer fields."""
 
     paths: list[FieldPath]
+    wraps_rows: bool
     counts: list[_Count]
 
 
 def count_kinds(scanned: ScannedInput, paths: Sequence[FieldPath]) -> Tally:
     """The counts are those of the whole input if that was scanned, and else of the sample."""
-    request = scanned.request
-    spec = Fields(request.location.store, scanned.spec.options, paths, scanned.inference.wraps_rows)
+    spec = _fields(scanned, paths)
     if scanned.inference.origin is Origin.SCANNED:
-        return _count_in_plan(spec, scanned.plan, request)
+        counted = count_kinds_by_file(scanned, paths)
+        return _tally_of(spec, ((file, counted[file.path].counts) for file in scanned.plan.files))
     ranges, share = sampled_ranges(scanned.spec, scanned.sound_files)
     return _count_in_sample(spec, [each for _, each in ranges], share)
 
 
-def _count_in_plan(spec: Fields, plan: Plan, request: Request) -> Tally:
-    """Each file's counts are cached, so that the second try after an error reads nothing."""
-    scope = None
-    if spec.options.scan_cache:
-        scope = "census", spec.options.scan_key(), spec.wraps_rows
-    with contextlib.closing(ScanCache(spec.store, scope)) as cache:
-        counts: dict[str, list[_Count]] = {}  # By path.
-        new: dict[int, bytes | None] = {}  # The cache's key for each file that it does not know.
-        for index, file in enumerate(plan.files):
-            if file.path not in counts:
-                entry = cache.load(key := cache.key(file), ANY_GRID)
-                known = None if entry is None else msgspec.msgpack.decode(entry, type=_Counted)
-                if known is None or not set(spec.paths) <= set(known.paths):
-                    counts[file.path], new[index] = [], key
-                else:
-                    counts[file.path] = [each for each in known.counts if each.field in spec.paths]
+def count_kinds_by_file(
+    scanned: ScannedInput, paths: Sequence[FieldPath]
+) -> dict[str, CountedKinds]:
+    """Each file's counts, by its path. They are stored, so that a second try reads nothing."""
+    spec, plan = _fields(scanned, paths), scanned.plan
+    with scanned.stored_findings() as stored:
+        counted: dict[str, CountedKinds] = {}
+        new: dict[int, File] = {}  # By their numbers in the plan, the files that must be read.
+        for number, file in enumerate(plan.files):
+            if file.path not in counted:
+                known = _known_counts(stored, file, spec)
+                counted[file.path] = CountedKinds(list(paths), spec.wraps_rows, known or [])
+                if known is None:
+                    new[number] = file
         uncounted = plan.where(np.isin(plan.ranges[:, column.FILE], list(new)))
         work = partial(_count_planned, spec)
-        for of_task in over_plan("Counting mixed values", work, uncounted, request):
+        for of_task in over_plan("Counting mixed values", work, uncounted, scanned.request):
             for path, found in of_task:
-                counts[path] += found
-        for index, key in new.items():
-            cache.put(key, _Counted(list(spec.paths), counts[plan.files[index].path]), ANY_GRID)
-    return _tally_of(spec, ((file, counts[file.path]) for file in plan.files))
+                counted[path].counts += found
+        for file in new.values():
+            stored.put([file], Topic.KINDS, counted[file.path])
+    return counted
+
+
+def _fields(scanned: ScannedInput, paths: Sequence[FieldPath]) -> Fields:
+    return Fields(scanned.spec.store, scanned.spec.options, paths, scanned.inference.wraps_rows)
+
+
+def _known_counts(stored: StoredFindings, file: File, spec: Fields) -> list[_Count] | None:
+    for entry in (stored.indexed(file, Topic.KINDS), stored.load([file], Topic.KINDS)):
+        if entry is not None:
+            known = msgspec.msgpack.decode(entry, type=CountedKinds)
+            if known.wraps_rows == spec.wraps_rows and set(spec.paths) <= set(known.paths):
+                return [each for each in known.counts if each.field in spec.paths]
+    return None
 
 
 def _count_in_sample(spec: Fields, ranges: Sequence[Range], budget: int) -> Tally:

@@ -35,9 +35,13 @@ from raysafe.schema.stored_types import misfits_error
 from raysafe.stores.files import File
 
 
-def open_reader(request: Request, files: Sequence[File], counts_rows: bool = False) -> "Reader":
+def open_reader(request: Request, files: Sequence[File]) -> "Reader":
     """Run the stages of a plain read in their order. An append calls them one by one instead."""
-    scanned = scan_input(request, files, counts_rows)
+    return reader_of(scan_input(request, files))
+
+
+def reader_of(scanned: ScannedInput) -> "Reader":
+    """Run the stages that follow the scan."""
     scanned.require_rows()
     reader = Reader(scanned)
     reader.settle_types(asks_about_strays=True)
@@ -137,7 +141,7 @@ class Reader:
         request, options, plan = self.request, self.request.options, self.plan
         if plan.rows is not None:
             self._save_bad_lines()
-            if options.max_block_bytes is not None:
+            if options.max_block_bytes is not None and self.scanned.index is None:
                 spec = spec_of_pass(options, self.scanned.spec)
                 limit = options.max_block_bytes
                 plan = refined(plan, limit, self.tasks.sizes, spec, request.mapper)

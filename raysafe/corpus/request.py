@@ -30,7 +30,10 @@ class Request:
 
     def finder(self, follows_logs: bool = False) -> Finder:
         store, paths, _ = self.location
-        return Finder(store, paths, self.options, follows_logs=follows_logs)
+        index_path = None
+        if self.options.index is not None:
+            index_path = resolve_beside(self.options.index, store).paths[0]
+        return Finder(store, paths, self.options, follows_logs=follows_logs, index_path=index_path)
 
     def stored_files(self, finder: Finder) -> list[File]:
         """The files that the store has, less any files of bad lines that lie among them."""

@@ -4,7 +4,6 @@ Counting a field's values takes a pass over all the input. Most JSON text is pla
 sample shows that for a hundredth of the cost. A field that the sample does not clear is counted.
 """
 
-import contextlib
 from collections.abc import Sequence
 
 import msgspec
@@ -14,8 +13,7 @@ from raysafe.blocks.fields import FieldPath
 from raysafe.corpus.field_values import Fields, values_at
 from raysafe.corpus.scanning import ScannedInput
 from raysafe.read.plan import TEXT_BYTES, Plan
-from raysafe.scan.cache import ScanCache
-from raysafe.scan.findings import ANY_GRID
+from raysafe.scan.stored_findings import Topic
 from raysafe.schema.origin import Origin
 
 _SAMPLED_ONE_IN = 100
@@ -29,19 +27,18 @@ def not_plainly_mixed(scanned: ScannedInput, paths: Sequence[FieldPath]) -> list
     size = int(scanned.plan.ranges[:, TEXT_BYTES].sum())
     if not paths or scanned.inference.origin is not Origin.SCANNED or size <= _FEWEST_SAMPLED_BYTES:
         return list(paths)
+    if scanned.index is not None:  # It has the exact counts.
+        return list(paths)
     options, wraps_rows = scanned.spec.options, scanned.inference.wraps_rows
-    scope = ("strays", options.scan_key(), list(paths), wraps_rows, scanned.spec.grid)
-    with contextlib.closing(
-        ScanCache(scanned.spec.store, scope if options.scan_cache else None)
-    ) as cache:
-        key = cache.key_of_all(scanned.plan.files)
-        if (entry := cache.load(key, ANY_GRID)) is not None:
+    variant = (list(paths), wraps_rows, scanned.spec.grid)
+    with scanned.stored_findings() as stored:
+        if (entry := stored.load(scanned.plan.files, Topic.STRAYS, variant)) is not None:
             return [paths[at] for at in msgspec.msgpack.decode(entry, type=list[int])]
         sampled = min(max(size // _SAMPLED_ONE_IN, _FEWEST_SAMPLED_BYTES), _MOST_SAMPLED_BYTES)
         plan = _spread(scanned.plan)
         fields = Fields(scanned.spec.store, options, paths, wraps_rows, sampled // len(plan.ranges))
         left = _uncleared(fields, plan)
-        cache.put(key, left, ANY_GRID)
+        stored.put(scanned.plan.files, Topic.STRAYS, left, variant)
     return [paths[at] for at in left]
 
 

@@ -41,6 +41,7 @@ _MIN_RANGE_BYTES = 8 << 20
 _RANGES_PER_FILE = 16
 _PLENTY_BYTES = 1 << 40  # From here on, short ranges would only fill the driver's memory.
 _CHECKSUM_BYTES = 4
+_FEW_CHECKSUMS_BYTES = 8 << 20  # The checksums of a file up to this size take 1 KiB at most.
 _PLAIN = Layout()
 
 
@@ -145,6 +146,7 @@ class Plan:
         ranges = self.ranges[start:stop].copy()
         numbers = dict.fromkeys(ranges[:, FILE].tolist())
         renumbered = {old: new for new, old in enumerate(numbers)}
+        files = [self._with_own_checksums(old, ranges) for old in numbers]
         layouts = {}
         for old in numbers.keys() & self.layouts.keys():
             layout = self.layouts[old]
@@ -152,8 +154,22 @@ class Plan:
                 layout = _for_ranges(layout, ranges[ranges[:, FILE] == old].tolist())
             layouts[renumbered[old]] = layout
         ranges[:, FILE] = [renumbered[old] for old in ranges[:, FILE].tolist()]
-        files = [self.files[old] for old in numbers]
         return Plan(files, ranges, self.rows_column, layouts, self.frames)
+
+    def _with_own_checksums(self, index: int, ranges: np.ndarray) -> File:
+        """A file with only those checksums of its index that these ranges need."""
+        file, layout = self.files[index], self.layout(index)
+        if file.checksums is None or file.size <= _FEW_CHECKSUMS_BYTES:
+            return file
+        own = ranges[ranges[:, FILE] == index]
+        if layout.form.is_seekable:
+            start, stop = int(own[:, START].min()), int(own[:, STOP].max())
+        elif layout.restarts:
+            start, end = int(own[:, STORED].min()), int(own[:, STOP].max())
+            stop = next((each.stored for each in layout.restarts if each.text > end), file.size)
+        else:
+            return file
+        return file._replace(checksums=file.checksums.between(start, stop))
 
     def between(self, start: int, stop: int) -> list[Planned]:
         """Some ranges as a task reads them. Scanned neighbours are joined."""

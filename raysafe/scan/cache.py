@@ -8,14 +8,13 @@ import sqlite3
 import struct
 import time
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-import msgspec
 import platformdirs
 
-from raysafe.scan.findings import Findings, Grid
+from raysafe.scan.findings import Grid
 from raysafe.stores import local
 from raysafe.stores.files import File
 from raysafe.stores.store import Store
@@ -23,12 +22,11 @@ from raysafe.stores.store import Store
 logger = logging.getLogger("raysafe")
 
 MAX_BYTES = 256 << 20
-_FILE_NAME = "scans-v6.sqlite"  # Rename when `Findings` or the meaning of a line changes.
+_FILE_NAME = "scans-v7.sqlite"  # Rename when `Findings` or the meaning of a line changes.
 _WRITE_BATCH = 2000
 _GRID = struct.Struct("<qq")
 # A file that is rewritten within one tick of its clock keeps its time stamp.
 _FINE_TICK_NS, _COARSE_TICK_NS = 20 * 10**6, 2 * 10**9
-_decode = msgspec.msgpack.Decoder(Findings).decode
 
 
 class _TableRow(NamedTuple):
@@ -71,13 +69,13 @@ class ScanCache:
             if wait_ns > 0:
                 time.sleep(wait_ns / 1e9)
         place = file.member.place if file.member else None
-        identity = file.path, place, file.damage, tuple(stored._replace(source_id=None))
+        identity = (
+            file.path,
+            place,
+            file.damage,
+            tuple(stored._replace(source_id=None, checksums=None)),
+        )
         return hashlib.sha256(self._scope + ascii(identity).encode()).digest()
-
-    def key_of_all(self, files: Iterable[File]) -> bytes | None:
-        """The key for what was found in these files together."""
-        keys = [self.key(file) for file in files]
-        return None if None in keys else hashlib.sha256(b"".join(filter(None, keys))).digest()
 
     def load(self, key: bytes | None, grid: Grid) -> bytes | None:
         """An intact entry that is fine enough. All together fit in `MAX_BYTES`."""
@@ -93,11 +91,11 @@ class ScanCache:
                     return value[4 + _GRID.size :]
         return None
 
-    def put(self, key: bytes | None, findings: object, grid: Grid) -> None:
-        """`grid` is the finest that the findings are good for."""
+    def put(self, key: bytes | None, entry: bytes, grid: Grid) -> None:
+        """`grid` is the finest that the entry is good for."""
         if key is not None:
             with self._tolerating_faults():
-                body = _GRID.pack(*grid) + msgspec.msgpack.encode(findings)
+                body = _GRID.pack(*grid) + entry
                 self._unwritten.append(_TableRow(key, _checksum(key, body) + body, time.time()))
             if len(self._unwritten) >= _WRITE_BATCH:
                 self._write()
@@ -147,10 +145,6 @@ class ScanCache:
             if type(error) is sqlite3.DatabaseError:  # Damaged: the next read starts a new one.
                 with contextlib.suppress(OSError):
                     self._path.unlink()
-
-
-def findings_in(entry: bytes) -> Findings:
-    return _decode(entry)
 
 
 def _checksum(key: bytes, body: bytes) -> bytes:

@@ -7,7 +7,7 @@ from enum import IntFlag
 from functools import reduce
 from itertools import groupby
 from operator import or_
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -16,6 +16,7 @@ from raysafe.framing.text import Form
 from raysafe.framing.windows import Frames
 from raysafe.options import MAX_FIELDS
 from raysafe.schema.resolve import too_many_fields
+from raysafe.schema.selection import picked_shape
 from raysafe.schema.shape import Place, Shape
 from raysafe.stores.files import Restart
 
@@ -33,7 +34,7 @@ class RangeFlag(IntFlag):
 
 
 def joined_flags(flags: Sequence[int]) -> RangeFlag:
-    """Of ranges that follow each other."""
+    """The flags of one range that joins these, which follow each other."""
     of_any = RangeFlag(reduce(or_, flags)) & RangeFlag.DIRTY
     return of_any | flags[0] & RangeFlag.STARTS_INSIDE | flags[-1] & RangeFlag.ENDS_INSIDE
 
@@ -113,12 +114,12 @@ class Findings(msgspec.Struct, array_like=True):
 
     # These are about one file, and are not merged across files.
     ranges: list[Counts] = []
-    end: int = 0  # Of the text.
+    end: int = 0  # The offset in the text at which the last record ends.
     layout: Layout = msgspec.field(default_factory=Layout)
     version: str | None = None
     damage: str | None = None
 
-    follows_objects: bool = False  # Of a whole input: an earlier run has found objects.
+    follows_objects: bool = False  # An earlier run of an append has found objects.
 
     @property
     def has_objects(self) -> bool:
@@ -171,13 +172,44 @@ class Findings(msgspec.Struct, array_like=True):
         self.end = later.end if later.lines else self.end
         self.absorb(later, Place(0, self.lines), max_keys)
 
+    def only(self, wanted: dict[str, Any]) -> Findings | None:
+        """What a scan of only these columns would have found, if that can be told from this."""
+        shape = picked_shape(self.object_shape, wanted)
+        if shape is None:
+            return None
+        unread = [key for key in self.object_shape.keys if key not in wanted][:_LISTED_KEYS]
+        return msgspec.structs.replace(self, object_shape=shape, unread_keys=unread)
+
+    def with_most_items(self) -> Findings:
+        """For a scan that did not count list items and keys: each takes two bytes at least."""
+        ranges = [each._replace(items=each.text_bytes // 2 + 1) for each in self.ranges]
+        return msgspec.structs.replace(self, ranges=ranges)
+
+    def name_file(self, name: str) -> None:
+        """Give the bad lines of one file this name."""
+        self.bad_lines = [bad._replace(file=name) for bad in self.bad_lines]
+        self.other_lines = [bad._replace(file=name) for bad in self.other_lines]
+
+    def join_ranges_without_rows(self, has_objects: bool) -> None:
+        """Join each range that holds no row to a neighbour that holds some. A read skips none."""
+        groups: list[list[Counts]] = []
+        has_seen_rows = False
+        for each in self.ranges:
+            has_rows = (each.objects if has_objects else each.others) > 0
+            if not groups or (has_rows and has_seen_rows):
+                groups.append([])
+            groups[-1].append(each)
+            has_seen_rows = has_seen_rows or has_rows
+        self.ranges = [group[0] if len(group) == 1 else _sum_of(group) for group in groups]
+
     def cell(self, grid: Grid) -> int:
         return grid.text if self.layout.form.is_seekable else grid.packed
 
     def coarsen(self, grid: Grid) -> None:
         """Keep only what a plan on this grid needs."""
         layout = self.layout
-        self.ranges = joined(self.ranges, self.cell(grid))
+        if len(self.ranges) > 1:
+            self.ranges = joined(self.ranges, self.cell(grid))
         used = {each.stored for each in self.ranges} if len(self.ranges) > 1 else ()
         layout.restarts = [restart for restart in layout.restarts if restart.stored in used]
         layout.checksums = layout.checksums if used else b""

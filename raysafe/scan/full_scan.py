@@ -1,16 +1,16 @@
 """The full scan, as the driver sees it: findings are merged in input order as they arrive."""
 
-import contextlib
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import chain, tee
 
 from raysafe.framing.ranges import MAX_RANGE_BYTES, StoredRange, cut
 from raysafe.progress import progress_bar
-from raysafe.scan.cache import ScanCache, findings_in
 from raysafe.scan.findings import Findings, Grid
+from raysafe.scan.index import IndexedFiles
 from raysafe.scan.range_scan import ScanSpec, scan_ranges
+from raysafe.scan.stored_findings import StoredFindings, findings_in
 from raysafe.scan.whole_input import WholeInput
 from raysafe.stores.files import File, changed
 from raysafe.tasks.mapping import Mapper, batched, for_size, task_bytes
@@ -21,6 +21,8 @@ _MIN_RANGE_BYTES = 32
 _FEWEST_RESTARTS, _MOST_RESTARTS = 32, 1024  # Each takes up to 32 KiB on the driver.
 _RESTART_BYTES = 16 << 20
 _PLENTY_FILES, _SHARD_BYTES = 8, 8 << 20  # Among that many files, smaller ones are not cut.
+_FINE_RANGE_BYTES, _MOST_FINE_RANGES = 128 << 10, 1 << 20
+_FINE_RESTART_BYTES, _MOST_FINE_RESTARTS = 2 << 20, 1 << 14
 
 _Scanned = Iterator[tuple[StoredRange, Findings]]
 
@@ -34,39 +36,56 @@ def grid_for(files: Sequence[File], max_block_bytes: int | None) -> Grid:
     return Grid(power_of_two(text), power_of_two(2 * packed - 1))
 
 
+def fine_grid_for(files: Sequence[File], max_block_bytes: int | None) -> Grid:
+    """A grid on which a single row is quick to reach. Past 128 GiB of input, its cells grow."""
+    size, usual = sum(file.unread_bytes for file in files), grid_for(files, max_block_bytes)
+    text = power_of_two(max(2 * size // _MOST_FINE_RANGES, _FINE_RANGE_BYTES))
+    packed = power_of_two(max(2 * size // _MOST_FINE_RESTARTS, _FINE_RESTART_BYTES))
+    return Grid(min(text, usual.text), min(packed, usual.packed))
+
+
 def power_of_two(most: int) -> int:
     return 1 << max(most.bit_length() - 1, 0)
 
 
 class FullScan:
-    """Scans the files that the cache does not know. `total` is complete once `run` has ended."""
+    """Scans the files that no index or cache knows. `total` is complete once `run` has ended."""
 
-    def __init__(self, spec: ScanSpec, mapper: Mapper, shows_progress: bool) -> None:
+    def __init__(
+        self,
+        spec: ScanSpec,
+        mapper: Mapper,
+        shows_progress: bool,
+        index: IndexedFiles | None = None,
+    ) -> None:
         self._spec, self._mapper, self._shows_progress = spec, mapper, shows_progress
+        self._index = index
         self.total = WholeInput(spec.options, spec.follows_objects)
         self.cached_files = 0
 
-    def run(self, files: Sequence[File]) -> Iterator[Findings]:
-        """Yield each file's findings."""
+    def run(
+        self, files: Sequence[File], on_file: Callable[[Findings], None] | None = None
+    ) -> Iterator[Findings]:
+        """Yield each file's findings, and also hand them to `on_file`."""
         spec = self._spec
-        scope = (spec.options.scan_key(), spec.counts_items) if spec.options.scan_cache else None
-        with contextlib.closing(ScanCache(spec.store, scope)) as cache:
-            keys = [cache.key(file) for file in files]
+        with StoredFindings(spec.store, spec.options, self._index) as stored:
             # Loaded first: an entry evicted before its turn would cost a scan with none beside it.
-            entries = deque(cache.load(key, spec.grid) for key in keys)
+            entries = deque(stored.load_findings(file, spec) for file in files)
             new = [file for file, entry in zip(files, entries, strict=True) if entry is None]
             scanned = self._scan(new)
-            for index, (file, key) in enumerate(zip(files, keys, strict=True)):
+            for index, file in enumerate(files):
                 entry = entries.popleft()
                 if entry is not None:
-                    found = findings_in(entry)
+                    found = findings_in(entry, file)
                     self.cached_files += 1
                     self.total.add(found, index, 0, file)
                 else:
                     found = self._merge_file(scanned, index, file)
-                    cache.put(key, found, self._finest_grid(found, file))
+                    stored.put_findings(file, spec, found, self._finest_grid(found, file))
                 found.coarsen(spec.grid)
                 self.total.end_file(found, file)
+                if on_file is not None:
+                    on_file(found)
                 yield found
             next(scanned, None)  # Lets the progress bar finish.
         self.total.end()

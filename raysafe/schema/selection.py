@@ -5,11 +5,13 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import pyarrow as pa
+from msgspec.structs import replace
 
 from raysafe.blocks.fields import FieldPath, find_path, map_fields, path_text, walk_fields
 from raysafe.errors import OptionError
 from raysafe.messages import listed
 from raysafe.options import FieldName
+from raysafe.schema.shape import CROWDED, Shape
 
 # The keys of an object that may be wanted, each with what is wanted of its value. None: all.
 Wanted = dict[str, Any] | None
@@ -40,6 +42,28 @@ def picked(value: Any, wanted: Wanted) -> Any:
     if wanted is not None and type(value) is dict:
         return {key: picked(item, wanted[key]) for key, item in value.items() if key in wanted}
     return value
+
+
+def picked_shape(shape: Shape, wanted: Wanted) -> Shape | None:
+    """The shape that the values would have had without the keys that are not wanted.
+
+    That is unknown for an object that had too many keys, since its shape has forgotten them.
+    """
+    if wanted is None:
+        return shape
+    if shape.kinds & CROWDED:
+        return None
+    if shape.item is not None:
+        item = picked_shape(shape.item, wanted)
+        return None if item is None else replace(shape, item=item)
+    keys = {}
+    for key, inner in shape.keys.items():
+        if key in wanted:
+            if (chosen := picked_shape(inner, wanted[key])) is None:
+                return None
+            keys[key] = chosen
+    always = None if shape.always is None else [key for key in shape.always if key in wanted]
+    return replace(shape, keys=keys, always=always)
 
 
 def is_wanted(name: FieldName, wanted: Wanted) -> bool:

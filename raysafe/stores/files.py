@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from raysafe.advice import cure
+from raysafe.advice import cure, option
 from raysafe.errors import FileError, MissingFileError
 from raysafe.messages import printable, redact
 
@@ -45,6 +45,29 @@ class Skipped(NamedTuple):
     last_byte: bytes = b""  # The last that is not white space. After "[", no row can start.
 
 
+CHECKED_BYTES = 64 << 10  # An index has one checksum for each step of this many stored bytes.
+_CHECKSUM_BYTES = 8
+
+
+class Checksums(NamedTuple):
+    """What an index says that a file's stored bytes are. A task carries only its own steps."""
+
+    digests: bytes
+    first_step: int = 0
+
+    def at(self, step: int) -> bytes:
+        """The checksum of one step. It is empty for a step that is not among these."""
+        start = (step - self.first_step) * _CHECKSUM_BYTES
+        return self.digests[start : start + _CHECKSUM_BYTES] if start >= 0 else b""
+
+    def between(self, start: int, stop: int) -> Checksums:
+        """Only those of the steps that hold the stored bytes from `start` up to `stop`."""
+        first = max(start // CHECKED_BYTES - self.first_step, 0)
+        last = -(-stop // CHECKED_BYTES) - self.first_step
+        digests = self.digests[first * _CHECKSUM_BYTES : last * _CHECKSUM_BYTES]
+        return Checksums(digests, self.first_step + first)
+
+
 class File(NamedTuple):
     """One input as it was listed. A member of an archive is a file too."""
 
@@ -53,12 +76,13 @@ class File(NamedTuple):
     mtime_ns: int | None
     version: str | None = None  # Its ETag or generation; locally, its inode and change time.
     is_stream: bool = False  # It can only be read from its start, and `size` is not its length.
-    fingerprint: int | None = None  # Of a growing file: a checksum of both ends as listed.
+    fingerprint: int | None = None  # A growing file has a checksum of both its listed ends.
     member: Member | None = None
-    damage: str | None = None  # Of an archive: why its listing ended early.
+    damage: str | None = None  # Why the listing of an archive ended early.
     skipped: Skipped = Skipped()
     source_id: str | None = None  # In an append: tells it from earlier files under its path.
     is_closed: bool = False  # It is a rotated log, so it is not growing even if other files are.
+    checksums: Checksums | None = None  # From an index. Each byte is checked as it is read.
 
     @property
     def start(self) -> int:
@@ -97,12 +121,17 @@ class File(NamedTuple):
 
 
 def changed(file: File, grew: bool = False) -> FileError:
+    if file.stored.checksums is not None and not grew:
+        return FileError(
+            f"{printable(file.name)} is not the file that was indexed, or has changed since it "
+            f"was listed. Delete the index and make it again, or leave out {option('index')}."
+        )
     advice = ""
     if grew:
         advice = f" If it is a log that is still being written, pass {cure(growing=True)}."
     return FileError(
         f"{printable(file.name)} changed after it was listed or scanned. "
-        f"Wait until nothing writes to it, then create the datasource again.{advice}"
+        f"Wait until nothing writes to it, then try again.{advice}"
     )
 
 

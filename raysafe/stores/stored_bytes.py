@@ -1,14 +1,17 @@
 """A file's stored bytes from an offset on: retried, read ahead, and never from a changed file."""
 
 import io
+import os
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
 from typing import Any
 
+import xxhash
+
 from raysafe.errors import MissingFileError
-from raysafe.stores.files import File, misreported, vanished
+from raysafe.stores.files import CHECKED_BYTES, File, changed, misreported, vanished
 from raysafe.stores.local import LocalStore
 from raysafe.stores.store import Handle, Store
 
@@ -22,8 +25,28 @@ def requests() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(16, thread_name_prefix="raysafe-read")
 
 
+if hasattr(os, "register_at_fork"):  # A forked process has none of its parent's threads.
+    os.register_at_fork(after_in_child=requests.cache_clear)
+
+
 def open_stored(store: Store, file: File, start: int, stop: int) -> "StoredBytes":
     """Bytes from `start` to the file's end. The caller expects to need those before `stop`."""
+    if file.checksums is not None:
+        return _CheckedBytes(store, file, start, stop)
+    return _open(store, file, start, stop)
+
+
+def checksums_of(store: Store, file: File, start: int, stop: int | None) -> bytes:
+    """The checksums of the steps from `start` up to `stop`, or else to the file's end."""
+    with io.BufferedReader(_open(store, file, start, stop or file.size), CHECKED_BYTES) as stream:
+        digests = []
+        while (stop is None or start < stop) and (step := stream.read(CHECKED_BYTES)):
+            digests.append(xxhash.xxh3_64_digest(step))
+            start += len(step)
+    return b"".join(digests)
+
+
+def _open(store: Store, file: File, start: int, stop: int) -> "StoredBytes":
     if isinstance(store, LocalStore):
         return _LocalBytes(store, file, start)
     return _RemoteBytes(store, file, start, stop)
@@ -71,6 +94,66 @@ class StoredBytes(io.RawIOBase):
     def _check_length(self, count: int, size: int) -> None:
         if count > size or (size and not count):
             raise misreported(self._file, "longer" if count else "shorter")
+
+
+class _CheckedBytes(StoredBytes):
+    """Reads whole steps, and hands out no byte before its step has matched the index."""
+
+    def __init__(self, store: Store, file: File, start: int, stop: int) -> None:
+        super().__init__(store, file, start)
+        assert file.checksums is not None
+        self._checksums = file.checksums
+        self._step = memoryview(b"")  # The last step that a reader took only a part of.
+        self._step_start = self._inner_offset = start - start % CHECKED_BYTES
+        self._inner = _open(store, file, self._inner_offset, _whole_steps(stop))
+
+    @property
+    def file(self) -> File:
+        return self._inner.file
+
+    def expect(self, stop: int) -> None:
+        self._inner.expect(_whole_steps(stop))
+
+    def readinto(self, buffer: Any) -> int:
+        view, inside = memoryview(buffer).cast("B"), self._offset % CHECKED_BYTES
+        if not inside and len(view) >= CHECKED_BYTES:  # Whole steps need no copy.
+            count = self._read_steps(view[: len(view) - len(view) % CHECKED_BYTES], self._offset)
+        else:
+            if not self._step or self._step_start != self._offset - inside:
+                step = memoryview(bytearray(CHECKED_BYTES))
+                self._step = step[: self._read_steps(step, self._offset - inside)]
+                self._step_start = self._offset - inside
+            wanted = self._step[inside : inside + len(view)]
+            count = len(wanted)
+            view[:count] = wanted
+        self._offset += count
+        return count
+
+    def close(self) -> None:
+        if hasattr(self, "_inner"):
+            self._inner.close()
+        super().close()
+
+    def _read_steps(self, view: memoryview, start: int) -> int:
+        if start != self._inner_offset:
+            self._inner.seek(start)
+        count = 0
+        while count < len(view) and (more := self._inner.readinto(view[count:])):
+            count += more
+        self._inner_offset = start + count
+        for at in range(0, len(view), CHECKED_BYTES):
+            step = view[at : min(at + CHECKED_BYTES, count)]
+            expected = self._checksums.at((start + at) // CHECKED_BYTES)
+            # A task has only the checksums of its own ranges. A stream, though, has all of them,
+            # and its length is not known, so there a step too many or too few is a change too.
+            found = xxhash.xxh3_64_digest(step) if step else b""
+            if found != expected and (expected or self.file.is_stream):
+                raise changed(self._file)
+        return count
+
+
+def _whole_steps(size: int) -> int:
+    return -(-size // CHECKED_BYTES) * CHECKED_BYTES
 
 
 class _LocalBytes(StoredBytes):

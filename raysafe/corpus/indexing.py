@@ -1,0 +1,136 @@
+"""Make an index: scan the files that no earlier index or cache knows, and checksum them."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import chain
+from typing import NamedTuple
+
+import msgspec
+
+from raysafe.corpus.kind_counts import CountedKinds, count_kinds_by_file
+from raysafe.corpus.request import Request
+from raysafe.corpus.scanning import ScannedInput, scan_input
+from raysafe.policies import Infer, OnExtraFields
+from raysafe.progress import progress_bar
+from raysafe.scan import index
+from raysafe.scan.findings import Findings
+from raysafe.scan.report import Report
+from raysafe.scan.stored_findings import Topic
+from raysafe.schema.mixed_shapes import conflicts_in
+from raysafe.stores.files import CHECKED_BYTES, File
+from raysafe.stores.paths import PathLike
+from raysafe.stores.relative_names import top_folder
+from raysafe.stores.store import Store
+from raysafe.stores.stored_bytes import checksums_of
+from raysafe.tasks.mapping import batched, for_size, task_bytes
+
+
+class Indexed(NamedTuple):
+    """What making an index has done."""
+
+    report: Report
+    new_files: int  # The stored files that no earlier index knew.
+    size: int  # How many bytes the index has.
+
+
+class _Steps(NamedTuple):
+    """Some stored bytes whose checksums one task takes. A file's last part has no `stop`."""
+
+    file: File
+    start: int
+    stop: int | None
+
+
+def write_index(request: Request, files: Sequence[File], path: PathLike) -> Indexed:
+    """The index has all columns, whatever the request chose. Damaged files are left out."""
+    store = request.location.store
+    index.has_index(path, store)  # Another file at this path must not wait for the scan.
+    options = replace(
+        request.options,
+        columns=None,
+        schema=None,
+        schema_overrides=None,
+        infer=Infer.FULL,
+        on_extra_fields=OnExtraFields.ERROR,
+        max_block_bytes=None,
+        bad_lines_path=None,
+    )
+    kept: list[Findings] = []
+    request = replace(request, options=options)
+    scanned = scan_input(request, files, is_fine=True, on_file=kept.append)
+    scanned.require_rows()
+    files = scanned.plan.files
+    damaged = {file.stored.path for file in files if file.path in scanned.damaged_paths}
+    stored = {f.stored.path: f.stored for f in files if f.stored.path not in damaged}
+    new = [file for file in stored.values() if file.checksums is None]
+    checksums = _checksums(request, new)
+    indexed = {}
+    for file in stored.values():
+        digests = checksums[file.path] if file.checksums is None else file.checksums.digests
+        version = index.version_hash(file)
+        indexed[file.path] = index.IndexedFile(file.size, file.mtime_ns, version, digests, True, {})
+
+    kinds, has_objects = _kinds(scanned), scanned.found.has_objects
+    for file, found in zip(files, kept, strict=True):
+        if (known := indexed.get(file.stored.path)) is not None:
+            entries = {Topic.FINDINGS.value: _portable(found, has_objects)}
+            if file.path in kinds:
+                entries[Topic.KINDS.value] = msgspec.msgpack.encode(kinds[file.path])
+            known.entries[index.member_name(file)] = entries
+            if not (found.objects if has_objects else found.others):
+                known.gives_rows = False
+
+    top = top_folder(request.location.paths, files)
+    names = {each: index.name_in_index(top, file) for each, file in stored.items()}
+    uses = Counter(names.values())  # URLs that differ only in host or query have one name.
+    by_name = {name: indexed[each] for each, name in names.items() if uses[name] == 1}
+    whole = index.Index(index.options_of_index(options), index.place_of(store, top), by_name)
+    return Indexed(scanned.report, len(new), index.save_index(whole, path, store))
+
+
+def _kinds(scanned: ScannedInput) -> dict[str, CountedKinds]:
+    """The counts that `on_mixed_types` may need, so that a later read makes no pass for them."""
+    conflicts = conflicts_in(scanned.inference.shapes)
+    paths = list(dict.fromkeys([*conflicts.mixed_scalars, *conflicts.perhaps_strings]))
+    return count_kinds_by_file(scanned, paths) if paths else {}
+
+
+def _portable(found: Findings, has_objects: bool) -> bytes:
+    """The findings without the file's name and version, and with no range that a read skips."""
+    found.version = None
+    found.name_file("")
+    found.join_ranges_without_rows(has_objects)
+    return msgspec.msgpack.encode(found)
+
+
+def _checksums(request: Request, files: Sequence[File]) -> dict[str, bytes]:
+    """The checksums of each file's stored bytes, by its path. This reads, but parses nothing."""
+    size = sum(file.size for file in files)
+    most = task_bytes(size) // CHECKED_BYTES * CHECKED_BYTES or CHECKED_BYTES
+    parts = [part for file in files for part in _parts(file, most)]
+    tasks = batched(parts, _length, most)
+    results = for_size(request.mapper, size)(partial(_of_task, request.location.store), tasks)
+    found: dict[str, list[bytes]] = {}
+    with progress_bar("Taking checksums", size, request.shows_progress) as advance:
+        for part, digests in zip(parts, chain.from_iterable(results), strict=True):
+            found.setdefault(part.file.path, []).append(digests)
+            advance(_length(part))
+    return {path: b"".join(digests) for path, digests in found.items()}
+
+
+def _parts(file: File, most_bytes: int) -> Iterator[_Steps]:
+    start = 0
+    while start + most_bytes < file.size and not file.is_stream:
+        yield _Steps(file, start, start + most_bytes)
+        start += most_bytes
+    yield _Steps(file, start, None)
+
+
+def _length(part: _Steps) -> int:
+    return (part.stop or part.file.size) - part.start
+
+
+def _of_task(store: Store, parts: list[_Steps]) -> Sequence[bytes]:
+    return store.each(lambda part: checksums_of(store, *part), parts)
