@@ -2,13 +2,14 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+IN_PARALLEL ?= --numprocesses 2 --dist loadgroup
 
 # Keep the local Ray on 127.0.0.1, and silent towards the outside.
 export RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER := 0
 export RAY_USAGE_STATS_ENABLED := 0
 export AWS_EC2_METADATA_DISABLED := true
 
-.PHONY: demo test test-big test-cluster test-notebooks lint bench clean
+.PHONY: demo test test-slow test-big test-cluster test-notebooks lint bench clean
 .PRECIOUS: $(VENV)/.has-%
 
 LOG := demo-output/logs/app.log
@@ -34,7 +35,10 @@ demo: $(VENV)/.has-base
 	@$(BIN)/python -c "import pandas; print(pandas.read_parquet('demo-output/lake').sort_values('ts').to_string(index=False))"
 
 test: $(VENV)/.has-test
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest $(IN_PARALLEL) $(ARGS)
+
+test-slow: $(VENV)/.has-test
+	$(BIN)/python -m pytest -m slow $(IN_PARALLEL) $(ARGS)
 
 test-big test-cluster: test-%: $(VENV)/.has-test
 	$(BIN)/python -m pytest -m $* $(ARGS)

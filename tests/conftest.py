@@ -94,3 +94,14 @@ def site(request, tmp_path, _stores, monkeypatch):
     store = _stores(kind)
     store.requests()
     return Site(store.path("site"), store.filesystem, store.writer).another()
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A test that also runs on a disk is slow on a store. All tests of Ray share one process."""
+    for item in items:
+        parameters = item.callspec.params if hasattr(item, "callspec") else {}
+        if parameters.get("site", "local") != "local":
+            item.add_marker(pytest.mark.slow)
+        if "local_ray" in item.fixturenames:
+            item.add_marker(pytest.mark.xdist_group("ray"))

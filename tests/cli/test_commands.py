@@ -185,6 +185,7 @@ def test_small_work_imports_no_ray(tmp_path, command):
     assert not re.search(r"\| +ray$", done.stderr, re.M)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("local_ray")
 def test_results_are_the_same_in_workers_and_on_ray(tmp_path, monkeypatch):
     import ray

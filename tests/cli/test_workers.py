@@ -67,6 +67,7 @@ def workers_among(processes):
     return [each for each in started if not each.children()]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("has_long_tmpdir", [False, True])
 def test_workers_use_no_ray_no_port_and_no_lock(corpus, tmp_path, has_long_tmpdir):
     (folder, rows), out = corpus, tmp_path / "out"

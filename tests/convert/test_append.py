@@ -274,6 +274,7 @@ with Folder(store, path, Parquet()):
     run("convert", path, out, "--append")
 
 
+@pytest.mark.slow
 def test_on_s3(remote):
     paths = remote.uri("append/logs"), remote.uri("append/lake")
     command = ["convert", *paths, "--append", "--partition-by", "day", REPLACE]

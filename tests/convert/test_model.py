@@ -133,6 +133,7 @@ def test_every_row_is_there_once(site, seed):
             assert any(path[: len(outer)] == outer for outer in json_text_paths(lake))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(SEEDS))
 def test_every_row_of_a_delta_table_is_there_once(site, seed):
     from tests.support import delta

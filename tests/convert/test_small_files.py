@@ -29,6 +29,7 @@ def test_only_the_partitions_that_a_run_writes_to_are_touched(site):
     assert (done.joined_files, site.parts()[0], len(site.parts())) == (4, old, 2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("site", ["local", "s3"], indirect=True)
 def test_a_kill_at_any_step_of_a_join_doubles_no_row(site):
     for number in range(3):

@@ -78,6 +78,7 @@ def outcome(file, tasks, options):
     return [row.get("id") for row in rows]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("first", range(0, CASES, 50))
 def test_the_reader_agrees_with_the_reference(tmp_path, first):
     for seed in range(first, first + 50):

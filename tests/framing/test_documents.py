@@ -176,6 +176,7 @@ def test_one_line_with_an_array_beside_lines_of_arrays_is_refused(tmp_path, opti
     assert read(tmp_path, lines=True, **options)[-1] == {"item": [5, 6]}
 
 
+@pytest.mark.slow
 @given(
     st.sampled_from([0, 1, 2, 4]),
     st.sampled_from([b"\n", b"\r\n", b"\n\n"]),

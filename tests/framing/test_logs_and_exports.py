@@ -12,6 +12,7 @@ from tests.support.reading import blocks_of, jsonl, put, read
 BOM = "\ufeff".encode()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("count", [2, 100_000])
 def test_joined_envelopes_are_read_at_any_size(tmp_path, count):
     file = put(tmp_path, b'{"e":[{"n":1}]}' * count)

@@ -90,6 +90,7 @@ READERS = re.findall(
 )
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("local_ray")
 @pytest.mark.parametrize("key", [None, "user é"])
 @pytest.mark.parametrize("flags", [[], ["--append"]], ids=str)

@@ -46,6 +46,7 @@ def test_a_function_sees_nested_objects_as_they_were(tmp_path):
     assert texts == [json.dumps(row["calls"]) for row in CALLS]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("how", "kept", "rows"), [("inner", 1, 1), ("inner", 0, 0), ("full_outer", 0, 8)]
 )
@@ -58,6 +59,7 @@ def test_a_join_with_few_rows_or_none_on_one_side(tmp_path, how, kept, rows):
     assert sorted(found, key=lambda row: row["id"]) == expected
 
 
+@pytest.mark.slow
 def test_a_shuffle_merges_blocks_by_the_type_rules():
     def grouped(one, other):
         ds = ray.data.from_arrow([pa.table({"k": [1], "x": each}) for each in (one, other)])

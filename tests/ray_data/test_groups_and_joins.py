@@ -44,6 +44,7 @@ def ds(tmp_path):
     return raysafe.read_json(put(tmp_path, ROWS), override_num_blocks=3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("columns", "count"),
     [("n", 4), ("text", 4), ("m.url", 3), ("l[].k", 3), ("x", 5), (["n", "m"], 5), (None, 6)],
@@ -147,6 +148,7 @@ def test_batches_round_nothing(ds):
     assert (frame["n"][2], json.loads(frame["x"][2])) == (BIG, "a")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", ["inner", "left_outer", "full_outer", "left_anti", "right_semi"])
 def test_a_join_keeps_the_marks_and_types_of_both_sides(ds, tmp_path, how):
     scores = [{"id": 0, "x": "42", "s": 2**64 - 1, "w": [1]}, {"id": 2, "w": "a"}, {"id": 9}]
@@ -169,6 +171,7 @@ def test_a_join_keeps_the_marks_and_types_of_both_sides(ds, tmp_path, how):
         assert how == "right_semi" or all(block.field(f.name).equals(f, True) for f in own)
 
 
+@pytest.mark.slow
 def test_a_join_on_strings_of_any_width_and_on_json_text(ds, tmp_path):
     small = ray.data.from_items([{"text": "b", "score": 1}])
     assert [row["id"] for row in rows_of(raysafe.join(ds, small, "inner", 1, ["text"]))] == [5]
@@ -178,6 +181,7 @@ def test_a_join_on_strings_of_any_width_and_on_json_text(ds, tmp_path):
     assert set(found[0]) == {*ROWS[0], "s"}
 
 
+@pytest.mark.slow
 def test_a_join_with_other_key_types_nulls_and_empty_blocks(ds):
     right = pa.table({"k": pa.array([7, None, 8], pa.int32()), "m": [[1], [2], [3]]})
     left = raysafe.filter(ds, lambda row: row["id"] < 2).select_columns(["id", "n", "m"])
@@ -191,6 +195,7 @@ def test_a_join_with_other_key_types_nulls_and_empty_blocks(ds):
     assert [dict(row)["n"] for row in join("full_outer")] == [None, 7, None, 8]
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(
     "condition" not in signature(ray.data.Dataset.join).parameters, reason="a later Ray has it"
 )
@@ -200,6 +205,7 @@ def test_a_join_takes_a_condition(ds):
     assert rows_of(found) == [ROWS[5] | {"least": 7}]
 
 
+@pytest.mark.slow
 def test_with_a_sorting_shuffle_and_with_blocks_of_other_types(ds):
     ds.context.shuffle_strategy = ShuffleStrategy.SORT_SHUFFLE_PULL_BASED
     assert raysafe.drop_duplicates(ds, "text").count() == 4

@@ -22,6 +22,7 @@ MIXED = [
 ]
 
 
+@pytest.mark.slow
 def test_jsonl_to_tokens_to_parquet(tmp_path):
     import datasets
 
@@ -73,6 +74,7 @@ def test_classes_generators_and_rays_arguments(tmp_path):
     assert_rows(raysafe.decode_json(table), expected)
 
 
+@pytest.mark.slow
 def test_from_arrow_and_protect_bound_and_promote(tmp_path):
     table = pa.table({"id": range(3000), "s": [{"t": ["x" * 1000]}] * 3000})
     pq.write_table(table, tmp_path / "a.parquet")

@@ -97,6 +97,7 @@ raysafe.map_batches(ds, infer, batch_size=None).write_parquet(str(folder / "out"
 """
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("local_ray")
 def test_a_killed_job_goes_on_from_its_checkpoint(tmp_path):
     put(tmp_path, ROWS)

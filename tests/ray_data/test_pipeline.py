@@ -124,6 +124,7 @@ def test_after_rays_union_a_string_stays_a_string(tmp_path, order):
     assert raysafe.decode_json(pq.read_table(tmp_path / "parquet").sort_by("id")) == MIXED + plain
 
 
+@pytest.mark.slow
 def test_rays_own_steps_leave_a_folder_that_every_reader_opens(tmp_path):
     import datasets
     import duckdb
@@ -235,6 +236,7 @@ def test_a_failed_write_is_a_plain_file_error(tmp_path):
     assert list(tmp_path.iterdir()) == []
 
 
+@pytest.mark.slow
 @settings(max_examples=8, phases=[Phase.generate])
 @given(st.lists(row_lists, min_size=2, max_size=2))
 def test_drifting_rows_through_every_step(tmp_path_factory, groups):

@@ -99,6 +99,7 @@ def test_take_reads_only_the_first_ranges(tmp_path):
     assert in_order(ds).take(5) == ROWS[:5]
 
 
+@pytest.mark.slow
 def test_tasks_without_rows_do_not_break_groupby(tmp_path):
     put(tmp_path, b"\n" * 10, "a.jsonl")
     put(tmp_path, [{"k": "a"}, {"k": "a"}], "b.jsonl")

@@ -30,6 +30,7 @@ def count_plain(ds, name="x"):
     return raysafe.filter(ds, lambda row: row[name] == "plain").count()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("step", STEPS)
 def test_a_step_loses_no_more_than_the_table_says_and_never_in_silence(tmp_path, step):
     ds = bare(put(tmp_path, ROWS))
@@ -79,6 +80,7 @@ def test_no_helper_or_writer_takes_json_text_for_strings(tmp_path, use, make):
     assert not (tmp_path / "out").exists()
 
 
+@pytest.mark.slow
 def test_the_right_side_of_rays_join_is_watched_too(tmp_path):
     with pytest.raises(SchemaError, match="dropped the mark"):
         count_plain(ray.data.range(3).join(raysafe.read_json(put(tmp_path, ROWS)), "inner", 1))
@@ -97,6 +99,7 @@ def test_plain_strings_may_take_the_place_of_json_text(tmp_path):
     assert count_plain(ds) == 1
 
 
+@pytest.mark.slow
 def test_the_writers_take_the_cure_too_and_parquet_is_watched_after_protect(tmp_path):
     ds = raysafe.read_json(put(tmp_path, ROWS)).with_column("n", col("id"))
     raysafe.write_parquet(ds, tmp_path / "out", json_fields=["x"])

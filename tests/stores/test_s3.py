@@ -18,6 +18,7 @@ ROWS = [{"id": i, "text": random.Random(i).randbytes(2000).hex()} for i in range
 KEYS = 1100
 
 
+@pytest.mark.slow
 def test_more_than_1000_keys_are_listed_in_a_few_requests(remote):
     def upload(index):
         return remote.put(f"many/{index % 3}/{index:04}.jsonl", jsonl([{"id": index}]))
@@ -33,6 +34,7 @@ def test_more_than_1000_keys_are_listed_in_a_few_requests(remote):
     assert sorted(row["id"] for row in read(remote.uri("many"), 4)) == list(range(KEYS))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["a.jsonl", "a.jsonl.gz", "a.json"])
 def test_each_of_eight_tasks_fetches_about_its_share(remote, name):
     data = json.dumps(ROWS).encode() if name == "a.json" else jsonl(ROWS)

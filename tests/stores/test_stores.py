@@ -73,6 +73,7 @@ def test_the_cache_knows_a_version(remote):
     assert rows_of(source) == [{"id": 2}]
 
 
+@pytest.mark.slow
 @every_store
 def test_faults_in_mid_read_lose_and_double_nothing(remote):
     path = remote.put("faults.jsonl", DATA)
@@ -113,6 +114,7 @@ def test_denied_access_is_not_retried_and_is_not_missing(remote):
     assert len(remote.fail("", [])) >= 17
 
 
+@pytest.mark.slow
 @on(*WRITABLE)
 def test_a_single_file_is_written_through_faults(remote):
     timeout = [400, "<Error><Code>RequestTimeout</Code></Error>"]
@@ -127,6 +129,7 @@ def test_a_single_file_is_written_through_faults(remote):
     assert remote.names(f"saved-{remote.kind}") == ["schema.json"]
 
 
+@pytest.mark.slow
 @on("gcs")
 @pytest.mark.parametrize("name", ["a.jsonl", "a.jsonl.gz"])
 @pytest.mark.parametrize("options", [{}, {"schema": SCHEMA, "max_block_bytes": 100_000}], ids=str)

@@ -57,6 +57,7 @@ def table_of(source, tasks):
     return pa.concat_tables(blocks_of(source, tasks))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", PACKERS)
 def test_eight_tasks_each_unpack_about_their_share(tmp_path, name):
     path = put(tmp_path, packed(name))

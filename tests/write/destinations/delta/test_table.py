@@ -49,7 +49,7 @@ def test_a_week(site):
     grow(site, "logs/a.jsonl", numbered(4, 6, m={"b": "new"}, c=True))
     done = append(site, partition_by=["k"])
     assert (done.rows, done.rewritten_files) == (2, 0)
-    assert set(done.changed_fields) == {("m", "b"), ("c",)}
+    assert {each.path for each in done.changed_fields} == {"m.b", "c"}
     assert before < files_of(site)
 
     site.move("logs/a.jsonl", "logs/a.jsonl.1")
@@ -263,6 +263,7 @@ main()
 """
 
 
+@pytest.mark.slow
 def test_sigkill_at_each_step(site):
     """The run adds a field, commits its rows, and joins small files."""
     for step in itertools.count(1):
@@ -283,6 +284,7 @@ def test_sigkill_at_each_step(site):
     assert (code, step > 8) == (0, True)
 
 
+@pytest.mark.slow
 @on_both_stores
 @pytest.mark.parametrize("error", [Killed, FileError, KeyboardInterrupt])
 def test_a_first_run_and_a_new_type_that_stop_at_each_step(site, error):

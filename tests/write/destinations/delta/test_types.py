@@ -47,7 +47,7 @@ def test_a_type_is_held_and_stays_through_appends_and_joins(site, kind, value, s
     for day in range(4):
         site.put(f"logs/{day}.jsonl", [{"id": 2 * day, "v": value}, {"id": 2 * day + 1}])
         done = append(site, options)
-        assert (done.rewritten_files, done.changed_fields) == (0, {})
+        assert (done.rewritten_files, done.changed_fields) == (0, [])
     assert done.joined_files == 4
     site.convert("plain", options)
     assert rows_of(site) == site.rows("plain")
@@ -99,6 +99,7 @@ def test_a_note_of_our_type_does_not_outlive_a_change_by_someone_else():
     assert own_schema(pa.schema([field.with_type(pa.int64())])).types == [pa.int64()]
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("local_ray")
 def test_each_reader_sees_new_fields_json_text_and_typed_partitions(site):
     import polars
