@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from raysafe.blocks.decode_json import decode_json
     from raysafe.blocks.split import split_block
     from raysafe.blocks.take import sort_block, take_rows
+    from raysafe.conversion import convert_json
+    from raysafe.corpus.corpus import Corpus
     from raysafe.ray_data.datasets import from_arrow, protect
     from raysafe.ray_data.datasource import SafeJSONDatasource
     from raysafe.ray_data.functions import filter as filter
@@ -31,6 +33,7 @@ __version__ = "0.1.0"
 
 # Without `map` and `filter`, which `from raysafe import *` would put in place of Python's own.
 __all__ = [
+    "Corpus",
     "DataError",
     "FileError",
     "OptionError",
@@ -39,6 +42,7 @@ __all__ = [
     "SchemaError",
     "combine_chunks",
     "concat_blocks",
+    "convert_json",
     "copy_block",
     "decode_json",
     "drop_duplicates",
@@ -63,6 +67,8 @@ __all__ = [
 ]
 
 _LAZY = {
+    "Corpus": "corpus.corpus",
+    "convert_json": "conversion",
     "concat_blocks": "schema.concat",
     "promote": "blocks.convert",
     "combine_chunks": "blocks.copy",

@@ -10,12 +10,13 @@ import click
 
 import raysafe
 from raysafe.cli.output import printing
+from raysafe.tasks.pool import choose_fork_server
 
 
 class _Commands(Mapping[str, click.Command]):
     """Each is imported when it is asked for, so that `convert` can start its workers first."""
 
-    _NAMES = ("head", "schema", "profile", "check", "convert")
+    _NAMES = ("head", "schema", "profile", "check", "index", "convert")
 
     def __getitem__(self, name: str) -> click.Command:
         if name not in self._NAMES:
@@ -62,4 +63,5 @@ def main() -> None:
             setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115
         elif isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
+    choose_fork_server()
     app(prog_name="raysafe")

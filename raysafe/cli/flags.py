@@ -34,6 +34,7 @@ INPUT = (
     *("record_path", "key_column", "max_row_bytes", "columns"),
 )
 SKIPPING = ("on_bad_lines", "on_bad_files")
+STORED_SCANS = ("scan_cache", "index")
 KEEPING = ("bad_lines_path", "max_bad_lines")
 TYPING = ("infer", "schema_overrides", "max_struct_keys", "on_extra_fields", "on_mixed_types")
 ADDING = ("include_paths", "include_line_numbers", "include_record")
@@ -43,8 +44,18 @@ _OVERRIDE = re.compile(rf"({_JSON_LIST}|.*?)=(\w+(\[.*\]|\(.*\)|<.*[>\]])?)", re
 _DECLARED = {each.name: each for each in fields(Options) if each.metadata["flag"]}
 _FLAGS = {name: each.metadata["flag"] for name, each in _DECLARED.items()}
 _FLAGS["partitioning"] = Flag("--no-partitions", "", bool)
-_FLAGS["on_changed_source"] = Flag("--on-changed-source", "")
-_FLAGS["on_known_text"] = Flag("--on-known-text", "")
+_FLAGS |= {name: Flag(f"--{name}", "", bool) for name in ("append", "overwrite")}
+_FLAGS |= {
+    name: Flag(f"--{name.replace('_', '-')}", "")
+    for name in (
+        "to",
+        "compression",
+        "partition_by",
+        "on_changed_source",
+        "on_known_text",
+        "workers",
+    )
+}
 
 
 def with_flags(text: str) -> str:
@@ -85,15 +96,19 @@ def takes(*names: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
 
 
 def options_from(given: dict[str, Any], **fixed: Any) -> Options:
-    """Flags that were not given leave the defaults alone."""
+    return checked(Options(**arguments_from(given) | fixed))
+
+
+def arguments_from(given: dict[str, Any]) -> dict[str, Any]:
+    """The flags that were given, as the keyword arguments that Python users pass."""
     values = {}
     for name, value in given.items():
-        sets = _DECLARED[name].metadata["flag"].sets
+        sets = _FLAGS[name].sets
         if value not in (None, ()) and (value or not sets):
             values[name] = sets or _PARSERS.get(name, lambda same: same)(value)
     if "*" in values.get("file_extensions", ()):
         values["file_extensions"] = None
-    return checked(Options(**values | fixed))
+    return values
 
 
 def _field_name(text: str) -> FieldName:

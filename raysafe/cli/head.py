@@ -26,7 +26,7 @@ _CONTROLS = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 @click.command()
 @flags.paths
 @click.option("-n", "--count", type=click.IntRange(0), default=10, help="How many. Default: 10.")
-@flags.takes(*flags.INPUT, *flags.SKIPPING)
+@flags.takes(*flags.INPUT, *flags.SKIPPING, "index")
 def head(paths: Sequence[str], count: int, **given: Any) -> None:
     """Print the first records as JSON lines, indented and coloured on a terminal."""
     with session():

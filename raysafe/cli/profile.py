@@ -24,7 +24,9 @@ _SPREAD = {"min": 0, "median": 0.5, "p90": 0.9, "p99": 0.99, "max": 1}
 
 @click.command()
 @flags.paths
-@flags.takes(*flags.INPUT, *flags.SKIPPING, "schema_overrides", "max_struct_keys", "scan_cache")
+@flags.takes(
+    *flags.INPUT, *flags.SKIPPING, "schema_overrides", "max_struct_keys", *flags.STORED_SCANS
+)
 @flags.address
 @flags.workers
 @flags.as_json

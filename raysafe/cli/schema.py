@@ -16,7 +16,7 @@ from raysafe.schema.saved import schema_to_dict
 @click.command(cls=flags.Command)
 @flags.paths
 @click.option("--save", metavar="FILE", help="Save the schema here too.")
-@flags.takes(*flags.INPUT, *flags.SKIPPING, *flags.TYPING, *flags.ADDING, "scan_cache")
+@flags.takes(*flags.INPUT, *flags.SKIPPING, *flags.TYPING, *flags.ADDING, *flags.STORED_SCANS)
 @flags.partitions
 @flags.address
 @flags.workers

@@ -4,52 +4,39 @@ from __future__ import annotations
 
 import contextlib
 import logging
-import os
 import sys
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from functools import partial
+from collections.abc import Collection, Iterator, Sequence
 from itertools import chain, islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from raysafe.cli.flags import with_flags
 from raysafe.cli.output import BAD_DATA, INTERRUPTED, USAGE, flush_warnings, stop
 from raysafe.errors import DataError, RaySafeError, SchemaError
 from raysafe.options import IN_PROCESS_BYTES, Options
 from raysafe.tasks.machine import default_workers
+from raysafe.tasks.pool import start_fork_server
+from raysafe.workers import Workers, cluster_address
 
 if TYPE_CHECKING:  # pyarrow is imported only once the workers are starting.
     from raysafe.corpus.reader import Reader
     from raysafe.corpus.request import Request
-    from raysafe.tasks.mapping import Mapper
 
 
 class Session:
-    """Runs one command's tasks: on the Ray cluster that it is given, or else on this machine."""
+    """Gives one command its requests and readers, with their tasks run by `workers`."""
 
-    def __init__(
-        self, address: str | None, workers: int | None, stack: contextlib.ExitStack
-    ) -> None:
-        self._address = address or os.environ.get("RAY_ADDRESS")
-        self._workers, self._stack = workers, stack
-        self._has_ray = False
-        self._local_map: Mapper | None = None
-        if address is not None:
-            self._use_ray()
+    def __init__(self, workers: Workers, address: str | None, count: int | None) -> None:
+        self._workers, self._address, self._count = workers, address, count
 
     def request(self, paths: Sequence[str], options: Options, partitions: bool) -> Request:
-        if not self._address and self._worker_count() > 1 and _looks_large(paths):
-            from raysafe.tasks.pool import start_fork_server
-
-            start_fork_server()  # Its imports run beside ours: a fifth of the time for 128 MB.
+        start_workers_early(paths, self._address, self._count)
         from raysafe.corpus.request import Request
         from raysafe.read.columns import hive_partition
         from raysafe.stores.paths import resolve
 
         location = resolve(paths)
-        mapper: Mapper = self._map_here
-        if self._address:
-            mapper = partial(self._map_on_ray, location.driver_only)
+        mapper = self._workers.mapper(location.driver_only)
         return Request(location, options, mapper, hive_partition if partitions else None)
 
     def reader(self, paths: Sequence[str], options: Options, partitions: bool) -> Reader:
@@ -58,33 +45,11 @@ class Session:
 
         return open_reader(request, request.list_files())
 
-    def _worker_count(self) -> int:
-        return self._workers or default_workers()
 
-    def _map_here(self, work: Callable[[Any], Any], tasks: Iterable[Any]) -> Iterator[Any]:
-        if self._local_map is None:
-            self._local_map = map
-            if (workers := self._worker_count()) > 1:
-                from raysafe.tasks.pool import Pool
-
-                self._local_map = self._stack.enter_context(contextlib.closing(Pool(workers))).map
-        return self._local_map(work, tasks)
-
-    def _map_on_ray(
-        self, driver_only: bool, work: Callable[[Any], Any], tasks: Iterable[Any]
-    ) -> Iterator[Any]:
-        self._use_ray()
-        from raysafe.ray_data.mapper import ray_map
-
-        return ray_map(work, tasks, driver_only, most=self._workers)
-
-    def _use_ray(self) -> None:
-        if self._address and not self._has_ray:
-            from raysafe.ray_data.connect import quiet_ray
-
-            self._stack.enter_context(contextlib.redirect_stdout(sys.stderr))
-            self._stack.enter_context(quiet_ray(self._address))
-            self._has_ray = True
+def start_workers_early(paths: Sequence[str], address: str | None, count: int | None) -> None:
+    """The workers' imports then run beside ours, which saves a fifth of the time for 128 MB."""
+    if not cluster_address(address) and (count or default_workers()) > 1 and _looks_large(paths):
+        start_fork_server()
 
 
 def _looks_large(paths: Sequence[str]) -> bool:
@@ -115,8 +80,8 @@ def session(
     handler.addFilter(lambda record: getattr(record, "topic", None) not in hidden)
     logging.getLogger("raysafe").addHandler(handler)
     try:
-        with contextlib.ExitStack() as stack:
-            yield Session(address, workers, stack)
+        with Workers(address, workers) as running:
+            yield Session(running, address, workers)
     except RaySafeError as error:
         code = BAD_DATA if isinstance(error, DataError | SchemaError) else USAGE
         stop(code, f"error: {with_flags(error.template)}")

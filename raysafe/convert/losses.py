@@ -2,6 +2,7 @@
 
 import logging
 
+from raysafe.advice import cure
 from raysafe.convert.migrations.older_sources import hash_older_sources
 from raysafe.convert.migrations.versions import load_manifest
 from raysafe.convert.sources.comparing import Likeness
@@ -37,7 +38,8 @@ def warn_about_losses(
         pass
     if count:
         logger.warning(
-            "--overwrite deletes the %s in %s. Any row in them that is not in this input is lost.",
+            "%s deletes the %s in %s. Any row in them that is not in this input is lost.",
+            cure(overwrite=True),
             counted(count, "data file"),
             destination.name,
         )
@@ -55,8 +57,8 @@ def _warn_by_source(
     lost = [count for source_id, count in rows.items() if source_id not in sound]
     if lost:
         logger.warning(
-            "--overwrite loses %s of the %s in %s. They came from %s that this input no longer "
-            "holds.",
+            "%s loses %s of the %s in %s. They came from %s that this input no longer holds.",
+            cure(overwrite=True),
             f"{sum(lost):,}",
             counted(rows.total(), "row"),
             output,

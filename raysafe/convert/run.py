@@ -8,13 +8,14 @@ from functools import partial
 
 import pyarrow as pa
 
-from raysafe.blocks.fields import FieldPath, spellings
+from raysafe.advice import cure
+from raysafe.blocks.fields import FieldPath, path_text, spellings
 from raysafe.convert import retyping, settings
 from raysafe.convert.expiry import Expiry
 from raysafe.convert.losses import warn_about_losses
 from raysafe.convert.migrations.older_sources import hash_older_sources
 from raysafe.convert.migrations.versions import load_manifest
-from raysafe.convert.outcome import Outcome
+from raysafe.convert.outcome import Outcome, field_changes
 from raysafe.convert.output_schema import settle_schema
 from raysafe.convert.overlap import refuse_overlap
 from raysafe.convert.sources.names import Input, inputs_of, with_rotations
@@ -46,8 +47,8 @@ COMMIT_SECONDS = 5  # An append publishes its finished sources this often, so a 
 MOST_SHARE_IN_COMMITS = 0.1  # Commits may take this share of a run's time.
 
 _NOT_EMPTY = (
-    "Pass --append to add what is new, or name another folder. Or pass --overwrite to replace its "
-    "files, which loses every row that is not in this input."
+    f"Pass {cure(append=True)} to add what is new, or name another folder. Or pass "
+    f"{cure(overwrite=True)} to replace its files, which loses every row that is not in this input."
 )
 _NO_MANIFEST = (
     "It has no manifest that says where its rows came from, so nothing can be appended. Name "
@@ -73,7 +74,8 @@ class _Conversion:
     def __init__(
         self, request: Request, target: Target, destination: Destination, shaping: settings.Settings
     ) -> None:
-        self._request, self._target, self._outcome = request, target, Outcome()
+        self._request, self._target = request, target
+        self._outcome = Outcome(destination.path, target.format.title, target.appends)
         self._finder = request.finder(follows_logs=target.appends)
         self._inputs = self._list_inputs()
         refuse_overlap(request, target, destination, (each.file for each in self._inputs.values()))
@@ -116,7 +118,7 @@ class _Conversion:
         outcome.joined_files = transaction.effects.joined_files
         outcome.rewritten_files = transaction.effects.rewritten_files
         outcome.expired_rows = max(outcome.expired_rows, transaction.effects.expired_rows)
-        outcome.changed_fields = transaction.effects.changed_fields
+        outcome.changed_fields = field_changes(transaction.effects.changed_fields)
         return outcome
 
     def _is_stored(self, name: str) -> bool:
@@ -296,7 +298,7 @@ class _Conversion:
         if self._transaction.is_first and reader.report.rows != 0:
             require_partition_columns([schema], (), partition_by)
         self._transaction.settle_partition_types(Part(schema, reader.facts()))
-        self._outcome.rescued_values = dict(reader.rescued)
+        self._outcome.rescued_values = {path_text(path): n for path, n in reader.rescued.items()}
         return schema
 
     def _publish(self, results: Iterable[Done], replacing: set[str], expiry: Expiry) -> None:
@@ -323,7 +325,7 @@ class _Conversion:
     def _commit(self, staged: list[DataFile], is_last: bool) -> None:
         self._transaction.commit(staged, is_last)
         self._outcome.rows += sum(file.rows for file in staged)
-        self._outcome.files += len(staged)
+        self._outcome.output_files += len(staged)
 
 
 def _to_read(source_plan: SourcePlan) -> list[Item]:

@@ -8,12 +8,12 @@ from typing import Any
 import msgspec
 import pyarrow as pa
 
+from raysafe.advice import cure, option
 from raysafe.blocks.json_text import is_json_text
 from raysafe.convert.target import Target
 from raysafe.corpus.request import Request
 from raysafe.errors import OptionError
 from raysafe.messages import printable
-from raysafe.options import Options
 from raysafe.policies import OnExtraFields
 from raysafe.scan.schema_file import declared_schema
 from raysafe.schema.declared import counts_epoch_seconds
@@ -24,15 +24,6 @@ from raysafe.write.outputs import NO_CODEC, OutputKind
 
 Settings = dict[str, Any]  # By option, as plain JSON values.
 
-_FLAGS = {
-    each.name: each.metadata["flag"].name for each in fields(Options) if each.metadata["flag"]
-}
-_FLAGS |= {
-    "to": "--to",
-    "compression": "--compression",
-    "partition_by": "--partition-by",
-    "no_partitions": "--no-partitions",
-}
 # These say where the records are, and not what becomes of their values.
 _ABOUT_RECORDS = {
     "to",
@@ -74,8 +65,8 @@ def require_only_records(settings: Settings) -> None:
     """Refuse the options that shape values, since this format writes records as they are."""
     if unfit := settings.keys() - _ABOUT_RECORDS:
         raise OptionError(
-            f"--to {settings['to']} writes the records as they are, so it takes no "
-            f"{_FLAGS[min(unfit)]}."
+            f"{cure(to=settings['to'])} writes the records as they are, so it takes no "
+            f"{_spelt(min(unfit))}."
         )
 
 
@@ -86,12 +77,21 @@ def require_compatible(
     for name in before | now:
         if before.get(name) == now.get(name) or _may_follow(name, before, now, is_stored):
             continue
-        flag = _FLAGS.get(name, name)
-        was = f"with {flag} {json.dumps(before[name])}" if name in before else f"without {flag}"
+        flag = _spelt(name)
+        was = (
+            f"with {flag} {printable(json.dumps(before[name]))}"
+            if name in before
+            else f"without {flag}"
+        )
         raise OptionError(
-            f"{output} was converted {printable(was)}, and this run differs in that, so old and "
+            f"{output} was converted {was}, and this run differs in that, so old and "
             f"new rows would not agree. Pass the same. {START_AFRESH}"
         )
+
+
+def _spelt(name: str) -> str:
+    """The option that a setting comes from, for a message."""
+    return cure(partitioning=None) if name == "no_partitions" else option(printable(name))
 
 
 def _may_follow(

@@ -55,7 +55,7 @@ def run_tasks(
     if ids is not None:
         owners = [ids[plan.files[at].stored.path] for at in plan.ranges[:, column.FILE].tolist()]
         cuts = _between_sources(cuts, owners, text_bytes)
-    spec = replace(reader.tasks.read_spec(schema, _BLOCK_BYTES), uses_threads=len(cuts) == 2)
+    spec = replace(reader.tasks.read_spec(schema, _BLOCK_BYTES), threads=2 if len(cuts) == 2 else 1)
     work = (
         _Work(reader.tasks.task(spec, plan, a, b), _runs(plan, owners, a, b))
         for a, b in pairwise(cuts)

@@ -21,6 +21,7 @@ class Request:
     mapper: Mapper = map
     parse_partition: Callable[[str], FolderValues] | None = hive_partition
     shows_progress: bool = True
+    choose_files: Callable[[list[File]], list[File]] = list  # As `partition_filter` does.
 
     def bad_lines_folder(self) -> BadLinesFolder | None:
         if self.options.bad_lines_path is None:
@@ -44,4 +45,4 @@ class Request:
     def list_files(self) -> list[File]:
         """The files to read. The members of an archive stand in its place."""
         finder = self.finder()
-        return finder.all_of(self.stored_files(finder))
+        return self.choose_files(finder.all_of(self.stored_files(finder)))

@@ -13,6 +13,7 @@ from raysafe.listing import find_files
 from raysafe.options import Options
 from raysafe.policies import OnBadFiles, OnBadLines
 from raysafe.scan.bad_lines import refusal
+from raysafe.scan.index import load_index
 from raysafe.scan.report import BadFile, Report, warn_about
 from raysafe.scan.whole_input import damage_error
 from raysafe.stores.paths import Location
@@ -22,6 +23,8 @@ _WINDOW_BYTES = 64 << 10
 
 def first_records(location: Location, options: Options) -> Iterator[str]:
     """Each record's text. Nothing is listed or read before it is needed."""
+    if options.index is not None:  # The first records need no index, but a wrong one is told.
+        load_index(options.index, location.store, options)
     texts = Texts(location.store, options, only_glances=True)
     for file in find_files(location.store, location.paths, options):
         count = 0

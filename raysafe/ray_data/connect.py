@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import signal
 import socket
 from collections.abc import Iterator
 from urllib.parse import urlsplit
@@ -22,13 +23,16 @@ def ensure_ray() -> None:
 
 @contextlib.contextmanager
 def quiet_ray(address: str) -> Iterator[None]:
-    was_running = ray.is_initialized()
+    """Join a cluster for one job. Ray sets a handler for SIGTERM, which is taken back after it."""
+    was_running, handler = ray.is_initialized(), signal.getsignal(signal.SIGTERM)
     try:
         _connect(address)
         yield
     finally:
         if not was_running:
             ray.shutdown()
+        if handler is not None and signal.getsignal(signal.SIGTERM) is not handler:
+            signal.signal(signal.SIGTERM, handler)
 
 
 def _connect(address: str) -> None:

@@ -17,10 +17,11 @@ from raysafe.blocks.json_text import (
     with_item_marks,
 )
 from raysafe.blocks.split import split_block
+from raysafe.corpus.arguments import checked_block_limit
 from raysafe.errors import OptionError
 from raysafe.options import FieldName, field_names
 from raysafe.ray_data import context_notes
-from raysafe.ray_data.sizing import block_bytes, checked_limit
+from raysafe.ray_data.sizing import block_bytes
 from raysafe.schema.concat import concat_blocks
 from raysafe.schema.lost_marks import Watch
 
@@ -37,7 +38,7 @@ def from_arrow(
     tables = [tables] if isinstance(tables, pa.Table | pa.RecordBatch) else list(tables)
     if not tables or not all(isinstance(table, pa.Table | pa.RecordBatch) for table in tables):
         raise OptionError("from_arrow takes a pyarrow.Table, or a list of at least one.")
-    limit = block_bytes(checked_limit(max_block_bytes), DataContext.get_current())
+    limit = block_bytes(checked_block_limit(max_block_bytes), DataContext.get_current())
     blocks: list[Any] = [ray.put(block) for block in _bounded(concat_blocks(tables), limit)]
     return ray.data.from_arrow_refs(blocks)
 
@@ -56,7 +57,7 @@ def protect(
             other strings are then plain.
         max_block_bytes: The largest block. Default: `DataContext.target_max_block_size`.
     """
-    limit = checked_limit(max_block_bytes)
+    limit = checked_block_limit(max_block_bytes)
     half = max(block_bytes(limit, ds.context) // 2, 1)
     names = None if json_fields is None else field_names(json_fields)
     ds = Dataset.copy(ds, _deep_copy=True)  # A step shares its input's context, which changes here.

@@ -5,7 +5,7 @@ import inspect
 import logging
 import uuid
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import fields
+from dataclasses import replace
 from difflib import get_close_matches
 from functools import partial
 from itertools import pairwise
@@ -18,7 +18,8 @@ from ray.data import DataContext, Dataset, Datasource, FileShuffleConfig, ReadTa
 from ray.data.block import BlockMetadata
 from ray.data.datasource import Partitioning, PathPartitionFilter
 
-from raysafe.corpus.reader import open_reader
+from raysafe.corpus.arguments import request_for, shuffle_for
+from raysafe.corpus.reader import Reader, open_reader
 from raysafe.corpus.request import Request
 from raysafe.decode.row_spec import pack
 from raysafe.errors import ArgumentError
@@ -29,11 +30,8 @@ from raysafe.options import (
     MAX_STRUCT_KEYS,
     FieldName,
     MixedTypesName,
-    Options,
-    checked,
-    one_of,
 )
-from raysafe.ray_data import context_notes, inputs, sizing
+from raysafe.ray_data import context_notes, sizing
 from raysafe.ray_data.connect import ensure_ray
 from raysafe.ray_data.mapper import driver_node, ray_map
 from raysafe.read.plan import FILE
@@ -78,6 +76,7 @@ class SafeJSONDatasource(Datasource):
         encoding: The files' text encoding.
         lines: One record on each line, with no guess. An array on a line is then one row.
         scan_cache: Reuse earlier scans of unchanged files.
+        index: A file that `raysafe index` or `Corpus.save_index` wrote, in place of a scan.
         filesystem: A pyarrow or fsspec filesystem, if the paths do not say which.
         partitioning: How folders become columns, or None.
         partition_filter: Which folders to read.
@@ -119,8 +118,9 @@ class SafeJSONDatasource(Datasource):
         encoding: str = "utf-8",
         lines: bool = False,
         scan_cache: bool = True,
+        index: PathLike | None = None,
         filesystem: Any = None,
-        partitioning: Partitioning | None = _HIVE,
+        partitioning: Partitioning | Literal["hive"] | None = _HIVE,
         partition_filter: PathPartitionFilter | None = None,
         include_paths: bool | str = False,
         include_line_numbers: bool = False,
@@ -136,25 +136,12 @@ class SafeJSONDatasource(Datasource):
         super().__init__()
         for name in misplaced:
             raise _misplaced(name)
-        max_block_bytes = sizing.checked_limit(max_block_bytes)
-        if not isinstance(shuffle, FileShuffleConfig):
-            one_of("shuffle", shuffle, (None, "files", "blocks"))
-        compression = inputs.compression_of(arrow_open_stream_args)
-        given = locals()
-        options = checked(Options(**{each.name: given[each.name] for each in fields(Options)}))
-        location = inputs.locate(paths, filesystem)
-        if location.driver_only and ray.is_initialized():
-            driver_node()
-        request = Request(
-            location,
-            options,
-            partial(ray_map, driver_only=location.driver_only),
-            inputs.partition_parser(partitioning),
-            DataContext.get_current().enable_progress_bars,
-        )
-        self._reader = reader = open_reader(
-            request, inputs.filtered(request.list_files(), partition_filter)
-        )
+        self._shuffle = shuffle_for(shuffle)
+        request = ray_request(paths, locals())
+        self._use(open_reader(request, request.list_files()))
+
+    def _use(self, reader: Reader) -> None:
+        self._reader = reader
         self._read = context_notes.Read(
             uuid.uuid4().hex,
             pack(reader.schema),
@@ -163,12 +150,8 @@ class SafeJSONDatasource(Datasource):
             file_count=len(np.unique(reader.plan.ranges[:, FILE])),
             size=int(reader.tasks.sizes(reader.plan).sum()) if len(reader.plan.ranges) else 0,
         )
-        self._driver_only = location.driver_only
-        self._max_block_bytes = max_block_bytes
-        self._shuffle = FileShuffleConfig() if isinstance(shuffle, str) else shuffle
-        self._shuffles_ranges = shuffle == "blocks" or getattr(
-            shuffle, "small_chunks_shuffle", False
-        )
+        self._driver_only = reader.request.location.driver_only
+        self._max_block_bytes = reader.request.options.max_block_bytes
         self._executions = [0]  # Shared with the copies that projections make.
         self._projection_map: dict[str, str] | None = None
         self._follows_parallelism = False
@@ -217,11 +200,8 @@ class SafeJSONDatasource(Datasource):
             context_notes.note_read(data_context, self._read)
         if not len(plan.ranges):
             return []
-        if isinstance(self._shuffle, FileShuffleConfig):
-            shuffled = (
-                plan.with_shuffled_ranges if self._shuffles_ranges else plan.with_shuffled_files
-            )
-            plan = shuffled(self._shuffle.get_seed(self._executions[0]))
+        if self._shuffle is not None:
+            plan = self._shuffle.applied_to(plan, self._executions[0])
             self._executions[0] += data_context is not None  # Ray passes it only to execute.
         if data_context is not None and self._joins_too_much(data_context):
             logger.warning(
@@ -264,6 +244,17 @@ class SafeJSONDatasource(Datasource):
         if limit is None or (target is not None and target <= max(limit // 2, 1)):
             return False
         return not self._reader.tasks_bound_blocks
+
+
+def ray_request(paths: PathLike | Iterable[PathLike], given: Mapping[str, Any]) -> Request:
+    """The request for a read whose scan runs on Ray, under the settings of Ray Data."""
+    context = DataContext.get_current()
+    request = request_for(paths, given, context.retried_io_errors)
+    driver_only = request.location.driver_only
+    if driver_only and ray.is_initialized():
+        driver_node()
+    mapper = partial(ray_map, driver_only=driver_only)
+    return replace(request, mapper=mapper, shows_progress=context.enable_progress_bars)
 
 
 def option_names() -> list[str]:

@@ -3,7 +3,6 @@
 from ray.data import DataContext
 
 from raysafe.blocks.split import MAX_ARRAY_BYTES
-from raysafe.options import positive_int
 from raysafe.ray_data.mapper import cluster_cpus
 from raysafe.read.plan import Plan
 
@@ -11,12 +10,6 @@ _TASK_BYTES = 64 << 20
 _MIN_TASK_BYTES = 1 << 20
 _TASKS_PER_CPU = 2
 _MOST_TASKS = 100_000  # Beyond this, tasks grow instead, and yield several blocks each.
-
-
-def checked_limit(max_block_bytes: int | None) -> int | None:
-    if max_block_bytes is None:
-        return None
-    return min(positive_int("max_block_bytes", max_block_bytes), MAX_ARRAY_BYTES)
 
 
 def block_bytes(asked: int | None, context: DataContext) -> int:

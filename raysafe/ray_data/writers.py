@@ -25,11 +25,10 @@ from raysafe.options import (
     positive_int,
 )
 from raysafe.policies import OnMixedTypes
-from raysafe.ray_data.inputs import locate
 from raysafe.ray_data.mapper import ray_map
 from raysafe.ray_data.sink import StagingSink
 from raysafe.schema.lost_marks import joined_blocks_error
-from raysafe.stores.paths import PathLike
+from raysafe.stores.paths import PathLike, resolve
 from raysafe.unpack.codecs import WRITABLE
 from raysafe.write.destinations.folder import Folder
 from raysafe.write.formats import parquet
@@ -174,7 +173,9 @@ class _Job:
                 "all rows are written, and a resumed job would skip the rows that were only "
                 "staged. Set ds.context.checkpoint_config = None, or use Ray's own writer."
             )
-        store, (plain,), driver_only = locate([path], filesystem)
+        store, (plain,), driver_only = resolve(
+            [path], filesystem, self.ds.context.retried_io_errors
+        )
         mapper = partial(
             ray_map, driver_only=driver_only, most=self.concurrency, remote_args=self.remote_args
         )

@@ -94,19 +94,19 @@ class Schemas:
     def select(self, names: Sequence[str], schema: pa.Schema) -> pa.Schema:
         return select(schema, names, self._found.unread_keys)[0]
 
-    def row_spec(self, output: pa.Schema) -> RowSpec:
-        """How to decode the rows for the columns of `output`."""
-        found, options = self._found, self._options
+    def row_spec(self, output: pa.Schema, partial: frozenset[FieldPath] = frozenset()) -> RowSpec:
+        """How to decode the rows for `output`, which has only a part of the fields `partial`."""
+        found, options, partial = self._found, self._options, self._partial | partial
         wanted = {field.name: field for field in output if field.name in self._data}
         needs_all = found.wraps_rows or options.rescues
         fields = [
-            wanted[name] if name in wanted and (name,) in self._partial else field
+            wanted[name] if name in wanted and (name,) in partial else field
             for name, field in self._data.items()
             if needs_all or name in wanted or list(self._data) == [ITEM]
         ]
         fields = list(with_json_text(pa.schema(fields), json_text_paths(wanted.values())))
         has_others = len(fields) < len(self._data) or not self._is_whole
-        partial = frozenset(path for path in self._partial if path[0] in wanted)
+        partial = frozenset(path for path in partial if path[0] in wanted)
         if found.wraps_rows and not fields:
             fields = [json_text_field(ITEM)]
         return RowSpec(

@@ -50,7 +50,7 @@ class ReadSpec:
     packed_output: bytes  # The blocks' schema.
     max_block_bytes: int
     bad_lines: BadLinesFolder | None = None
-    uses_threads: bool = True  # Worth their memory only where CPUs would be idle.
+    threads: int = 2  # More than one is worth its memory only where CPUs would be idle.
 
     @property
     def output(self) -> pa.Schema:
@@ -108,7 +108,7 @@ class RangeReader:
         try:
             with keeping as keep:
                 for table, decoded in threaded_map(
-                    decode, self._placed(planned, windows), self._suits_a_thread
+                    decode, self._placed(planned, windows), self._suits_a_thread, self._spec.threads
                 ):
                     for bad, data in decoded.judged.bad:
                         self._admit(each.file, bad, has_rows=rows + table.num_rows > 0)
@@ -149,7 +149,7 @@ class RangeReader:
     def _suits_a_thread(self, placed: _Placed) -> bool:
         """pyarrow refuses the long rows that overfill a window."""
         is_usual = WINDOW_BYTES // 2 < placed.window.size < WINDOW_BYTES * 17 // 16
-        return is_usual and self._spec.uses_threads and self._chooser.frees_the_gil
+        return is_usual and self._spec.threads > 1 and self._chooser.frees_the_gil
 
     def _decode(self, planned: Planned, placed: _Placed) -> Decoded:
         window, file = placed.window, planned.range.file

@@ -1,13 +1,13 @@
 """Make the read tasks of one input, for any choice of its columns and ranges."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 
 from raysafe.decode.row_spec import pack
-from raysafe.options import Options
+from raysafe.options import FieldName, Options
 from raysafe.read.columns import FolderValues
 from raysafe.read.plan import Plan
 from raysafe.read.schemas import Schemas
@@ -15,6 +15,7 @@ from raysafe.read.sizes import range_sizes
 from raysafe.read.tables import ReadSpec
 from raysafe.read.task import Task
 from raysafe.scan.bad_lines import BadLinesFolder
+from raysafe.schema.selection import select
 from raysafe.stores.store import Store
 
 
@@ -33,6 +34,12 @@ class TaskMaker:
         rows = self.schemas.row_spec(output)
         options = self.options.for_tasks()
         return ReadSpec(self.store, options, rows, pack(output), max_block_bytes, self.bad_lines)
+
+    def spec_of_columns(self, names: Sequence[FieldName], max_block_bytes: int) -> ReadSpec:
+        """How to read only some of the columns, or fields inside them."""
+        output, partial = select(self.schemas.output, names)
+        spec = self.read_spec(output, max_block_bytes)
+        return replace(spec, rows=self.schemas.row_spec(output, partial))
 
     def task(
         self, spec: ReadSpec, plan: Plan, start: int, stop: int, row_limit: int | None = None

@@ -1,4 +1,4 @@
-"""Decode two windows at a time. pyarrow frees the GIL, and Ray leaves CPUs idle between tasks.
+"""Decode several windows at a time. pyarrow frees the GIL, and Ray leaves CPUs idle between tasks.
 
 On two CPUs that saves an eighth to a quarter of a read's time.
 """
@@ -13,20 +13,18 @@ from raysafe.tasks.mapping import bounded_map
 T = TypeVar("T")
 R = TypeVar("R")
 
-_THREADS = 2
-
 
 def threaded_map(
-    work: Callable[[T], R], items: Iterable[T], gains: Callable[[T], bool]
+    work: Callable[[T], R], items: Iterable[T], gains: Callable[[T], bool], threads: int
 ) -> Iterator[R]:
     """An item that `gains` nothing from a thread is done here, while nothing else is held."""
-    with ThreadPoolExecutor(_THREADS, "raysafe-decode") as pool:
+    with ThreadPoolExecutor(threads, "raysafe-decode") as pool:
 
         def start(item: T) -> Future[R]:
             return pool.submit(work, item)
 
         for is_threaded, alike in groupby(items, gains):
             if is_threaded:
-                yield from bounded_map(start, alike, lambda: _THREADS + 1)
+                yield from bounded_map(start, alike, lambda: threads + 1)
             else:
                 yield from map(work, alike)

@@ -12,7 +12,9 @@ from concurrent.futures.process import BrokenProcessPool
 from multiprocessing.connection import Connection
 from typing import Any
 
+from raysafe.advice import cure, option
 from raysafe.errors import RaySafeError
+from raysafe.tasks.machine import default_workers
 from raysafe.tasks.mapping import bounded_map
 
 _TASKS_PER_WORKER = 4
@@ -20,6 +22,29 @@ _TASKS_PER_WORKER = 4
 
 class WorkerError(RaySafeError, OSError):
     """A worker could not start, or ended in the middle of a task."""
+
+
+class LocalWorkers:
+    """A map function, inside a `with` block, whose processes start when it is first called."""
+
+    def __init__(self, count: int | None) -> None:
+        self.count = count or default_workers()
+        self._pool: Pool | None = None
+
+    def __enter__(self) -> "LocalWorkers":
+        return self
+
+    def __exit__(self, kind: object, error: object, trace: object) -> None:
+        if self._pool is not None:
+            self._pool.close()
+
+    def map(self, work: Callable[[Any], Any], tasks: Iterable[Any]) -> Iterator[Any]:
+        # A daemonic process, such as a worker of Celery or of a DataLoader, may have no children.
+        if self.count == 1 or multiprocessing.current_process().daemon:
+            return map(work, tasks)
+        if self._pool is None:
+            self._pool = Pool(self.count)
+        return self._pool.map(work, tasks)
 
 
 class Pool:
@@ -30,7 +55,7 @@ class Pool:
 
     def __init__(self, workers: int) -> None:
         self._most_pending = _TASKS_PER_WORKER * workers
-        context = multiprocessing.get_context("forkserver" if start_fork_server() else "spawn")
+        context = _context()
         with _starting():
             self._their_end, self._our_end = context.Pipe(duplex=False)
             self._executor = ProcessPoolExecutor(workers, context, _follow, (self._their_end,))
@@ -50,7 +75,7 @@ class Pool:
             self.close()
             raise WorkerError(
                 "A worker process was killed, most likely for lack of memory. Its work is not in "
-                "the output. Try fewer --workers."
+                f"the output. Try fewer {option('workers')}."
             ) from None
         except BaseException:
             self.close()  # No worker may go on writing while its files are cleared away.
@@ -62,9 +87,29 @@ class Pool:
         self._their_end.close()
 
 
+def _context() -> Any:
+    """How workers are started.
+
+    Python's own ways import the program's main module in each worker, which runs a script again
+    unless it has a `__main__` guard. loky's way does not. A fork server is quicker, and is used
+    where the program has chosen it, as the command does.
+    """
+    if multiprocessing.get_start_method(allow_none=True) == "forkserver":
+        return multiprocessing.get_context("forkserver" if start_fork_server() else "spawn")
+    from loky.backend import get_context
+
+    return get_context("loky")
+
+
+def choose_fork_server() -> None:
+    """Let workers come from a fork server. Only a program with a `__main__` guard may do that."""
+    if sys.platform == "linux":  # Elsewhere, system libraries do not survive a fork.
+        multiprocessing.set_start_method("forkserver", force=True)
+
+
 def start_fork_server() -> bool:
     """Start the process that imports raysafe once for all workers. Returns whether it runs."""
-    if sys.platform != "linux":  # Elsewhere, system libraries do not survive a fork.
+    if multiprocessing.get_start_method(allow_none=True) != "forkserver":
         return False
     from multiprocessing import forkserver, resource_tracker
 
@@ -94,7 +139,8 @@ def _starting() -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise WorkerError(f"Cannot start worker processes ({error}). Pass --workers 1.") from None
+        problem = f"Cannot start worker processes ({error})"
+        raise WorkerError(f"{problem}. Pass {cure(workers=1)}.") from None
 
 
 @contextlib.contextmanager

@@ -10,6 +10,7 @@ from contextlib import AbstractContextManager
 from enum import Enum
 from typing import TYPE_CHECKING
 
+from raysafe.advice import cure, option
 from raysafe.errors import OptionError
 
 if TYPE_CHECKING:
@@ -37,7 +38,10 @@ class OutputKind(Enum):
 
         codecs = (*WRITABLE, NO_CODEC) if self is OutputKind.JSONL else tuple(filter(None, CODECS))
         if compression not in (None, *codecs):
-            raise OptionError(f"For --to {self.value}, --compression takes {', '.join(codecs)}.")
+            allowed = ", ".join(codecs)
+            raise OptionError(
+                f"For {cure(to=self.value)}, {option('compression')} takes {allowed}."
+            )
         if self is OutputKind.JSONL:
             return JsonLines(None if compression == NO_CODEC else compression, RECORD)
         parquet = DeltaParquet if self is OutputKind.DELTA else Parquet
@@ -52,8 +56,8 @@ class OutputKind(Enum):
             return Folder(store, path, file_format, marks_success=True)
         if importlib.util.find_spec("deltalake") is None:
             raise OptionError(
-                "--to delta needs the package deltalake, and Python 3.11 or later. Install it "
-                "with: pip install 'raysafe[delta]'"
+                f"{cure(to='delta')} needs the package deltalake, and Python 3.11 or later. "
+                "Install it with: pip install 'raysafe[delta]'"
             )
         from raysafe.write.destinations.delta.table import DeltaDestination
 

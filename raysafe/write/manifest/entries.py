@@ -5,13 +5,14 @@ from typing import Any
 
 import msgspec
 
+from raysafe.advice import cure
 from raysafe.policies import OnBadFiles
 from raysafe.write.manifest.runs import Run
 
 FORMAT, VERSION = "raysafe-manifest", 4
 START_AFRESH = (
-    "Or start afresh with --append --overwrite, which loses the rows of every source that is not "
-    "among its input, such as logs that have been rotated away."
+    f"Or start afresh with {cure(append=True, overwrite=True)}, which loses the rows of every "
+    "source that is not among its input, such as logs that have been rotated away."
 )
 
 
