@@ -57,7 +57,7 @@ class NumberedRows:
         yield from self._in_one_range(spec, last_whole, int(self.firsts[last_whole]), stop)
 
     def at(self, spec: ReadSpec, numbers: np.ndarray) -> Iterator[pa.Table]:
-        """The tables of the rows with these rising, distinct numbers. Only their ranges are read."""
+        """The rows with these rising, distinct numbers. Only their ranges are read."""
         if not len(numbers):
             return
         needed, owners = np.unique(self.firsts.searchsorted(numbers, "right") - 1, False, True)

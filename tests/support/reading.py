@@ -1,10 +1,13 @@
 """Write small inputs, read them without Ray, and compare rows with what `json.loads` gives."""
 
+import contextlib
 import json
+from unittest import mock
 
 import pyarrow as pa
 
 from raysafe import SafeJSONDatasource, decode_json
+from raysafe.stores import stored_bytes
 
 
 def jsonl(rows, **dumps):
@@ -67,3 +70,16 @@ def hugging_face_rows(ds, json_field):
     if int(pa.__version__.partition(".")[0]) > 23:
         return list(ds)
     return decode_json(ds.data.table, [json_field])
+
+
+@contextlib.contextmanager
+def bytes_read():
+    """The size of each read from a local file, inside the block."""
+    counts, readinto = [], stored_bytes._LocalBytes.readinto
+
+    def counting(stream, buffer):
+        counts.append(readinto(stream, buffer))
+        return counts[-1]
+
+    with mock.patch.object(stored_bytes._LocalBytes, "readinto", counting):
+        yield counts
