@@ -44,6 +44,14 @@ def _small_files(folder: Path, scale: float) -> None:
             (folder / f"{index:05}.jsonl").write_bytes(b"".join(islice(lines, 20)))
 
 
+def _gzip_shards(folder: Path, scale: float) -> None:
+    source = prepare("text-1000", folder.parent, scale) / "data.jsonl"
+    with source.open("rb") as lines:
+        for index in range(100):
+            text = b"".join(lines.readlines(source.stat().st_size // 100))
+            (folder / f"{index:03}.jsonl.gz").write_bytes(gzip.compress(text, 1))
+
+
 INPUTS: dict[str, Writer] = {
     "text": partial(_plain, "text", 400),
     "events": partial(_plain, "events", 150),
@@ -60,6 +68,8 @@ INPUTS: dict[str, Writer] = {
     "text-512": partial(_plain, "text", 512),
     "text-1000": partial(_plain, "text", 1000),
     "events-512": partial(_plain, "events", 512),
+    "events-1000": partial(_plain, "events", 1000),
+    "shards-1000": _gzip_shards,
     "gzip-512": partial(_one_gzip, "text-512"),
 }
 

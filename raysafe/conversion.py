@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal
 
 from raysafe.advice import cure, option
+from raysafe.convert.mirroring import convert_to_mirror
 from raysafe.convert.outcome import Outcome
 from raysafe.convert.run import convert
 from raysafe.convert.target import Target
@@ -15,9 +16,11 @@ from raysafe.corpus.arguments import OPTION_NAMES, ReadOptions, request_for, req
 from raysafe.errors import OptionError
 from raysafe.options import choice, names_of, positive_int
 from raysafe.policies import OnChangedSource, OnKnownText
-from raysafe.stores.paths import PathLike, resolve, resolve_beside
+from raysafe.stores.paths import PathLike, resolve_output
 from raysafe.workers import Workers
+from raysafe.write.mirror.names import not_with_a_mirror
 from raysafe.write.outputs import OutputKind
+from raysafe.write.staging import checked_limits
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -34,7 +37,10 @@ def convert_json(
     append: bool = False,
     overwrite: bool = False,
     partition_by: Sequence[str] | None = None,
+    mirror: bool = False,
     compression: str | None = None,
+    max_rows_per_file: int | None = None,
+    max_bytes_per_file: int | None = None,
     on_changed_source: Literal["error", "replace", "keep"] | None = None,
     on_known_text: Literal["error", "skip", "add"] | None = None,
     out_filesystem: Any = None,
@@ -56,14 +62,19 @@ def convert_json(
         overwrite: Replace the data files in `out`. With `append`, start the folder afresh.
         partition_by: Columns whose values become `key=value` folders. "day(ts)", and year, month
             and hour, make such a column from a field that holds a time.
+        mirror: Write one file for each input file, under its name. With `append`, only the inputs
+            that have no output yet are converted.
         compression: The output's codec, such as "zstd", "gzip" or "none". Default: zstd for
-            Parquet, and none for JSONL.
+            Parquet, and none for JSONL, except that a mirror keeps each input's codec.
+        max_rows_per_file: No new file has more rows.
+        max_bytes_per_file: No new JSONL file has more unpacked text. A Parquet file may pass this
+            size by one row group.
         on_changed_source: In an append, for a file that no longer holds what was converted:
             "error" (the default), "replace" its old rows, or "keep" them beside its new ones.
         on_known_text: In an append, for converted text in a file that may or may not be its
             source: "error" (the default), "skip" that text, or "add" it again.
         out_filesystem: The filesystem of `out`, if its path does not say which. Default: the
-            input's `filesystem`, for a URI of the same kind.
+            input's `filesystem`.
         workers: The most tasks at a time. Default: as many as the CPUs and the memory allow.
         address: A Ray cluster, such as "auto". Default: this machine, without Ray.
         progress: Show progress bars, on a terminal or in a notebook.
@@ -89,13 +100,11 @@ def convert_json(
     for name, value in (("on_changed_source", on_changed_source), ("on_known_text", on_known_text)):
         if value is not None and not append:
             raise OptionError(f"{option(name)} needs {cure(append=True)}.")
+        if value is not None and mirror:
+            raise not_with_a_mirror(name)
     request = request_for(paths, options)
-    if out_filesystem is None and options.get("filesystem") is not None:
-        location = resolve_beside(out, request.location.store)
-    else:
-        location = resolve([out], out_filesystem)
     target = Target(
-        location,
+        resolve_output(out, out_filesystem, options.get("filesystem")),
         choice("to", to, OutputKind),
         append,
         overwrite,
@@ -106,11 +115,15 @@ def convert_json(
         ),
         on_known_text=choice("on_known_text", on_known_text or "error", OnKnownText),
         compression=compression,
+        limits=checked_limits(
+            max_rows_per_file=max_rows_per_file, max_bytes_per_file=max_bytes_per_file
+        ),
     )
     count = None if workers is None else positive_int("workers", workers)
     with _gathered_warnings() as warnings, Workers(address, count) as running:
         mapper = running.mapper(request.location.driver_only)
-        outcome = convert(replace(request, mapper=mapper, shows_progress=progress), target)
+        run = convert_to_mirror if mirror else convert
+        outcome = run(replace(request, mapper=mapper, shows_progress=progress), target)
     return replace(outcome, report=outcome.report.in_python(), warnings=warnings)
 
 

@@ -48,6 +48,11 @@ def find_files(store: Store, paths: Sequence[str], options: Options) -> Iterator
     return finder.files_in(finder.stored_files())
 
 
+def is_hidden(name: str) -> bool:
+    """Whether a listing of a folder leaves out the file of this relative name."""
+    return bool(_HIDDEN.search(name))
+
+
 def _glob(pattern: str) -> Callable[[str], object]:
     from fsspec.utils import glob_translate
 
@@ -55,7 +60,8 @@ def _glob(pattern: str) -> Callable[[str], object]:
     return re.compile(glob_translate(pattern)).match
 
 
-def _may_hold_matches(folder: str, pattern: str) -> bool:
+def may_hold_matches(folder: str, pattern: str) -> bool:
+    """Whether a pattern may match files in this folder, or a folder above it."""
     for name, part in zip(folder.strip("/").split("/"), pattern.split("/"), strict=False):
         if "**" in part:
             return True
@@ -135,7 +141,9 @@ class Finder:
         is_empty_log = self._follows_logs and not self.other_names
         if not (has_found or may_be_none or is_empty_log):
             left_out = self.other_names + self.hidden + self.excluded
-            if self.other_names and not hint:
+            if any(name.endswith(".parquet") for name in self.other_names):
+                hint = " Those are Parquet files, which raysafe.read_parquet reads."
+            elif self.other_names and not hint:
                 hint = f" To read files whatever their suffix, pass {cure(file_extensions=None)}."
             hint = hint or " Name a file outright."
             seen = f" Left out: {listed(left_out)}.{hint}" if left_out else ""
@@ -285,7 +293,7 @@ class Finder:
         for name, file in self._list(folder, True, deep_if=named if is_flat else None):
             is_named = named(name)
             if file.size == _DENIED:
-                if _may_hold_matches(name, tail) and (wants_hidden or not _HIDDEN.search(name)):
+                if may_hold_matches(name, tail) and (wants_hidden or not _HIDDEN.search(name)):
                     files.append(file)
             elif not (is_named or below(name)):
                 missed.append(name)

@@ -50,6 +50,15 @@ from raysafe.write.outputs import OutputKind
     metavar="COLUMN",
     help="Write key=value folders. Also year(FIELD), month, day or hour. Repeatable.",
 )
+@click.option(
+    "--mirror", is_flag=True, help="Write one file for each input file, under the input's name."
+)
+@click.option("--max-rows-per-file", type=click.IntRange(1), help="No new file has more rows.")
+@click.option(
+    "--max-bytes-per-file",
+    type=click.IntRange(1),
+    help="No new JSONL file has more unpacked text. Parquet may pass it by one row group.",
+)
 @flags.takes(
     *flags.INPUT,
     *flags.SKIPPING,

@@ -44,7 +44,7 @@ _OVERRIDE = re.compile(rf"({_JSON_LIST}|.*?)=(\w+(\[.*\]|\(.*\)|<.*[>\]])?)", re
 _DECLARED = {each.name: each for each in fields(Options) if each.metadata["flag"]}
 _FLAGS = {name: each.metadata["flag"] for name, each in _DECLARED.items()}
 _FLAGS["partitioning"] = Flag("--no-partitions", "", bool)
-_FLAGS |= {name: Flag(f"--{name}", "", bool) for name in ("append", "overwrite")}
+_FLAGS |= {name: Flag(f"--{name}", "", bool) for name in ("append", "overwrite", "mirror")}
 _FLAGS |= {
     name: Flag(f"--{name.replace('_', '-')}", "")
     for name in (
@@ -54,6 +54,8 @@ _FLAGS |= {
         "on_changed_source",
         "on_known_text",
         "workers",
+        "max_rows_per_file",
+        "max_bytes_per_file",
     )
 }
 

@@ -1,8 +1,9 @@
 """JSON to Parquet, JSONL or a Delta table, whole or only as far as it is new."""
 
+import contextlib
 import time
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -46,7 +47,7 @@ from raysafe.write.transaction import Transaction
 COMMIT_SECONDS = 5  # An append publishes its finished sources this often, so a kill loses little.
 MOST_SHARE_IN_COMMITS = 0.1  # Commits may take this share of a run's time.
 
-_NOT_EMPTY = (
+NOT_EMPTY = (
     f"Pass {cure(append=True)} to add what is new, or name another folder. Or pass "
     f"{cure(overwrite=True)} to replace its files, which loses every row that is not in this input."
 )
@@ -58,14 +59,37 @@ _NO_MANIFEST = (
 
 def convert(request: Request, target: Target) -> Outcome:
     shaping = settings.settings_of(request, target)
-    if not target.format.has_schema:
-        settings.require_only_records(shaping)
-        options = replace(request.options, columns=(), include_record=RECORD, infer=Infer.FULL)
-        request = replace(request, options=options, parse_partition=None)
+    request = request_for_format(request, target, shaping)
     with target.open() as destination:
         if target.mode is Mode.ERROR:
-            require_empty(destination, _NOT_EMPTY)
+            require_empty(destination, NOT_EMPTY)
         return _Conversion(request, target, destination, shaping).run()
+
+
+def request_for_format(request: Request, target: Target, shaping: settings.Settings) -> Request:
+    """A format without a schema gets the records as they are, and no column."""
+    if target.format.has_schema:
+        return request
+    settings.require_only_records(shaping)
+    options = replace(request.options, columns=(), include_record=RECORD, infer=Infer.FULL)
+    return replace(request, options=options, parse_partition=None)
+
+
+class CommitTimer:
+    """Says when an append should publish what it has finished. Slow commits come less often."""
+
+    def __init__(self) -> None:
+        self._due = time.monotonic() + COMMIT_SECONDS
+
+    def is_due(self) -> bool:
+        return time.monotonic() >= self._due
+
+    @contextlib.contextmanager
+    def timing(self) -> Iterator[None]:
+        began = time.monotonic()
+        yield
+        now = time.monotonic()
+        self._due = now + max(COMMIT_SECONDS, (now - began) / MOST_SHARE_IN_COMMITS)
 
 
 class _Conversion:
@@ -88,7 +112,7 @@ class _Conversion:
             settings.require_compatible(
                 manifest.settings, shaping, destination.name, self._is_stored
             )
-        self._transaction = Transaction(self._stored, target.partition_by)
+        self._transaction = Transaction(self._stored, target.partition_by, target.limits)
         self._old_rows = self._stored.rows_by_source()
         self._reread: set[str] = set()  # The sources whose stored values cannot be retyped.
         self._lossy_fields: set[FieldPath] = set()  # The fields that hold those values.
@@ -305,18 +329,18 @@ class _Conversion:
         """Old rows go with the first commit, so that waits for all the sources `replacing` them."""
         staged: list[DataFile] = []
         finished: set[str] = set()
-        due = time.monotonic() + COMMIT_SECONDS
+        timer = CommitTimer()
         for done in results:
             staged += expiry.without_expired(self._transaction.stager, done.staged)
             finished |= done.sources
             replacing = replacing - done.sources
             may_commit = self._target.mode is Mode.APPEND and done.ends_a_source and not replacing
-            if may_commit and not done.is_last and (began := time.monotonic()) >= due:
-                if self._record:
-                    self._record.finish(finished)
-                self._commit(staged, is_last=False)
-                staged, finished, now = [], set(), time.monotonic()
-                due = now + max(COMMIT_SECONDS, (now - began) / MOST_SHARE_IN_COMMITS)
+            if may_commit and not done.is_last and timer.is_due():
+                with timer.timing():
+                    if self._record:
+                        self._record.finish(finished)
+                    self._commit(staged, is_last=False)
+                staged, finished = [], set()
         if self._record:
             self._record.finish_all()
         self._commit(staged, is_last=True)

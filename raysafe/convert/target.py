@@ -10,6 +10,7 @@ from raysafe.write.destinations.destination import Destination
 from raysafe.write.formats.format import Format
 from raysafe.write.mode import Mode
 from raysafe.write.outputs import OutputKind
+from raysafe.write.staging import NO_LIMITS, FileLimits
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class Target:
     on_changed_source: OnChangedSource = OnChangedSource.ERROR
     on_known_text: OnKnownText = OnKnownText.ERROR
     compression: str | None = None  # None: the format's default.
+    limits: FileLimits = NO_LIMITS
 
     @property
     def format(self) -> Format:

@@ -31,7 +31,6 @@ _FOREIGN = {
     rb"(?is)(\xef\xbb\xbf)?\s*<(!doctype html|html|head|body)(?!.*\n\{\")": (
         "an HTML page, such as that of a login or an error. Download the raw file"
     ),
-    rb"PAR1\x15": "a Parquet file. Read it with ray.data.read_parquet",
     rb"raysafe-index \d+\n": "an index, not data. Keep it beside the data's folder, not in it",
     rb"PK\x03\x04": "a zip archive. Give it the suffix .zip, and name it",
     rb"(?s).{257}ustar(\x0000|  \x00)": "a tar archive. Give it the suffix .tar, and name it",

@@ -10,7 +10,8 @@ from functools import cached_property, partial
 from itertools import chain
 from typing import NamedTuple
 
-from raysafe.errors import Damage
+from raysafe.advice import argument
+from raysafe.errors import Damage, DataError
 from raysafe.framing import forms
 from raysafe.framing.forms import Framing
 from raysafe.messages import printable
@@ -171,6 +172,11 @@ class Texts:
 
 
 def _with_framing(file: File, form: Form, head: bytes, verdict: forms.Verdict) -> Form:
+    if head.startswith(b"PAR1\x15"):  # No option may skip it, since it is sound and has rows.
+        raise DataError(
+            f"{printable(file.name)} is a Parquet file, not JSON. Read it with "
+            f"raysafe.read_parquet, or leave it out with {argument('exclude')}."
+        )
     if what := forms.foreign_format(head[:BUFFER_BYTES]):
         raise Damage(f"{printable(file.name)} is {what}")
     is_sequence = head.lstrip(b"\xef\xbb\xbf").startswith(forms.SEPARATOR)

@@ -60,6 +60,18 @@ def resolve_beside(path: PathLike, store: Store) -> Location:
     return resolve([path], shared, store.retried_errors)
 
 
+def resolve_output(path: PathLike, own_filesystem: Any, input_filesystem: Any) -> Location:
+    """An output without a filesystem of its own is on the input's, if the user has named that.
+
+    A URI of another kind of store, such as file:///tmp/out beside an input on S3, is not.
+    """
+    if own_filesystem is not None or input_filesystem is None:
+        return resolve([path], own_filesystem)
+    if "://" in str(path):
+        return resolve_beside(path, _store_for(input_filesystem, ()))
+    return resolve([path], input_filesystem)
+
+
 def _store_for(filesystem: Any, retried_errors: tuple[str, ...]) -> Store:
     fsspec = sys.modules.get("fsspec")  # Slow to import, and loaded if the user has one of its.
     if fsspec and isinstance(filesystem, fsspec.AbstractFileSystem):

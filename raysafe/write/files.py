@@ -21,6 +21,7 @@ class DataFile:
     checksum: str | None = None
     schema: pa.Schema | None = None  # A stored file has one once its footer has been read.
     is_outdated: bool = False  # Some reader cannot take it beside a new file.
+    name: str | None = None  # A staged file of a mirror has its name in the output already.
     statistics: str | None = None  # A staged file has them if its destination keeps them.
 
     @property

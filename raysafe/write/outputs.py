@@ -43,7 +43,11 @@ class OutputKind(Enum):
                 f"For {cure(to=self.value)}, {option('compression')} takes {allowed}."
             )
         if self is OutputKind.JSONL:
-            return JsonLines(None if compression == NO_CODEC else compression, RECORD)
+            return JsonLines(
+                None if compression == NO_CODEC else compression,
+                RECORD,
+                follows_input=compression is None,
+            )
         parquet = DeltaParquet if self is OutputKind.DELTA else Parquet
         return parquet() if compression is None else parquet(compression)
 

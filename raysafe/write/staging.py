@@ -10,10 +10,13 @@ from typing import IO, NamedTuple, Protocol
 
 import pyarrow as pa
 
+from raysafe.advice import option
+from raysafe.errors import DataError
+from raysafe.options import positive_int
 from raysafe.stores.output import writing
 from raysafe.stores.store import STREAM_BYTES, Store
 from raysafe.write.files import DataFile, checksum_of
-from raysafe.write.formats.format import Format
+from raysafe.write.formats.format import FirstRows, Format
 from raysafe.write.manifest.runs import Run, RunQueue, TracedRows, extend_runs
 from raysafe.write.partitioning.partitions import Partition, Partitioner
 from raysafe.write.partitioning.sorting import by_partition
@@ -34,10 +37,19 @@ class FileLimits(NamedTuple):
     """What the user has asked of the size of new files."""
 
     max_rows_per_file: int | None = None
-    row_group_size: int | None = None  # In rows.
+    max_bytes_per_file: int | None = None
+    row_group_size: int | None = None  # It counts rows.
+
+    @property
+    def has_cap(self) -> bool:
+        return self.max_rows_per_file is not None or self.max_bytes_per_file is not None
 
 
 NO_LIMITS = FileLimits()
+
+
+def checked_limits(**limits: int | None) -> FileLimits:
+    return FileLimits(**{k: None if v is None else positive_int(k, v) for k, v in limits.items()})
 
 
 @dataclass(frozen=True)
@@ -65,16 +77,22 @@ class Stager:
 
     def stage_one_file(self, partition: Partition, rows: Iterable[TracedRows]) -> DataFile:
         """Write one file of any size, such as one that takes the place of a stored file."""
-        parts = _Lookahead(self._prepared(rows))
+        return self.stage_prepared(partition, self._prepared(rows))
+
+    def stage_prepared(self, partition: Partition, prepared: Iterator[TracedRows]) -> DataFile:
+        """Write one file of any size, from tables that have been through the format's `prepare`."""
+        parts = _Lookahead(prepared, self.format)
         if parts.next is None:
-            parts = _Lookahead(self._prepared([TracedRows(pa.table({}), [])]))
-        return self._stage_file(partition, parts, math.inf, sys.maxsize)
+            parts = _Lookahead(self._prepared([TracedRows(pa.table({}), [])]), self.format)
+        uncapped = FileLimits(row_group_size=self.limits.row_group_size)
+        file = self._stage_file(partition, parts, math.inf, uncapped)
+        assert parts.next is None, "The tables of one file must have one schema."
+        return file
 
     def _stage_partition(self, partition: Partition, rows: Iterable[TracedRows]) -> list[DataFile]:
-        parts, staged = _Lookahead(self._prepared(rows)), []
-        most_rows = self.limits.max_rows_per_file or sys.maxsize
+        parts, staged = _Lookahead(self._prepared(rows), self.format), []
         while parts.next is not None:
-            staged.append(self._stage_file(partition, parts, MAX_FILE_BYTES, most_rows))
+            staged.append(self._stage_file(partition, parts, MAX_FILE_BYTES, self.limits))
         return staged
 
     def _prepared(self, rows: Iterable[TracedRows]) -> Iterator[TracedRows]:
@@ -84,31 +102,57 @@ class Stager:
                 yield TracedRows(part, queue.take(part.num_rows))
 
     def _stage_file(
-        self, partition: Partition, parts: "_Lookahead", most_bytes: float, most_rows: int
+        self, partition: Partition, parts: "_Lookahead", most_bytes: float, limits: FileLimits
     ) -> DataFile:
-        """Takes parts until the file is full, or one of another schema comes."""
+        """Take parts until the file is full, or one of another schema comes."""
         assert parts.next is not None
         schema, runs = parts.next.table.schema, list[Run]()
         path = self.placement.new_path(self.store, partition, self.format.suffix)
-        group_bytes = _LARGEST_ROW_GROUP_BYTES if self.limits.row_group_size else ROW_GROUP_BYTES
         with writing(self.store, path) as file:
             with (
                 _borrowed(file) as out,
                 contextlib.closing(self.format.open(out, schema)) as writer,
             ):
-                while out.tell() < most_bytes and most_rows:
-                    group_rows = min(self.limits.row_group_size or most_rows, most_rows)
-                    group = parts.take(schema, min(group_bytes, most_bytes), group_rows)
-                    most_rows -= sum(part.table.num_rows for part in group)
-                    if not group:
-                        break
+                for group in self._groups(parts, out, most_bytes, limits):
                     writer.write(pa.concat_tables(part.table for part in group))
                     extend_runs(runs, (run for part in group for run in part.runs))
-                    del group
+                    group.clear()  # Its memory is freed before the next group is gathered.
             file.seek(0)
             checksum = checksum_of(iter(partial(file.read, STREAM_BYTES), b""))
             size = file.tell()
         return DataFile(path, size, partition, runs, checksum, schema, statistics=writer.statistics)
+
+    def _groups(
+        self, parts: "_Lookahead", out: IO[bytes], most_bytes: float, limits: FileLimits
+    ) -> Iterator[list[TracedRows]]:
+        """The groups of rows for one file. The caller writes each to `out` before the next."""
+        assert parts.next is not None
+        schema, cap = parts.next.table.schema, limits.max_bytes_per_file
+        usual_bytes = _LARGEST_ROW_GROUP_BYTES if limits.row_group_size else ROW_GROUP_BYTES
+        rows_left, prepared_bytes = limits.max_rows_per_file or sys.maxsize, 0
+        is_empty = True
+        while rows_left and (is_empty or out.tell() < most_bytes):
+            room = None
+            if cap is not None:
+                room = self.format.room_for_group(
+                    cap, 0 if is_empty else out.tell(), prepared_bytes
+                )
+                if room <= 0:
+                    return
+            if limits.row_group_size:  # The user has said how large a group is.
+                room = None
+            group_rows = min(limits.row_group_size or rows_left, rows_left)
+            group, size = parts.take(schema, min(usual_bytes, most_bytes), group_rows, room)
+            if not group and is_empty:
+                raise DataError(
+                    f"One row takes more than the {cap:,} bytes of {option('max_bytes_per_file')}, "
+                    "so no file can hold it. Raise that limit, or leave out such rows."
+                )
+            if not group:
+                return
+            rows_left -= sum(part.table.num_rows for part in group)
+            prepared_bytes, is_empty = prepared_bytes + size, False
+            yield group
 
 
 def _borrowed(file: IO[bytes]) -> IO[bytes]:
@@ -116,26 +160,43 @@ def _borrowed(file: IO[bytes]) -> IO[bytes]:
     return open(file.fileno(), "wb", closefd=False)
 
 
+class _Group(NamedTuple):
+    """Parts that are written together, and how many bytes they have."""
+
+    parts: list[TracedRows]
+    size: int
+
+
 class _Lookahead:
     """Parts of a file, of which the `next` one can be seen before it is taken."""
 
-    def __init__(self, parts: Iterator[TracedRows]) -> None:
-        self._parts = parts
+    def __init__(self, parts: Iterator[TracedRows], file_format: Format) -> None:
+        self._parts, self._format = parts, file_format
         self.next = next(parts, None)
 
-    def take(self, schema: pa.Schema, enough_bytes: float, most_rows: int) -> list[TracedRows]:
-        """The parts that come next and have this schema, until they are large enough."""
+    def take(
+        self, schema: pa.Schema, enough_bytes: float, most_rows: int, room: int | None
+    ) -> _Group:
+        """The parts that come next and have this schema, until they are large enough.
+
+        A part is cut where it would pass `most_rows`, or the bytes that there is `room` for.
+        """
         taken, size = [], 0
-        while self.next is not None and size < enough_bytes and most_rows:
+        while self.next is not None and size < min(enough_bytes, room or math.inf) and most_rows:
             table, runs = self.next
             if not table.schema.equals(schema, check_metadata=True):
                 break
-            if table.num_rows > most_rows:
-                queue, rest = RunQueue(runs), table.slice(most_rows)
-                taken.append(TracedRows(table.slice(0, most_rows), queue.take(most_rows)))
+            fitting = FirstRows(min(table.num_rows, most_rows), table.nbytes)
+            if room is not None:
+                fitting = self._format.first_rows(table.slice(0, fitting.rows), room - size)
+            size += fitting.size
+            if fitting.rows < table.num_rows:
+                queue, rest = RunQueue(runs), table.slice(fitting.rows)
+                if fitting.rows:
+                    taken.append(TracedRows(table.slice(0, fitting.rows), queue.take(fitting.rows)))
                 self.next = TracedRows(rest, queue.take(rest.num_rows))
                 break
             taken.append(self.next)
-            size, most_rows = size + table.nbytes, most_rows - table.num_rows
+            most_rows -= table.num_rows
             self.next = next(self._parts, None)
-        return taken
+        return _Group(taken, size)

@@ -97,6 +97,14 @@ class Transaction:
         self._merged = Merged(settled.schema, {}, {})
         return settled
 
+    def settle_schema_of(self, staged: Sequence[DataFile]) -> Merged:
+        """Choose the schema from rows that are staged already, before their files are written."""
+        store, old = self._destination.store, self._stored.with_schemas()
+        files = with_schemas(store, [*old, *staged])
+        old, new = files[: len(old)], files[len(old) :]
+        self._merged = merge_files(store, old, new, self._on_mixed_types, self._stored.mapper)
+        return self._merged
+
     def settle_partition_types(self, new: Part) -> None:
         """Call this after `settle_schema`, so that a destination can refuse a type early."""
         assert self._schema is not None
@@ -139,7 +147,7 @@ class Transaction:
         """Join small files in the partitions that this write has added to, by a further commit."""
         folders = {file.partition.folder for file in self._added}
         groups = list(groups_to_join(self._committed, folders))
-        if not groups:
+        if not groups or self._stager.limits.has_cap:  # A joined file could pass a cap.
             return
         tasks = [[self._committed[name] for name in names] for names in groups]
         mapper = for_size(self._stored.mapper, sum(file.size for task in tasks for file in task))
@@ -179,10 +187,7 @@ class Transaction:
         store, stored = self._destination.store, self._stored
         old = stored.with_schemas()
         files = with_schemas(store, [*old, *added.values()])
-        if self._merged is None:
-            old, new = files[: len(old)], files[len(old) :]
-            self._merged = merge_files(store, old, new, self._on_mixed_types, stored.mapper)
-        schema, kept_kinds, kept_types = self._merged
+        schema, kept_kinds, kept_types = self._merged or self.settle_schema_of(files[len(old) :])
         for before, _ in by_schema(old):
             changed = changed_fields(before, schema)
             self.effects.changed_fields = changed | self.effects.changed_fields

@@ -61,7 +61,7 @@ def test_a_full_standard_output_is_one_message(tmp_path, arguments):
 
 def test_without_a_temporary_folder(tmp_path, remote):
     code = "import tempfile; tempfile._candidate_tempdir_list = lambda: []\n"
-    code += "import raysafe.scan.tasks; raysafe.scan.tasks.IN_PROCESS_BYTES = 0"
+    code += "import raysafe.tasks.mapping; raysafe.tasks.mapping.IN_PROCESS_BYTES = 0"
     put(tmp_path, [{"id": 1}])
     done = command(tmp_path, ["convert", "a.jsonl", "out", "--workers", "2"], code)
     assert (done.returncode, done.stderr) == (0, "")

@@ -43,9 +43,9 @@ def test_every_line_is_read_once_for_any_cut(tmp_path_factory, rows, data):
     text = jsonl(rows).replace(b"\n", data.draw(st.sampled_from([b"\n", b"\r\n", b"\n \n"])))
     text = text.rstrip() if data.draw(st.booleans()) else text
     source = SafeJSONDatasource(put(tmp_path_factory.mktemp("rows"), text))
-    spec = source._corpus.read_spec(source.schema, 1 << 20)
+    spec = source._reader.tasks.read_spec(source.schema, 1 << 20)
     cuts = sorted({0, len(text), *data.draw(st.lists(st.integers(0, len(text))))})
-    file = source._corpus.plan.files[0]
+    file = source._reader.plan.files[0]
     plan = unscanned_plan([file], spec.options)
     ranges = plan.ranges.repeat(len(cuts) - 1, axis=0)
     ranges[:, START], ranges[:, STOP], ranges[1:, LINE] = cuts[:-1], cuts[1:], 0

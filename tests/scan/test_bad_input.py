@@ -138,7 +138,7 @@ def test_control_characters_in_names_never_reach_a_terminal(tmp_path):
         {"encoding": "utf-9"},
         {"shuffle": True},
         {"filesystem": "s3"},
-        {"partitioning": "hive"},
+        {"partitioning": "dir"},
         {"arrow_open_stream_args": {"codec": "gzip"}},
     ],
     ids=str,

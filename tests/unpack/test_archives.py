@@ -109,7 +109,7 @@ def test_members_spread_over_tasks_as_far_as_none_is_unpacked_again(tmp_path, ki
         assert rows_of(source, len(members)) == [
             row for index in range(len(members)) for row in noisy(index)
         ]
-    assert sum(fed) < 1.3 * source._corpus.plan.files[0].stored.size
+    assert sum(fed) < 1.3 * source._reader.plan.files[0].stored.size
 
 
 @pytest.mark.parametrize("kind", ["tar", "tar.gz", "zip"])

@@ -63,6 +63,7 @@ class Folder:
         file_format: The format of the files that are written.
         is_exclusive: No other write may be under way.
         marks_success: The last commit leaves `_SUCCESS`, also if the folder had none.
+        is_mirror: The files have their inputs' names, so they may lie in any subfolder.
     """
 
     def __init__(
@@ -72,10 +73,11 @@ class Folder:
         file_format: Format,
         is_exclusive: bool = True,
         marks_success: bool = False,
+        is_mirror: bool = False,
     ) -> None:
         self.store, self.path, self.name = store, path, printable(path)
         self._format, self._is_exclusive = file_format, is_exclusive
-        self._marks_success = marks_success
+        self._marks_success, self._is_mirror = marks_success, is_mirror
         self._id = uuid.uuid4().hex[:8]
         ending = "x" if is_exclusive else ""
         self.staging = posixpath.join(path, f".incomplete-{self._id}{ending}")
@@ -132,16 +134,17 @@ class Folder:
         """Data files are the visible ones in the folder and in its `key=value` folders."""
         found = self.store.list(self.path, True)
         for folder in found.denied:
-            if _are_partitions(name_below(self.path, folder)):
+            if self._may_hold_data(name_below(self.path, folder)):
                 raise FileError(f"Cannot list {printable(folder)}: permission denied.")
         listed = {name_below(self.path, file.path): file for file in found.files}
         manifest_time = (listed[MANIFEST].mtime_ns or 0) if MANIFEST in listed else 0
         files, other_files, touched = {}, {}, set()
         for name, file in sorted(listed.items()):
             folder, base = posixpath.split(name)
-            if not _are_partitions(folder) or base[0] in "._" or is_kept_lines_file(base):
+            if not self._may_hold_data(folder) or base[0] in "._" or is_kept_lines_file(base):
                 continue
-            data_file = DataFile(self._below(name), file.size, Partition(name.removesuffix(base)))
+            partition = Partition() if self._is_mirror else Partition(name.removesuffix(base))
+            data_file = DataFile(self._below(name), file.size, partition)
             if self._format.owns(base):
                 files[name] = data_file
             elif is_part_file(base):
@@ -190,6 +193,8 @@ class Folder:
         """A file that is replaced keeps its name, so that its rows are never there twice."""
         if replaced is not None:
             return replaced
+        if file.name is not None:
+            return file.name
         number, self._named_files = self._named_files, self._named_files + 1
         return f"{file.partition.folder}part-{self._id}-{number:06}{self._format.suffix}"
 
@@ -287,6 +292,17 @@ class Folder:
     def _below(self, name: str) -> str:
         return posixpath.join(self.path, name)
 
+    def _may_hold_data(self, folder: str) -> bool:
+        names = folder.split("/") if folder else []
+        if self._is_mirror:
+            return not any(name.startswith(".") for name in names)
+        return all("=" in name for name in names)
 
-def _are_partitions(folders: str) -> bool:
-    return not folders or all("=" in name for name in folders.split("/"))
+
+def finish_killed_writes(store: Store, path: str, file_format: Format) -> None:
+    """Complete or clear away what a killed write has left, as the next write would do first."""
+    if any(
+        _STAGING.fullmatch(posixpath.basename(each)) for each in store.list(path, False).folders
+    ):
+        with Folder(store, path, file_format):
+            pass

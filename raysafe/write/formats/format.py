@@ -1,12 +1,19 @@
 """What the rest of a write needs to know of a file format."""
 
 from collections.abc import Iterator
-from typing import IO, Protocol
+from typing import IO, NamedTuple, Protocol
 
 import pyarrow as pa
 
 from raysafe.stores.store import Store
 from raysafe.write.files import DataFile
+
+
+class FirstRows(NamedTuple):
+    """How many rows at the start of a table fit somewhere, and how many bytes they take."""
+
+    rows: int
+    size: int
 
 
 class Writer(Protocol):
@@ -41,11 +48,23 @@ class Format(Protocol):
     def under(self, schema: pa.Schema | None) -> "Format":
         """The format that writes all tables under this schema. None: each under its own."""
 
+    def packed_like(self, codec: str | None) -> "Format":
+        """The format of the file that mirrors an input with this codec."""
+
     def in_place_of(self, store: Store, file: DataFile) -> "Format":
         """The format that rewrites this file, and keeps what other programs have noted in it."""
 
     def prepare(self, table: pa.Table) -> Iterator[pa.Table]:
         """The table's rows in bounded parts, as the writer takes them."""
+
+    def room_for_group(self, cap: int, stored_bytes: int, prepared_bytes: int) -> int:
+        """How many prepared bytes the next group of rows may have, in a file with a cap.
+
+        The file has `stored_bytes` so far, which were made of `prepared_bytes`.
+        """
+
+    def first_rows(self, table: pa.Table, room: int) -> FirstRows:
+        """The rows at the start of a prepared table that fit in so many bytes."""
 
     def open(self, file: IO[bytes], schema: pa.Schema) -> Writer: ...
 

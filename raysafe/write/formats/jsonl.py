@@ -1,12 +1,14 @@
 """Tables as JSON lines."""
 
 from collections.abc import Container, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import IO
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from raysafe.advice import cure
 from raysafe.blocks.fields import FieldPath
 from raysafe.blocks.layout import raw_offsets, text_array
 from raysafe.blocks.split import split_block
@@ -18,9 +20,10 @@ from raysafe.options import JSON_EXTENSIONS
 from raysafe.stores.files import File, vanished
 from raysafe.stores.store import Store
 from raysafe.stores.stored_bytes import open_stored
-from raysafe.unpack.codecs import SUFFIXES, Unpacked, compressing, strip_codec_suffix
+from raysafe.unpack.codecs import SUFFIXES, WRITABLE, Unpacked, compressing, strip_codec_suffix
 from raysafe.unpack.streams import buffered
 from raysafe.write.files import DataFile
+from raysafe.write.formats.format import FirstRows
 
 _ENCODED_BYTES = 4 << 20  # Python's objects take many times the room of Arrow's buffers.
 
@@ -32,6 +35,7 @@ class JsonLines:
     codec: str | None = None
     column: str | None = None  # If this column is named, its texts are the lines.
     omitted: Container[FieldPath] = ()  # The fields whose nulls are left out.
+    follows_input: bool = False  # The user has named no codec.
 
     title = "JSONL"
     has_schema = False
@@ -46,11 +50,25 @@ class JsonLines:
     def under(self, schema: pa.Schema | None) -> "JsonLines":
         return self
 
+    def packed_like(self, codec: str | None) -> "JsonLines":
+        """A mirror keeps the codec of each input, unless the user has named one."""
+        if not self.follows_input:
+            return self
+        if codec not in (None, *WRITABLE):
+            raise OptionError(
+                f"Some input is compressed with {codec}, which raysafe does not write. Name "
+                f"another codec, as in {cure(compression='gzip')}."
+            )
+        return replace(self, codec=codec)
+
     def in_place_of(self, store: Store, file: DataFile) -> "JsonLines":
         return self
 
     def prepare(self, table: pa.Table) -> Iterator[pa.Table]:
         """Encode the rows as one column of lines, so that tables of any schema share a file."""
+        if not table.num_rows:
+            yield _lines_table(b"")
+            return
         for part in split_block(table, _ENCODED_BYTES):
             if self.column is None:
                 yield _lines_table(json_lines(part, part.schema, self.omitted))
@@ -71,6 +89,15 @@ class JsonLines:
             yield from (
                 one_line(text, (name,)) for text in texts.cast(pa.large_binary()).to_pylist()
             )
+
+    def room_for_group(self, cap: int, stored_bytes: int, prepared_bytes: int) -> int:
+        """The cap is a hard limit on the unpacked text."""
+        return cap - prepared_bytes
+
+    def first_rows(self, table: pa.Table, room: int) -> FirstRows:
+        ends = np.cumsum(pc.binary_length(table["lines"]).to_numpy())
+        rows = int(ends.searchsorted(room, "right"))
+        return FirstRows(rows, int(ends[rows - 1]) if rows else 0)
 
     def open(self, file: IO[bytes], schema: pa.Schema) -> "_LineWriter":
         return _LineWriter(file, self.codec)

@@ -1,7 +1,7 @@
 """Read the schemas of an output's Parquet files, and tell which differ from a merged one."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -14,7 +14,7 @@ from raysafe.schema.stored_types import StoredTypes
 from raysafe.stores.store import Store
 from raysafe.tasks.mapping import Mapper, for_size
 from raysafe.write.files import DataFile
-from raysafe.write.formats import parquet
+from raysafe.write.formats import parquet, spill
 
 
 def with_schemas(store: Store, files: Iterable[DataFile]) -> list[DataFile]:
@@ -28,6 +28,12 @@ def with_schemas(store: Store, files: Iterable[DataFile]) -> list[DataFile]:
         return replace(file, schema=schemas.setdefault(bytes(file.schema.serialize()), file.schema))
 
     return list(store.each(describe, files))
+
+
+def read_tables(store: Store, file: DataFile, columns: Sequence[str]) -> Iterator[pa.Table]:
+    """Some columns of a Parquet file, or of the rows that a mirror's task has spilled."""
+    file_format = spill if file.path.endswith(spill.SUFFIX) else parquet
+    return file_format.read_tables(store, file, columns)
 
 
 def by_schema(files: Iterable[DataFile]) -> list[tuple[pa.Schema, list[DataFile]]]:
@@ -69,7 +75,7 @@ def merged_schema(parts: Sequence[Part], max_keys: int) -> pa.Schema:
 
 
 def _observe(store: Store, columns: Collection[str], file: DataFile) -> Facts:
-    tables = parquet.read_tables(store, file, list(columns))
+    tables = read_tables(store, file, list(columns))
     return facts_of_tables(table.select(list(columns)) for table in tables)
 
 

@@ -23,10 +23,9 @@ from raysafe.schema.tally import Seen, Tally
 from raysafe.stores.store import Store
 from raysafe.tasks.mapping import Mapper, for_size
 from raysafe.write.files import DataFile
-from raysafe.write.formats import parquet
 from raysafe.write.manifest.runs import NO_SOURCE
 from raysafe.write.schemas import narrowing
-from raysafe.write.schemas.file_schemas import by_schema, merged_schema, stored_parts
+from raysafe.write.schemas.file_schemas import by_schema, merged_schema, read_tables, stored_parts
 
 logger = logging.getLogger("raysafe")
 
@@ -133,7 +132,7 @@ def _tally_of_files(
 def _count_in_file(store: Store, paths: Sequence[FieldPath], file: DataFile) -> list[KindCount]:
     assert file.schema is not None
     columns = [name for name in file.schema.names if any(path[0] == name for path in paths)]
-    tables = parquet.read_tables(store, file, columns)
+    tables = read_tables(store, file, columns)
     return [count for table in tables for count in count_values(table, paths)]
 
 
@@ -157,7 +156,7 @@ def _compare_file(
     }
     if not found:
         return found
-    for table in parquet.read_tables(store, file, list({str(path[0]) for path in found})):
+    for table in read_tables(store, file, list({str(path[0]) for path in found})):
         fields = dict(walk_fields(table.schema))
         for path, comparison in found.items():
             for array in arrays_at(table, path):

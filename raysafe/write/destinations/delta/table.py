@@ -205,7 +205,7 @@ class DeltaDestination:
                 log.add_fields([column for column in commit.schema if column.name in wider])
             log.append(commit)
 
-    def _rows_of(self, commit: Commit) -> Iterator[pa.DeltaDestination]:
+    def _rows_of(self, commit: Commit) -> Iterator[pa.Table]:
         """The rows of the added files, with their partition columns."""
         for file in commit.added.values():
             values = dict(file.partition.values)

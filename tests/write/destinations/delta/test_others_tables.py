@@ -62,7 +62,7 @@ def test_a_restore_of_someones_delete_needs_nothing(site):
 def test_a_restore_to_long_ago_is_refused_and_both_ways_out_work(site, way_out):
     first, _, last = add_days(site, [0, 1, 2])
     table_of(site).restore(first)
-    with pytest.raises(FileError, match=f"restore the table to version {last}.*--overwrite"):
+    with pytest.raises(FileError, match=f"restore the table to version {last}.*overwrite=True"):
         append(site)
     assert ids_of(site) == [0]
     if way_out == "restore":

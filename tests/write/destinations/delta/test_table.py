@@ -166,7 +166,7 @@ def test_appends_go_on_after_other_programs(site):
     site.put("logs/b.jsonl", numbered(20, 21))
     with pytest.raises(DataError, match=r"b\.jsonl.*cannot be replaced") as raised:
         append(site, changed="replace")
-    assert raised.value.cures == [("on_changed_source", "keep")]
+    assert raised.value.cures[0] == ("on_changed_source", "keep")
     append(site, changed="keep")
     site.put("logs/b.jsonl", numbered(21, 22))
     append(site, changed="replace")

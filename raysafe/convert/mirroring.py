@@ -1,0 +1,142 @@
+"""`convert --mirror`: one output file for each input file, and no manifest."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from raysafe.advice import cure
+from raysafe.blocks.fields import path_text
+from raysafe.convert import run, settings
+from raysafe.convert.outcome import Outcome, field_changes
+from raysafe.convert.output_schema import settle_schema
+from raysafe.convert.target import Target
+from raysafe.corpus.reader import Reader
+from raysafe.corpus.request import Request
+from raysafe.corpus.scanning import scan_input
+from raysafe.errors import FileError, OptionError
+from raysafe.progress import progress_bar
+from raysafe.read.plan import FILE
+from raysafe.read.schemas import with_a_column
+from raysafe.read.task import Task
+from raysafe.tasks.mapping import batched, for_size, task_bytes
+from raysafe.write.destinations.folder import Folder
+from raysafe.write.files import DataFile
+from raysafe.write.manifest.runs import NO_SOURCE, Run, TracedRows
+from raysafe.write.mirror import names
+from raysafe.write.mirror.layout import MirroredFile, columns_in_folders, mirrored_files
+from raysafe.write.mode import Mode, require_empty
+from raysafe.write.outputs import OutputKind
+from raysafe.write.partitioning.partitions import Partition
+from raysafe.write.staging import Stager
+from raysafe.write.stored_files import StoredFiles
+from raysafe.write.transaction import Transaction
+
+_BLOCK_BYTES = 64 << 20
+
+
+class _Work(NamedTuple):
+    """One input file, and the task that reads all of it. A file without rows has none."""
+
+    file: MirroredFile
+    task: Task | None
+    size: int
+
+
+def convert_to_mirror(request: Request, target: Target) -> Outcome:
+    names.require_no_other_layout("partition_by", target.partition_by, target.limits)
+    if request.options.growing:
+        raise names.not_with_a_mirror("growing")
+    if target.to is OutputKind.DELTA:
+        raise OptionError(f"A Delta table names its own files, so it takes no {cure(mirror=True)}.")
+    request = run.request_for_format(request, target, settings.settings_of(request, target))
+    store, (path,), _ = target.location
+    names.InputPlace.of(request.location).require_apart(store, path)
+    files = request.list_files()
+    relative = names.relative_names(request.location, files)
+    names.require_own_names(relative)
+
+    outcome = Outcome(path, target.format.title, target.appends)
+    with Folder(store, path, target.format, marks_success=True, is_mirror=True) as folder:
+        left = list(range(len(files)))
+        if target.mode is Mode.ERROR:
+            require_empty(folder, run.NOT_EMPTY)
+        elif target.mode is Mode.APPEND:
+            if folder.contents.manifest is not None:
+                raise FileError(f"{folder.name} was written by an append, not as a mirror.")
+            left = names.remaining(files, relative, store, path)
+        outcome.new_sources, outcome.unchanged_sources = len(left), len(files) - len(left)
+        transaction = Transaction(StoredFiles(folder, target.format, target.mode, request.mapper))
+        if left:
+            scanned = scan_input(request, files, counts_rows=True)
+            scanned.require_rows()
+            _convert(Reader(scanned), left, target, transaction, outcome)
+        elif not transaction.is_up_to_date():
+            transaction.commit([])
+    outcome.rewritten_files = transaction.effects.rewritten_files
+    outcome.changed_fields = field_changes(transaction.effects.changed_fields)
+    return outcome
+
+
+def _convert(
+    reader: Reader, left: Sequence[int], target: Target, transaction: Transaction, outcome: Outcome
+) -> None:
+    """Convert the files at the positions `left`. An append commits as it goes."""
+    reader.finish_plan()
+    files = mirrored_files(reader)
+    for number in left:
+        target.format.packed_like(files[number].codec)
+    if target.format.has_schema:
+        in_folders = columns_in_folders(reader, files)
+        schema = settle_schema(reader, transaction, in_folders, has_dropped_rows=False)
+        schema = with_a_column(pa.schema([f for f in schema if f.name not in in_folders]))
+    else:
+        reader.settle_types()
+        schema = reader.schema
+    outcome.report = reader.report
+    outcome.rescued_values = {path_text(path): count for path, count in reader.rescued.items()}
+
+    size = sum(reader.plan.files[number].size for number in left)
+    mapper = reader.request.mapper if target.uses_cluster else for_size(reader.request.mapper, size)
+    tasks = batched(_work(reader, schema, files, left), lambda each: each.size, task_bytes(size))
+    staged: list[DataFile] = []
+    timer = run.CommitTimer()
+    with progress_bar("Writing", size, reader.request.shows_progress) as advance:
+        for done in mapper(partial(_stage, transaction.stager), tasks):
+            numbers = left[outcome.output_files : outcome.output_files + len(done)]
+            advance(sum(reader.plan.files[number].size for number in numbers))
+            staged += done
+            outcome.rows += sum(file.rows for file in done)
+            outcome.output_files += len(done)
+            if target.mode is Mode.APPEND and outcome.output_files < len(left) and timer.is_due():
+                with timer.timing():
+                    transaction.commit(staged, is_last=False)
+                staged = []
+    transaction.commit(staged)
+    transaction.warn()
+
+
+def _work(
+    reader: Reader, schema: pa.Schema, files: Sequence[MirroredFile], left: Sequence[int]
+) -> Iterator[_Work]:
+    plan = reader.plan
+    spec = replace(reader.tasks.read_spec(schema, _BLOCK_BYTES), threads=2 if len(left) == 1 else 1)
+    bounds = plan.ranges[:, FILE].searchsorted(np.arange(len(files) + 1)).tolist()
+    for number in left:
+        start, stop = bounds[number : number + 2]
+        task = reader.tasks.task(spec, plan, start, stop) if start < stop else None
+        yield _Work(files[number], task, plan.files[number].size)
+
+
+def _stage(stager: Stager, batch: list[_Work]) -> list[DataFile]:
+    staged = []
+    for file, task, _ in batch:
+        own = replace(stager, format=stager.format.packed_like(file.codec))
+        tables = () if task is None else task.tables()
+        rows = (TracedRows(each, [Run(NO_SOURCE, each.num_rows)]) for each in tables)
+        name = file.output_name(stager.format)
+        staged.append(replace(own.stage_one_file(Partition(), rows), name=name))
+    return staged

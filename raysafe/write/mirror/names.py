@@ -1,0 +1,139 @@
+"""The name that each input file has in a mirror, and which inputs have their output already.
+
+`web/a.json.gz` becomes `web/a.jsonl.gz` or `web/a.parquet`. What these share, `web/a`, is the
+*stem*. An input is done if the output has a data file of its stem, since a file appears in the
+output only when it is complete.
+"""
+
+import glob
+from collections.abc import Collection, Iterable, Sequence
+from typing import NamedTuple
+
+from raysafe.advice import cure, option
+from raysafe.errors import FileError, OptionError
+from raysafe.listing import is_hidden, may_hold_matches
+from raysafe.messages import counted, listed, printable
+from raysafe.options import JSON_EXTENSIONS
+from raysafe.stores.files import File
+from raysafe.stores.paths import Location
+from raysafe.stores.relative_names import top_folder, without_host
+from raysafe.stores.store import Store, name_below
+from raysafe.unpack.codecs import strip_codec_suffix
+from raysafe.write.staging import FileLimits
+
+_DATA_EXTENSIONS = (*JSON_EXTENSIONS, "parquet")
+_SECOND_NS = 10**9
+
+
+class InputPlace(NamedTuple):
+    """Where an input lies, so that an output can be kept away from it."""
+
+    store_kind: str
+    real_paths: list[str]
+
+    @classmethod
+    def of(cls, location: Location) -> "InputPlace":
+        store = location.store
+        return cls(_kind_of(store), [store.real_path(path) for path in location.paths])
+
+    def require_apart(self, store: Store, output: str) -> None:
+        """A later run would read such an output as input, or an overwrite would delete input."""
+        folder = store.real_path(output).strip("/")
+        for path in self.real_paths if _kind_of(store) == self.store_kind else ():
+            path = path.strip("/")
+            is_nested = f"{folder}/".startswith(f"{path}/") or path.startswith(f"{folder}/")
+            if is_nested or (glob.has_magic(path) and may_hold_matches(folder, path)):
+                raise OptionError(
+                    f"The output {printable(output)} lies inside the input, or holds it. A mirror "
+                    "needs a folder of its own."
+                )
+
+
+def not_with_a_mirror(name: str) -> OptionError:
+    return OptionError(
+        f"{cure(mirror=True)} writes one whole file for each input file, so it does not go with "
+        f"{option(name)}."
+    )
+
+
+def require_no_other_layout(partition_option: str, keys: Sequence[str], limits: FileLimits) -> None:
+    if keys:
+        raise not_with_a_mirror(partition_option)
+    for name in ("max_rows_per_file", "max_bytes_per_file"):
+        if getattr(limits, name) is not None:
+            raise not_with_a_mirror(name)
+
+
+def relative_names(location: Location, files: Sequence[File]) -> list[str]:
+    """Each file's name below the folder that the read names."""
+    top = top_folder(location.paths, files)
+    return [without_host(file.name.removeprefix(top)) for file in files]
+
+
+def stem_of(name: str) -> str:
+    name = strip_codec_suffix(name)
+    stem, _, extension = name.rpartition(".")
+    return stem if extension.lower() in _DATA_EXTENSIONS and stem else name
+
+
+def require_own_names(names: Iterable[str]) -> None:
+    """Refuse inputs that would share an output, or whose output would be out of place."""
+    first_with: dict[str, str] = {}
+    for name in names:
+        if {"", ".", ".."} & set(name.replace("\\", "/").split("/")):
+            raise OptionError(f"The output for {printable(name)} would lie outside of its folder.")
+        if is_hidden(name):
+            raise OptionError(
+                f'The output for {printable(name)} would be hidden, by a "." or a "_" before a '
+                "name. Rename the input."
+            )
+        if (stem := stem_of(name)) in first_with:
+            raise OptionError(
+                f"The inputs {printable(first_with[stem])} and {printable(name)} would share one "
+                "output file. Rename one of them, or leave it out."
+            )
+        first_with[stem] = name
+
+
+def require_absent(names: Iterable[str], stored: Collection[str], output: str) -> None:
+    """Refuse an append for inputs of which the output has a file already."""
+    by_stem = {stem_of(name): name for name in stored}
+    if there := [by_stem[stem] for stem in map(stem_of, names) if stem in by_stem]:
+        raise FileError(
+            f"{output} has {listed(there, 3)} already, and an append replaces no file. "
+            "raysafe.read_remaining reads only the inputs that have no output yet."
+        )
+
+
+def remaining(files: Sequence[File], names: Sequence[str], store: Store, output: str) -> list[int]:
+    """The positions of the files that have no output yet. It raises if an output is out of date."""
+    outputs = {}
+    for file in store.list(output, True).files:
+        name = name_below(output, file.path)
+        if not is_hidden(name) and stem_of(name) != strip_codec_suffix(name):
+            outputs[stem_of(name)] = file
+    left, outdated = [], []
+    for position, (file, name) in enumerate(zip(files, names, strict=True)):
+        made = outputs.get(stem_of(name))
+        if made is None:
+            left.append(position)
+        elif _is_newer(file, made):
+            outdated.append(made.name)
+    if outdated:
+        raise FileError(
+            f"The input of {counted(len(outdated), 'output file')} is newer than its output: "
+            f"{listed(outdated)}. Delete such an output to have it made again."
+        )
+    return left
+
+
+def _is_newer(file: File, made: File) -> bool:
+    """Some stores give a time in whole seconds, which may then be up to a second early."""
+    if file.mtime_ns is None or made.mtime_ns is None:
+        return False
+    slack = _SECOND_NS if made.mtime_ns % _SECOND_NS == 0 else 0
+    return file.mtime_ns > made.mtime_ns + slack
+
+
+def _kind_of(store: Store) -> str:
+    return "local" if store.is_local else store.kind
