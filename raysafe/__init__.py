@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     from raysafe.ray_data.grouping import drop_duplicates, map_groups
     from raysafe.ray_data.join import join
     from raysafe.ray_data.read_json import read_json
+    from raysafe.ray_data.read_parquet import read_parquet
+    from raysafe.ray_data.remaining import read_remaining
     from raysafe.ray_data.union import union
     from raysafe.ray_data.writers import write_json, write_parquet
     from raysafe.scan.schema_file import load_schema, save_schema
@@ -56,6 +58,8 @@ __all__ = [
     "promote",
     "protect",
     "read_json",
+    "read_parquet",
+    "read_remaining",
     "save_schema",
     "slice_block",
     "sort_block",
@@ -92,6 +96,8 @@ _LAZY = {
     "union": "ray_data.union",
     "protect": "ray_data.datasets",
     "read_json": "ray_data.read_json",
+    "read_parquet": "ray_data.read_parquet",
+    "read_remaining": "ray_data.remaining",
     "save_schema": "scan.schema_file",
     "write_json": "ray_data.writers",
     "write_parquet": "ray_data.writers",

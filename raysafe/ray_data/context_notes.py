@@ -29,7 +29,8 @@ class Read(NamedTuple):
     facts: Facts
     gaps: Gaps | None
     file_count: int
-    size: int  # About, in Arrow.
+    size: int  # About how many bytes it has in Arrow.
+    packed_layout: bytes | None  # A read with row ids has a `MirrorLayout`.
 
     @property
     def schema(self) -> pa.Schema:
@@ -66,6 +67,13 @@ def schema_of(ds: Dataset) -> pa.Schema | None:
         ds = _sources[ds]
     for block in ds.limit(1).iter_batches(batch_size=None, batch_format="pyarrow"):
         return pa.table(block).schema
+    return schema_if_known(ds)
+
+
+def schema_if_known(ds: Dataset) -> pa.Schema | None:
+    """The schema, if that takes no run of the dataset."""
+    while ds in _sources:
+        ds = _sources[ds]
     schema = getattr(ds.schema(fetch_if_missing=False), "base_schema", None)
     return schema if isinstance(schema, pa.Schema) else None
 

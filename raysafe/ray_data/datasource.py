@@ -38,6 +38,7 @@ from raysafe.read.plan import FILE
 from raysafe.read.schemas import with_a_column
 from raysafe.scan.report import Report
 from raysafe.stores.paths import PathLike
+from raysafe.write.mirror.layout import MirrorLayout
 
 logger = logging.getLogger("raysafe")
 
@@ -138,10 +139,14 @@ class SafeJSONDatasource(Datasource):
             raise _misplaced(name)
         self._shuffle = shuffle_for(shuffle)
         request = ray_request(paths, locals())
-        self._use(open_reader(request, request.list_files()))
+        files = request.list_files()
+        self._use(open_reader(request, files), range(len(files)))
 
-    def _use(self, reader: Reader) -> None:
-        self._reader = reader
+    def _use(self, reader: Reader, file_numbers: Iterable[int]) -> None:
+        """Read the files that have these numbers in the reader's plan."""
+        self._reader, layout = reader, None
+        if reader.request.options.include_row_id:
+            layout = MirrorLayout.of(reader, file_numbers).packed()
         self._read = context_notes.Read(
             uuid.uuid4().hex,
             pack(reader.schema),
@@ -149,6 +154,7 @@ class SafeJSONDatasource(Datasource):
             reader.inference.gaps,
             file_count=len(np.unique(reader.plan.ranges[:, FILE])),
             size=int(reader.tasks.sizes(reader.plan).sum()) if len(reader.plan.ranges) else 0,
+            packed_layout=layout,
         )
         self._driver_only = reader.request.location.driver_only
         self._max_block_bytes = reader.request.options.max_block_bytes
@@ -255,6 +261,19 @@ def ray_request(paths: PathLike | Iterable[PathLike], given: Mapping[str, Any]) 
         driver_node()
     mapper = partial(ray_map, driver_only=driver_only)
     return replace(request, mapper=mapper, shows_progress=context.enable_progress_bars)
+
+
+def source_of_files(
+    reader: Reader, file_numbers: Sequence[int], shuffle: Any
+) -> SafeJSONDatasource:
+    """A datasource for only some files of an input, with the schema and row ids of all of it."""
+    part = copy.copy(reader)
+    part.plan = reader.plan.where(np.isin(reader.plan.ranges[:, FILE], file_numbers))
+    source = SafeJSONDatasource.__new__(SafeJSONDatasource)
+    Datasource.__init__(source)
+    source._shuffle = shuffle_for(shuffle)
+    source._use(part, file_numbers)
+    return source
 
 
 def option_names() -> list[str]:

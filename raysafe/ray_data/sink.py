@@ -21,7 +21,6 @@ from raysafe.ray_data import context_notes
 from raysafe.schema.from_values import CANNOT_CONVERT
 from raysafe.schema.tally import KIND_OF_VALUE, SCALAR_BITS
 from raysafe.udf.from_python import to_arrow
-from raysafe.write.files import DataFile
 from raysafe.write.formats.jsonl import JsonLines
 from raysafe.write.staging import Stager
 
@@ -30,13 +29,13 @@ class _TaskResult(NamedTuple):
     """What one write task did."""
 
     task: int
-    staged: list[DataFile]
+    staged: Any  # What the sink's `stage` has returned.
     disputed: dict[FieldPath, bool]  # Whether all of its blocks had such a field as JSON text.
     ambiguous: set[FieldPath]  # The fields that it wrote which were both null and absent.
 
 
 class StagingSink(Datasink[_TaskResult]):
-    """After the write, `staged` has the files of all tasks in their order.
+    """After the write, `results` has what `stage` returned in each task, in their order.
 
     `json_fields` get their marks back. With None, no mark matters. With `restores_absence`, the
     format is JSON lines, and it leaves out the nulls that stand for absent keys.
@@ -53,7 +52,7 @@ class StagingSink(Datasink[_TaskResult]):
         self._stager, self._driver_only, self._splits_kinds = stager, driver_only, splits_kinds
         self._json_fields, self._restores_absence = json_fields, restores_absence
         self.ambiguous_fields: set[FieldPath] = set()  # Both null and absent in their source.
-        self.staged: list[DataFile] = []
+        self.results: list[Any] = []
         self.joined_fields: list[FieldPath] = []  # Strings in some read, but in no block.
 
     @property
@@ -90,12 +89,15 @@ class StagingSink(Datasink[_TaskResult]):
                 if table.num_rows:
                     yield from map(checked, plain_tables(table, self._splits_kinds))
 
-        return _TaskResult(ctx.task_idx, stager.stage(tables()), disputed, ambiguous)
+        return _TaskResult(ctx.task_idx, self.stage(stager, tables()), disputed, ambiguous)
+
+    def stage(self, stager: Stager, tables: Iterator[pa.Table]) -> Any:
+        return stager.stage(tables)
 
     def on_write_complete(self, write_result: Any) -> None:
         disputed: dict[FieldPath, bool] = {}
         for report in sorted(write_result.write_returns, key=lambda report: report.task):
-            self.staged += report.staged
+            self.results.append(report.staged)
             self.ambiguous_fields |= report.ambiguous
             for path, is_text in report.disputed.items():
                 disputed[path] = disputed.get(path, True) and is_text

@@ -3,7 +3,7 @@
 import contextlib
 import logging
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal
 
@@ -13,7 +13,7 @@ from ray.exceptions import RayError
 from raysafe.blocks.fields import path_text
 from raysafe.blocks.values import EVERY_FIELD
 from raysafe.convert.migrations.versions import load_manifest
-from raysafe.errors import DataError, FileError, OptionError, SchemaError
+from raysafe.errors import DataError, OptionError, RaySafeError
 from raysafe.messages import listed
 from raysafe.options import (
     FieldName,
@@ -22,10 +22,11 @@ from raysafe.options import (
     field_names,
     names_of,
     one_of,
-    positive_int,
 )
 from raysafe.policies import OnMixedTypes
+from raysafe.ray_data.context_notes import schema_if_known
 from raysafe.ray_data.mapper import ray_map
+from raysafe.ray_data.mirror import MirrorSink, checked_layout
 from raysafe.ray_data.sink import StagingSink
 from raysafe.schema.lost_marks import joined_blocks_error
 from raysafe.stores.paths import PathLike, resolve
@@ -34,8 +35,11 @@ from raysafe.write.destinations.folder import Folder
 from raysafe.write.formats import parquet
 from raysafe.write.formats.format import Format
 from raysafe.write.formats.jsonl import JsonLines
+from raysafe.write.mirror.assembling import assemble
+from raysafe.write.mirror.names import require_no_other_layout
 from raysafe.write.mode import Mode, require_empty
-from raysafe.write.staging import FileLimits
+from raysafe.write.outputs import NO_CODEC
+from raysafe.write.staging import FileLimits, checked_limits
 from raysafe.write.stored_files import StoredFiles
 from raysafe.write.transaction import Transaction
 
@@ -49,10 +53,12 @@ def write_json(
     path: PathLike,
     *,
     mode: ModeName = "error",
+    mirror: bool = False,
     column: str | None = None,
     omit_nulls: bool | None = None,
     compression: str | None = None,
     max_rows_per_file: int | None = None,
+    max_bytes_per_file: int | None = None,
     json_fields: Iterable[FieldName] = (),
     on_mixed_types: MixedTypesName = "error",
     filesystem: Any = None,
@@ -66,25 +72,35 @@ def write_json(
         path: The folder, as a path or URI.
         mode: "error" refuses a folder that is not empty, "append" adds files, and "overwrite"
             replaces the folder's data files.
+        mirror: Write one file for each input file, under its name and with its rows in their
+            order. The rows need their `_row_id`, which is not written.
         column: Write this column's texts as the lines, such as "_record", and nothing else.
         omit_nulls: By default, a key that was absent in the source is left out again. True leaves
             out every null key of rows and structs, and False none. List items and JSON text stay.
-        compression: "gzip", "zstd", "bz2", "xz", "lz4" or "brotli".
+        compression: "gzip", "zstd", "bz2", "xz", "lz4", "brotli" or "none". Default: none,
+            except that a mirror keeps each input's codec.
         max_rows_per_file: No new file has more rows.
+        max_bytes_per_file: No new file has more unpacked text. A longer row is an error.
         json_fields: JSON-text fields that have lost their metadata on the way.
         on_mixed_types: As for `write_parquet`. Lines of JSON hold any mix, so none is refused.
         filesystem: A pyarrow or fsspec filesystem, if the path does not say which.
         concurrency: The most tasks that write at a time.
         ray_remote_args: For each write task, as in `ray.remote`.
     """
-    one_of("compression", compression, (None, *WRITABLE))
+    one_of("compression", compression, (None, *WRITABLE, NO_CODEC))
     names = field_names(json_fields)
-    policy = choice("on_mixed_types", on_mixed_types, OnMixedTypes)
     job = _Job(
-        ds, choice("mode", mode, Mode), policy, concurrency, ray_remote_args, max_rows_per_file
+        ds,
+        choice("mode", mode, Mode),
+        choice("on_mixed_types", on_mixed_types, OnMixedTypes),
+        concurrency,
+        ray_remote_args,
+        checked_limits(max_rows_per_file=max_rows_per_file, max_bytes_per_file=max_bytes_per_file),
+        mirror,
+        restores_absence=omit_nulls is None and column is None,
     )
-    lines = JsonLines(compression, column, EVERY_FIELD if omit_nulls else ())
-    job = replace(job, restores_absence=omit_nulls is None and column is None)
+    codec = None if compression == NO_CODEC else compression
+    lines = JsonLines(codec, column, EVERY_FIELD if omit_nulls else (), compression is None)
     job.write(path, filesystem, lines, names if column is None else None)
 
 
@@ -93,9 +109,11 @@ def write_parquet(
     path: PathLike,
     *,
     mode: ModeName = "error",
+    mirror: bool = False,
     partition_cols: Sequence[str] | None = None,
     compression: str | None = "zstd",
     max_rows_per_file: int | None = None,
+    max_bytes_per_file: int | None = None,
     row_group_size: int | None = None,
     json_fields: Iterable[FieldName] = (),
     on_mixed_types: MixedTypesName = "error",
@@ -113,10 +131,13 @@ def write_parquet(
         path: The folder, as a path or URI.
         mode: "error" refuses a folder that is not empty, "append" adds files, and "overwrite"
             replaces the folder's data files.
+        mirror: Write one file for each input file, under its name and with its rows in their
+            order. The rows need their `_row_id`, which is not written.
         partition_cols: Columns whose values become `key=value` folders. "day(ts)", and year, month
             and hour, make such a column from a field that holds a time.
         compression: "zstd", "snappy", "gzip", "brotli", "lz4" or None.
         max_rows_per_file: No new file has more rows.
+        max_bytes_per_file: A file ends with the row group that brings it to this size.
         row_group_size: The rows in each row group but a file's last. Default: those of 32 MiB.
         json_fields: JSON-text fields that have lost their metadata on the way.
         on_mixed_types: For a column with strings, numbers or booleans in different blocks or files:
@@ -135,8 +156,12 @@ def write_parquet(
         policy,
         concurrency,
         ray_remote_args,
-        max_rows_per_file,
-        row_group_size,
+        checked_limits(
+            max_rows_per_file=max_rows_per_file,
+            max_bytes_per_file=max_bytes_per_file,
+            row_group_size=row_group_size,
+        ),
+        mirror,
     )
     job.write(path, filesystem, parquet.Parquet(compression), names, partition_by)
 
@@ -150,14 +175,9 @@ class _Job:
     on_mixed_types: OnMixedTypes
     concurrency: int | None
     remote_args: dict[str, Any] | None
-    max_rows_per_file: int | None
-    row_group_size: int | None = None
+    limits: FileLimits
+    is_mirror: bool
     restores_absence: bool = False
-
-    def __post_init__(self) -> None:
-        for name in ("max_rows_per_file", "row_group_size"):
-            if getattr(self, name) is not None:
-                positive_int(name, getattr(self, name))
 
     def write(
         self,
@@ -171,8 +191,11 @@ class _Job:
             raise OptionError(
                 "raysafe's writers do not go with checkpoint_config: they publish nothing until "
                 "all rows are written, and a resumed job would skip the rows that were only "
-                "staged. Set ds.context.checkpoint_config = None, or use Ray's own writer."
+                "staged. Set ds.context.checkpoint_config = None, and resume a job with "
+                "raysafe.read_remaining."
             )
+        if self.is_mirror:
+            require_no_other_layout("partition_cols", partition_by, self.limits)
         store, (plain,), driver_only = resolve(
             [path], filesystem, self.ds.context.retried_io_errors
         )
@@ -180,16 +203,16 @@ class _Job:
             ray_map, driver_only=driver_only, most=self.concurrency, remote_args=self.remote_args
         )
         # Files without a schema need not agree, so such appends may run beside each other.
-        is_exclusive = file_format.has_schema or self.mode is not Mode.APPEND
-        with Folder(store, plain, file_format, is_exclusive) as folder:
+        is_exclusive = file_format.has_schema or self.mode is not Mode.APPEND or self.is_mirror
+        with Folder(store, plain, file_format, is_exclusive, is_mirror=self.is_mirror) as folder:
             if self.mode is Mode.ERROR:
                 require_empty(folder, 'Pass mode="append" or "overwrite", or name another folder.')
             manifest = None if self.mode is Mode.OVERWRITE else load_manifest(folder)
             stored = StoredFiles(folder, file_format, self.mode, mapper, manifest)
-            limits = FileLimits(self.max_rows_per_file, self.row_group_size)
-            transaction = Transaction(stored, partition_by, limits, self.on_mixed_types)
+            transaction = Transaction(stored, partition_by, self.limits, self.on_mixed_types)
             splits_kinds = file_format.has_schema and self.on_mixed_types is not OnMixedTypes.JSON
-            sink = StagingSink(
+            layout = checked_layout(self.ds, stored) if self.is_mirror else None
+            sink = (MirrorSink if self.is_mirror else StagingSink)(
                 transaction.stager, driver_only, splits_kinds, json_fields, self.restores_absence
             )
             with _without_traceback(), self._dropping_no_task():
@@ -198,7 +221,13 @@ class _Job:
                 )
             if sink.joined_fields:
                 raise joined_blocks_error(sink.joined_fields)
-            transaction.commit(sink.staged)
+            if layout is None:
+                staged = [file for of_task in sink.results for file in of_task]
+            else:
+                staged = assemble(
+                    transaction, layout, sink.results, mapper, schema_if_known(self.ds)
+                )
+            transaction.commit(staged)
         transaction.warn()
         if sink.ambiguous_fields:
             logger.warning(
@@ -210,10 +239,13 @@ class _Job:
 
     @contextlib.contextmanager
     def _dropping_no_task(self) -> Iterator[None]:
-        """Ray does not tell a sink of the tasks that it dropped, so an overwrite allows none."""
+        """Ray does not tell a sink of the tasks that it dropped, so some writes allow none.
+
+        An overwrite would lose old rows, and a mirror would take a part of a file for all of it.
+        """
         context = self.ds.context
         allowed = context.max_errored_blocks
-        if self.mode is not Mode.OVERWRITE or allowed == 0:
+        if allowed == 0 or not (self.mode is Mode.OVERWRITE or self.is_mirror):
             yield
             return
         context.max_errored_blocks = 0
@@ -222,8 +254,8 @@ class _Job:
         except RayError as error:
             raise DataError(
                 "A task failed, and the old files are left as they are. max_errored_blocks does "
-                "not apply to an overwrite, which would replace them by only a part of the rows. "
-                "To accept that, write to a new folder."
+                "not apply to an overwrite or a mirror, where a part of the rows would pass for "
+                "all. To accept that, write plain files to a new folder."
             ) from error
         finally:
             context.max_errored_blocks = allowed
@@ -234,6 +266,6 @@ def _without_traceback() -> Iterator[None]:
     """Ray wraps its traceback around the error of a task."""
     try:
         yield
-    except (FileError, SchemaError) as error:
+    except RaySafeError as error:
         cause = getattr(error, "cause", error)
         raise type(cause)(cause.template) from None
