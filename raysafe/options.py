@@ -21,6 +21,7 @@ MAX_FIELDS = 100_000  # At all depths together.
 MAX_TYPED_DEPTH = 32
 MAX_NESTING = 512
 IN_PROCESS_BYTES = 64 << 20  # Less input than this needs no workers.
+_ALWAYS_HELD_BYTES = 64 << 20
 MixedTypesName = Literal["error", "rescue", "json"]
 JSON_EXTENSIONS = ("json", "jsonl", "ndjson")
 
@@ -195,6 +196,17 @@ class Options:
         if self.on_bad_lines is OnBadLines.ERROR:
             return 0
         return float("inf") if self.max_bad_lines is None else self.max_bad_lines
+
+    @property
+    def stops_at_any_fault(self) -> bool:
+        """Whether no bad line, damaged file or unfinished end is excused."""
+        is_strict = self.on_bad_files is OnBadFiles.ERROR and not self.growing
+        return is_strict and self.allowed_bad_lines == 0
+
+    @property
+    def longest_held_line(self) -> int:
+        """Of a longer line, only so much is kept. A bad line is saved with up to 64 MiB of it."""
+        return max(self.max_row_bytes + 2, _ALWAYS_HELD_BYTES)
 
     @property
     def path_column(self) -> str | None:

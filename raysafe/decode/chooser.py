@@ -14,11 +14,12 @@ from raysafe.decode.interface import QuickDecoder, Taken
 from raysafe.decode.records import Records
 from raysafe.decode.reference import Judged, ReferenceDecoder
 from raysafe.decode.row_spec import RowSpec
+from raysafe.decode.sparse import SparseDecoder
 from raysafe.decode.typed import TypedDecoder
 from raysafe.framing.cutting import FILLER
 from raysafe.schema.rescued import RESCUED
 
-QUICK_DECODERS = (ArrowDecoder, TypedDecoder)  # In the order in which they are tried.
+QUICK_DECODERS = (SparseDecoder, ArrowDecoder, TypedDecoder)  # They are tried in this order.
 
 
 @dataclass

@@ -32,6 +32,8 @@ _INDENTED_KEY = re.compile(rb'(?:\t| {2})\s*"(?:[^"\\]|\\.){0,200}"\s*:')
 _INDENTS = (b"  ", b"\t")
 _STARTS_ODDLY = np.zeros(256, bool)
 _STARTS_ODDLY[list(SPACE + b"".join(CLOSINGS) + b"\xef")] = True
+_IS_NOT_SPACE = ~np.isin(np.arange(256), list(SPACE))
+_BYTES_PER_LOOK = 100  # A look at one line in Python costs as much as numpy's at so many bytes.
 _FIRST_BYTE = re.compile(rb"(?:[ \t\r\n]+|\xef\xbb\xbf)*(.?)", re.S)
 _NUL_RUN = re.compile(rb"(\0+)")
 
@@ -99,7 +101,11 @@ class Records:
         closing: list[int] = []
         indented: list[int] = []
         if odd.any() and has_lines_of_file:
-            longer = np.flatnonzero(odd & (lengths > 1)).tolist()
+            may_have_text = odd & (lengths > 1)
+            if np.count_nonzero(may_have_text) * _BYTES_PER_LOOK > len(data):
+                is_text = _IS_NOT_SPACE[np.frombuffer(data, np.uint8)]
+                may_have_text &= np.logical_or.reduceat(is_text, starts)
+            longer = np.flatnonzero(may_have_text).tolist()
             firsts = [_first_byte(texts[at]) for at in longer]
             kept = ~odd
             kept[list(compress(longer, firsts))] = True

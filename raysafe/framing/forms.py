@@ -4,6 +4,7 @@ The answer depends on the text and the options, and not on how long its lines ar
 outlines of the first lines: how each starts and ends, and where its brackets stand.
 """
 
+import math
 import re
 from collections.abc import Callable, Iterable, Iterator
 from enum import Enum
@@ -19,7 +20,8 @@ from raysafe.options import Options
 SEPARATOR = b"\x1e"  # Before each record of a JSON text sequence (RFC 7464).
 _PLAIN_LINES, _VOTING_LINES = 3, 200
 _START_BYTES = 256
-_INDENT = re.compile(rb"\A(?:\xef\xbb\xbf|\x1e|([ \t\r\n]))+")
+_INDENT = re.compile(rb"\A(?:\xef\xbb\xbf|\x1e|([ \t\r\n]+))+")
+_BLANK = re.compile(rb"(?:[ \t\r\n\x1e]+|\xef\xbb\xbf)*")
 _FRAGMENT = re.compile(
     rb'\s*[\[\]{}]+,?|\s*"(?:[^"\\]|\\.){0,200}"\s*:.*|\s*[{\["].*,|\s+[{\[].*[{\[]', re.S
 )
@@ -56,6 +58,13 @@ class Verdict(NamedTuple):
     extent: int
 
 
+class _Sign(Enum):
+    """What the outlines give in place of a line."""
+
+    BLANK = "blank"
+    LONG_LINE = "long line"  # It comes as soon as a line has become too long to be a row.
+
+
 class _Line(NamedTuple):
     """The outline of a line that is not blank."""
 
@@ -90,8 +99,11 @@ def framing_of(text: OpenText, options: Options, cut_is_a_bad_line: bool) -> Ver
         return Verdict(Framing.LINES, 0)
     lines: list[_Line] = []
     extent = 0
-    for line, extent in _outlines(text()):
-        if line is not None:
+    longest = options.longest_held_line if options.stops_at_any_fault else math.inf
+    for line, extent in _outlines(text(), longest):
+        if line is _Sign.LONG_LINE and _holds_a_long_row(lines, text, options):
+            return Verdict(Framing.LINES, extent)  # The read stops there, so the rest can wait.
+        if isinstance(line, _Line):
             lines.append(line)
             if len(lines) == _PLAIN_LINES and all(each.looks_whole for each in lines):
                 return Verdict(Framing.LINES, extent)
@@ -101,6 +113,27 @@ def framing_of(text: OpenText, options: Options, cut_is_a_bad_line: bool) -> Ver
         return Verdict(_of_one_line(lines[0], text, options, cut_is_a_bad_line), extent)
     is_document = _looks_indented(lines) or _first_value_spans_lines(lines, text, options)
     return Verdict(Framing.DOCUMENT if is_document else Framing.LINES, extent)
+
+
+def _holds_a_long_row(earlier: list[_Line], text: OpenText, options: Options) -> bool:
+    """Whether a very long line is one row, and not an array or a series of smaller ones."""
+    if options.has_inner_rows or not all(line.looks_whole for line in earlier):
+        return False
+    if earlier:
+        return True
+    structure, passed, is_array = Structure(), 0, None
+    for chunk in text():
+        if is_array is None and (first := chunk.lstrip(SPACE + SEPARATOR + b"\xef\xbb\xbf")):
+            is_array = first[0] == ARRAY
+        marks = structure.marks(chunk)
+        ends_a_row = (marks.levels == 1) & (marks.chars != OBJECT) & (marks.chars != ARRAY)
+        if not is_array:  # A comma in an object only parts its keys.
+            ends_a_row &= marks.chars != COMMA
+        if ends_a_row.any():
+            return False
+        if (passed := passed + len(chunk)) > options.max_row_bytes and is_array is not None:
+            return True
+    return False
 
 
 def _of_one_line(line: _Line, text: OpenText, options: Options, cut_is_a_bad_line: bool) -> Framing:
@@ -169,18 +202,23 @@ def _is_one_value(data: bytes) -> bool:
 
 
 def _pieces(chunks: Iterable[bytes]) -> Iterator[bytes]:
-    """The text, cut also after each line end."""
+    """The text, cut also after each line end. Blank lines that follow each other stay together."""
+    starts_a_line = True
     for chunk in chunks:
         start = 0
         while start < len(chunk):
-            stop = chunk.find(b"\n", start) + 1 or len(chunk)
+            stop = 0
+            if starts_a_line and (blank := _BLANK.match(chunk, start)):
+                stop = chunk.rfind(b"\n", start, blank.end()) + 1
+            stop = stop or chunk.find(b"\n", start) + 1 or len(chunk)
             yield chunk[start:stop]
-            start = stop
+            start, starts_a_line = stop, chunk[stop - 1] == ord("\n")
 
 
-def _outlines(chunks: Iterable[bytes]) -> Iterator[tuple[_Line | None, int]]:
-    """Each line, or None if it is blank, with the offset behind it. No line is held whole."""
+def _outlines(chunks: Iterable[bytes], long_bytes: float) -> Iterator[tuple[_Line | _Sign, int]]:
+    """Each line, or a sign in its place, with the offset behind it. No line is held whole."""
     start, last, has_nul, offset = b"", b"", False, 0
+    long_from = long_bytes
     for piece in _pieces(chunks):
         offset += len(piece)
         if len(start) < _START_BYTES:
@@ -188,9 +226,13 @@ def _outlines(chunks: Iterable[bytes]) -> Iterator[tuple[_Line | None, int]]:
         last = piece.rstrip(SPACE)[-1:] or last
         has_nul = has_nul or b"\0" in piece
         if piece.endswith(b"\n"):
-            yield _Line(start, last, has_nul) if start.strip() else None, offset
-            start, last, has_nul = b"", b"", False
-    yield _Line(start, last, has_nul) if start.strip() else None, offset + 1  # It took the end too.
+            yield _Line(start, last, has_nul) if start.strip() else _Sign.BLANK, offset
+            start, last, has_nul, long_from = b"", b"", False, offset + long_bytes
+        elif offset > long_from:
+            yield _Sign.LONG_LINE, offset
+            long_from = math.inf
+    # To know that the last line has ended, the end of the text had to be read too.
+    yield _Line(start, last, has_nul) if start.strip() else _Sign.BLANK, offset + 1
 
 
 def _depths(chunks: Iterable[bytes]) -> Iterator[int | None]:

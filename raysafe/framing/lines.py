@@ -1,12 +1,22 @@
 """Cut line-delimited text into windows. A line belongs to the range that holds its first byte."""
 
 import io
+import re
 from collections.abc import Iterator
 from functools import partial
 from itertools import chain
 
 from raysafe.framing.windows import NEAR_BYTES, OPENINGS, Window, byte_after, byte_before, cut_at
 from raysafe.unpack.streams import CHUNK_BYTES, stream_of
+
+_CONTENT = re.compile(rb"[^ \t\r\n]")  # A line without any is blank, however long it is.
+
+
+class LongLine(Exception):
+    """A line that was not read to its end, since it is too long to be a row."""
+
+    def __init__(self, offset: int, head: bytes) -> None:
+        self.offset, self.head = offset, head
 
 
 def pass_to_line(stream: io.BufferedReader, at: int, start: int, stop: int) -> tuple[int, bytes]:
@@ -17,9 +27,19 @@ def pass_to_line(stream: io.BufferedReader, at: int, start: int, stop: int) -> t
 
 
 def line_windows(
-    stream: io.BufferedReader, offset: int, stop: int | None, size: int, hold: int, before: bytes
+    stream: io.BufferedReader,
+    offset: int,
+    stop: int | None,
+    size: int,
+    hold: int,
+    before: bytes,
+    passes_long_lines: bool,
 ) -> Iterator[Window]:
-    """The lines that begin in `offset` to `stop`. Of a longer line only `hold` bytes are kept."""
+    """The lines that begin in `offset` to `stop`.
+
+    A line of more than `hold` bytes raises `LongLine`. With `passes_long_lines` it is read to its
+    end instead, and only so many of its bytes are kept.
+    """
     while stop is None or offset < stop:
         data = stream.read(size if stop is None else min(size, stop - offset))
         if not data:
@@ -34,6 +54,9 @@ def line_windows(
         if not data.endswith(b"\n"):
             data = _with_more_of_line(data, stream, hold - len(rest))
         if not data.endswith(b"\n"):
+            is_long = not passes_long_lines and len(data) >= hold and stream.peek(1)
+            if is_long and _CONTENT.search(data):
+                raise LongLine(offset, data[:CHUNK_BYTES])
             dropped = _skip_line(stream)[0]
         if _may_end_inside_a_value(data, before):
             after, stream = _next_byte(stream)

@@ -8,14 +8,17 @@ from collections.abc import Iterable, Iterator
 from io import BufferedReader
 from typing import NamedTuple
 
-from raysafe.errors import Damage
+from raysafe.advice import cure, option
+from raysafe.errors import Damage, DataError
 from raysafe.framing.cursor import Cursor
 from raysafe.framing.cutting import document_windows
 from raysafe.framing.documents import Document
-from raysafe.framing.lines import line_windows, pass_to_line
+from raysafe.framing.lines import LongLine, line_windows, pass_to_line
 from raysafe.framing.pages import Pages
+from raysafe.framing.structure import inner_rows_advice
 from raysafe.framing.text import Form, Text, Texts, WayIn
 from raysafe.framing.windows import NEAR_BYTES, Frames, Window, cut_at, keep_freed_memory
+from raysafe.messages import place
 from raysafe.options import Options
 from raysafe.stores.files import File, Restart
 from raysafe.stores.store import Store
@@ -25,7 +28,6 @@ from raysafe.unpack.restarts import STEP_BYTES
 from raysafe.unpack.streams import BUFFER_BYTES, CHUNK_BYTES, chunks_of, skip
 
 MAX_RANGE_BYTES = 64 << 20
-_ALWAYS_HELD_BYTES = 64 << 20  # Of a too long line, so that it can be kept as a bad line.
 _RANGES_AHEAD = 16
 _COUNTED_BYTES = 2 << 30
 
@@ -190,9 +192,22 @@ class OpenRange:
                 yield from self._of_first(each, stored, size, spacing)
             else:
                 yield from self._of_later(each, stored, size)
+        except LongLine as line:
+            raise self._long_line_error(line) from None
         finally:
+            if self._text:
+                self._text.close()
             if self._source:
                 self._source.close()
+
+    def _long_line_error(self, long: LongLine) -> DataError:
+        line = find_line(self._texts.store, self.file, self._options, long.offset)
+        limit = f"the {self._options.max_row_bytes:,} bytes of {option('max_row_bytes')}"
+        advice = inner_rows_advice(long.head) or "Raise that limit to read it"
+        return DataError(
+            f"{place(self.name, line, long.offset)}: the row has more than {limit}. {advice}. "
+            f"Or pass {cure(on_bad_lines='skip')}."
+        )
 
     def _of_text(self, each: TextRange, stored: BufferedReader, size: int) -> Iterator[Window]:
         form = each.form
@@ -241,14 +256,11 @@ class OpenRange:
         """Whether the text may stop anywhere."""
         return self.file.may_grow(self._options.growing) or self.intact is not None
 
-    @property
-    def _hold(self) -> int:
-        return max(self._options.max_row_bytes + 2, _ALWAYS_HELD_BYTES)
-
     def _lines(
         self, stream: BufferedReader, start: int, stop: int | None, size: int, before: bytes
     ) -> Iterator[Window]:
-        windows = self._noting_end(line_windows(stream, start, stop, size, self._hold, before))
+        hold, passes = self._options.longest_held_line, not self._options.stops_at_any_fault
+        windows = self._noting_end(line_windows(stream, start, stop, size, hold, before, passes))
         if not self._options.has_inner_rows:
             return windows
         self._pages = Pages(self.name, self._options, self.range.line or 1)
@@ -257,7 +269,14 @@ class OpenRange:
     def _document(
         self, stream: BufferedReader, start: int, size: int, frames: Frames, is_partial: bool
     ) -> Iterator[Window]:
-        cursor = Cursor(stream, self.name, start, self.range.line or 1, len(frames), self._hold)
+        cursor = Cursor(
+            stream,
+            self.name,
+            start,
+            self.range.line or 1,
+            len(frames),
+            self._options.longest_held_line,
+        )
         document = Document(cursor, self._options, is_partial)
         yield from document_windows(document.records(frames), size)
         self.end = cursor.end

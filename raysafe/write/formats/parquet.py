@@ -7,13 +7,13 @@ storage is the small `string`, since `datasets` 5.0 does not decode it on `large
 import base64
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 from typing import IO
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from raysafe.blocks.fields import arrays_at, path_text, walk_fields
+from raysafe.blocks.fields import FieldPath, arrays_at, path_text, walk_fields
 from raysafe.blocks.json_text import map_json_text
 from raysafe.blocks.split import split_block
 from raysafe.blocks.tensors import has_tensors, without_tensors
@@ -30,6 +30,7 @@ from raysafe.write.formats.format import FirstRows, Writer
 
 CODECS = ("zstd", "snappy", "gzip", "brotli", "lz4", "none", None)
 _PART_BYTES = 16 << 20
+_WHOLE_BYTES = 40 << 20  # A table up to this size is not cut into parts.
 _ARROW_SCHEMA = b"ARROW:schema"
 
 
@@ -75,13 +76,21 @@ class Parquet:
         before = read_footer(store, file.path).schema_arrow
         return replace(self, schema=with_others_metadata(self.schema, before))
 
+    @cached_property
+    def _stored_schema(self) -> pa.Schema | None:
+        return None if self.schema is None else stored_schema(self.schema)
+
     def prepare(self, table: pa.Table) -> Iterator[pa.Table]:
-        table, schema = without_tensors(table), self.schema
-        if schema is None:
-            schema = with_a_column(Merger([Part(table.schema, {})]).schema)
+        stored = self._stored_schema
+        is_ready = stored is not None and table.schema.equals(stored, check_metadata=True)
+        if is_ready and table.get_total_buffer_size() <= _WHOLE_BYTES:
+            yield table  # With thousands of columns, any closer look takes longer than the write.
+            return
+        table = without_tensors(table)
+        if stored is None:
+            stored = stored_schema(with_a_column(Merger([Part(table.schema, {})]).schema))
         if is_placeholder(table.schema) and table[ITEM].null_count == table.num_rows:
             table = table.select([])
-        stored = stored_schema(schema)
         if not table.num_rows:
             yield stored.empty_table()
             return
@@ -117,20 +126,23 @@ class RowGroupWriter:
 
     def __init__(self, writer: pq.ParquetWriter) -> None:
         self._writer = writer
+        self._fixed_lists: list[FieldPath] | None = None  # They are found in the first table.
 
     def write(self, table: pa.Table) -> None:
-        _require_readable(table)
+        if self._fixed_lists is None:
+            fields = walk_fields(table.schema)
+            self._fixed_lists = [p for p, f in fields if pa.types.is_fixed_size_list(f.type)]
+        _require_readable(table, self._fixed_lists)
         self._writer.write_table(table, row_group_size=table.num_rows or None)
 
     def close(self) -> None:
         self._writer.close()
 
 
-def _require_readable(table: pa.Table) -> None:
-    for path, field in walk_fields(table.schema):
-        if not pa.types.is_fixed_size_list(field.type) or _takes_null_fixed_lists():
-            continue
-        if any(array.null_count for array in arrays_at(table, path)):
+def _require_readable(table: pa.Table, fixed_lists: Sequence[FieldPath]) -> None:
+    for path in fixed_lists:
+        has_null = any(array.null_count for array in arrays_at(table, path))
+        if has_null and not _takes_null_fixed_lists():
             raise SchemaError(
                 f"Field '{printable(path_text(path))}' has a null among lists of a fixed size, "
                 f"which pyarrow {pa.__version__} cannot read back from Parquet. Upgrade pyarrow, "
