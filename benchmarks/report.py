@@ -40,6 +40,39 @@ def command_tables(results: dict[str, Any]) -> Iterator[str]:
     yield _table("Small sources and partitions", ["`convert` of", "CPU time", "Memory"], ratios)
 
 
+def _cliffs(results: dict[str, Any]) -> str:
+    rows = (
+        [label, *(f"{seconds:.1f}, {mebibytes:,.0f}" for seconds, mebibytes in costs)]
+        for label, costs in results["cliffs"].items()
+    )
+    head = ["`convert` of", "At that size", "At ten times that"]
+    return _table("Odd small inputs: CPU seconds, and peak MiB", head, rows)
+
+
+def _indexed(results: dict[str, Any]) -> Iterator[str]:
+    found = results["indexed"].values()
+    rows = [
+        ["The index, as a share of the text", *(f"{each['index']:.3%}" for each in found)],
+        ["Over HTTP: bytes before the first row", *(str(each["http"][0]) for each in found)],
+        ["Over HTTP: bytes read, over the file's", *(f"{each['http'][1]:.2f}" for each in found)],
+        ["One random row: most KiB read", *(f"{each['row'][0]:,.0f}" for each in found)],
+        ["One random row: CPU milliseconds", *(f"{each['row'][1]:.1f}" for each in found)],
+        ["The stream's time, over `open_json`'s", *(f"{each['stream']:.2f}" for each in found)],
+        ["The stream's peak MiB", *(f"{each['mebibytes']:.0f}" for each in found)],
+    ]
+    yield _table("A corpus with an index", ["", *results["indexed"]], rows)
+    mirror = results["mirror"]
+    rows = [
+        ["10,000 files: time to `len(corpus)`, over the listing's", f"{results['many files']:.2f}"],
+        [
+            "A mirrored filter's CPU time, over the plain write's",
+            f"{mirror['mirrored'] / mirror['plain']:.2f}",
+        ],
+        ["Bytes that a rerun with nothing left reads", f"{mirror['bytes of a rerun']:,}"],
+    ]
+    yield _table("Many files", ["Measure", "Result"], rows)
+
+
 def _on_ray(results: dict[str, Any]) -> Iterator[str]:
     reads = results["reads"].items()
     ratios = ([name, *(_ratio(times[0], ours) for ours in times[1:5])] for name, times in reads)
@@ -120,5 +153,12 @@ def _at_scale(results: dict[str, Any]) -> Iterator[str]:
 def markdown(results: dict[str, Any]) -> str:
     long = _at_scale(results) if "memory" in results else ()
     return "\n".join(
-        [*command_tables(results), *_on_ray(results), *_in_one_process(results["cpu"]), *long]
+        [
+            *command_tables(results),
+            _cliffs(results),
+            *_indexed(results),
+            *_on_ray(results),
+            *_in_one_process(results["cpu"]),
+            *long,
+        ]
     )

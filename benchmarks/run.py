@@ -17,6 +17,11 @@ CONVERTED = {
     "events-512": "512 MB of events",
     "gzip-512": "512 MB of text in one gzip",
 }
+INDEXED = {
+    "text-1000": "1 GB of text",
+    "events-1000": "1 GB of events",
+    "gzip-512": "512 MB of text in one gzip",
+}
 _READS = ("text", "events", "array", "gzip")
 _LONG_READS = ("chat", "mixed", "books", "tokens", "small-files", "text-small")
 _RAY_NEEDS_LINES = ("mixed", "books")  # Its default reader fails on these.
@@ -53,9 +58,14 @@ def run(data: Path, scale: float, rounds: int, is_long: bool) -> dict[str, Any]:
         for step, name in _PIPELINES
     }
     commands = measured("commands", rounds, *map(folder, CONVERTED))
+    indexed = measured("indexed", rounds, *map(folder, INDEXED))
     results = {
         "commands": {label: commands[folder(name)] for name, label in CONVERTED.items()},
         "small": measured("small", rounds),
+        "cliffs": measured("cliffs"),
+        "indexed": {label: indexed[folder(name)] for name, label in INDEXED.items()},
+        "many files": indexed["many files"],
+        "mirror": measured("mirror", folder("shards-1000")),
         "reads": reads(_READS),
         "pipelines": measured("turns", rounds, json.dumps(pipelines)),
         "cpu": measured("cpu", 16, rounds),

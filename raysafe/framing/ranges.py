@@ -195,8 +195,6 @@ class OpenRange:
         except LongLine as line:
             raise self._long_line_error(line) from None
         finally:
-            if self._text:
-                self._text.close()
             if self._source:
                 self._source.close()
 

@@ -5,7 +5,7 @@ import io
 import sys
 import zlib
 from array import array
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator
 from functools import cached_property, partial
 from itertools import chain
 from typing import NamedTuple
@@ -29,16 +29,12 @@ from raysafe.unpack.streams import (
     buffered,
     chunks_of,
     limited,
-    read_ahead,
     skip,
     stream_of,
 )
 
 HEAD_BYTES = 1 << 20  # Of a packed file, this much is held in order to tell its form.
 GLANCE_BYTES = 16 << 20  # A file whose form takes more to tell is scanned by one task.
-# A scan unpacks a larger file in a thread, while it looks at the text. No other task can share
-# such a file, and on two CPUs that saves GAIN of the scan's time.
-_AHEAD_FROM_BYTES = 16 << 20
 
 
 class Form(NamedTuple):
@@ -230,7 +226,6 @@ class Text:
     ) -> None:
         self.restarts: list[Restart] = []
         self.checksums = array("I")
-        self._ahead: Generator[bytes, None, None] | None = None
         stream, start = stored, entry.restart if entry else Restart()
         if codec:
             if entry or spacing:
@@ -239,20 +234,12 @@ class Text:
             may_grow = file.may_grow(texts.options.growing)
             unpacked = codecs.Unpacked(stream, codec, file.name, start, spacing, may_grow)
             stream, self.restarts = unpacked.stream, unpacked.restarts
-            if spacing and file.size > _AHEAD_FROM_BYTES:
-                self._ahead = read_ahead(stream)
-                stream = stream_of(self._ahead)
             if not start.stored and (inner := _inner_codec(stream)):
                 stream = codecs.Unpacked(stream, inner, file.name, is_growing=may_grow).stream
                 self.restarts = []  # They are places in the inner packing, not in the text.
         if not texts.options.is_utf8:
             stream = codecs.transcoded(stream, texts.options.encoding, file.name)
         self.stream = stream
-
-    def close(self) -> None:
-        """Stop any thread that unpacks ahead, before its stored bytes are closed."""
-        if self._ahead is not None:
-            self._ahead.close()
 
     def head(self) -> bytes:
         """The first bytes, which `stream` then gives once more."""

@@ -5,7 +5,7 @@ Python's own `map` runs them here, `pool.py` in local processes, and `ray_data/m
 """
 
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Protocol, TypeVar
 
 from raysafe.options import IN_PROCESS_BYTES
@@ -68,7 +68,7 @@ def batched(
 
 def bounded_map(
     start: Callable[[T], Started], tasks: Iterable[T], room: Callable[[], int]
-) -> Generator[Any, None, None]:
+) -> Iterator[Any]:
     """Yield the tasks' results in order, with at most `room()` tasks under way.
 
     Tasks whose results are no longer wanted, after an error or an early end, are cancelled.

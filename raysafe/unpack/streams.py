@@ -1,18 +1,12 @@
 """Between a binary stream and an iterator of its bytes."""
 
-import contextlib
 import io
-from collections.abc import Generator, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator
 from functools import partial
-from itertools import repeat, takewhile
 from typing import Any
-
-from raysafe.tasks.mapping import bounded_map
 
 BUFFER_BYTES = 64 << 10
 CHUNK_BYTES = 1 << 20
-_CHUNKS_AHEAD = 16
 
 
 def chunks_of(stream: Any, size: int = CHUNK_BYTES) -> Iterator[bytes]:
@@ -25,16 +19,6 @@ def buffered(raw: Any) -> io.BufferedReader:
 
 def stream_of(chunks: Iterator[bytes]) -> io.BufferedReader:
     return buffered(_Chunks(chunks))
-
-
-def read_ahead(stream: io.BufferedReader) -> Generator[bytes, None, None]:
-    """The stream's bytes, of which another thread reads the next few MiB meanwhile."""
-    with ThreadPoolExecutor(1, "raysafe-unpack") as pool:
-        reads = bounded_map(
-            lambda size: pool.submit(stream.read1, size), repeat(CHUNK_BYTES), lambda: _CHUNKS_AHEAD
-        )
-        with contextlib.closing(reads):
-            yield from takewhile(bool, reads)
 
 
 def limited(stream: Any, size: int) -> io.BufferedReader:

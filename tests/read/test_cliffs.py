@@ -11,8 +11,8 @@ from raysafe.decode import chooser, records
 from raysafe.decode.arrow import ArrowDecoder
 from raysafe.decode.sparse import SparseDecoder
 from raysafe.decode.typed import TypedDecoder
-from raysafe.framing import forms, text
-from tests.support.reading import assert_rows, blocks_of, bytes_read, jsonl, put, read, rows_of
+from raysafe.framing import forms
+from tests.support.reading import assert_rows, blocks_of, bytes_read, put, read, rows_of
 
 
 @pytest.mark.parametrize("blank", [b"\r\n", b" \t\n", b"\n"], ids=repr)
@@ -78,17 +78,3 @@ def test_sparse_rows_of_every_type_equal_those_of_the_other_decoders(tmp_path):
     assert_rows(rows_of(source), rows)
     with mock.patch.object(chooser, "QUICK_DECODERS", (ArrowDecoder, TypedDecoder)):
         assert repr([block.to_pydict() for block in blocks_of(source)]) == found
-
-
-def test_unpacking_ahead_finds_the_same_ranges_and_damage(tmp_path, monkeypatch):
-    lines = noise(6 << 20)
-    data = gzip.compress(
-        jsonl({"a": lines[at : at + 999].decode()} for at in range(0, 6 << 20, 999))
-    )
-    whole, cut = put(tmp_path, data, "a.jsonl.gz"), put(tmp_path, data[:-99_999], "b.jsonl.gz")
-    results = []
-    for least in (0, 1 << 30):
-        monkeypatch.setattr(text, "_AHEAD_FROM_BYTES", least)
-        source = SafeJSONDatasource([whole, cut], on_bad_files="salvage", scan_cache=False)
-        results.append((source.report, list(map(len, blocks_of(source, 8))), rows_of(source)))
-    assert results[0] == results[1]
