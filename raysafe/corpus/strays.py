@@ -14,14 +14,13 @@ from raysafe.corpus.field_values import Fields, values_at
 from raysafe.corpus.scanning import ScannedInput
 from raysafe.read.plan import TEXT_BYTES, Plan
 from raysafe.scan.stored_findings import Topic
-from raysafe.schema.mixed import STRAYS_AT_MOST_ONE_IN
 from raysafe.schema.origin import Origin
 
 _SAMPLED_ONE_IN = 100
 _FEWEST_SAMPLED_BYTES, _MOST_SAMPLED_BYTES = 256 << 10, 16 << 20
 _SAMPLED_RANGES = 32
 _PLAINLY_MIXED_ONE_IN, _FEWEST_OTHERS = 5, 5  # So many values in a sample are not strings.
-_DEVIATIONS = 4
+_SURELY_MIXED_ONE_IN, _DEVIATIONS = 15, 4
 
 
 def not_plainly_mixed(scanned: ScannedInput, paths: Sequence[FieldPath]) -> list[FieldPath]:
@@ -62,7 +61,9 @@ def _uncleared(fields: Fields, plan: Plan) -> list[int]:
                 others[at] += len(kinds) - kinds.count(str)
     has_enough = (others >= _FEWEST_OTHERS) | ((others > 0) & (strings == 0))
     is_mixed = has_enough & (others * _PLAINLY_MIXED_ONE_IN >= strings + others)
-    # A large sample also clears a field that is only a tenth mixed, since chance cannot explain it.
-    fewest_others = others - _DEVIATIONS * np.sqrt(others)
-    is_mixed |= fewest_others * STRAYS_AT_MOST_ONE_IN > strings + others
+    # A field that is only a tenth mixed is cleared too, if neither chance nor one run of strays
+    # can explain that. It takes a large sample from many places.
+    if len(plan.ranges) == _SAMPLED_RANGES:
+        fewest_others = others - _DEVIATIONS * np.sqrt(others)
+        is_mixed |= fewest_others * _SURELY_MIXED_ONE_IN > strings + others
     return [int(at) for at in np.flatnonzero(~is_mixed)]

@@ -44,7 +44,10 @@ def test_a_field_that_is_really_mixed_asks_nothing(tmp_path, policy):
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])
 def test_a_large_input_is_counted_only_where_its_sample_leaves_a_doubt(tmp_path, pack):
     path, pad = tmp_path / "a.jsonl", "p" * 100
-    path.write_bytes(pack(jsonl({"x": "s" if n % 9 else [n], "p": pad} for n in range(20_000))))
+    one_in = 8 if pack is bytes else 2  # This gzip is too small to be sampled in many places.
+    path.write_bytes(
+        pack(jsonl({"x": "s" if n % one_in else [n], "p": pad} for n in range(20_000)))
+    )
     with mock.patch("raysafe.corpus.reader.count_kinds", side_effect=AssertionError):
         assert json_text_paths(SafeJSONDatasource(path).schema) == [("x",)]
     path.write_bytes(pack(jsonl({"x": [n] if n < 300 else "s", "p": pad} for n in range(20_000))))
