@@ -15,7 +15,9 @@ if TYPE_CHECKING:
     from raysafe.blocks.split import split_block
     from raysafe.blocks.take import sort_block, take_rows
     from raysafe.conversion import convert_json
+    from raysafe.convert.outcome import FieldChange, Outcome
     from raysafe.corpus.corpus import Corpus
+    from raysafe.decode.records import BadLine
     from raysafe.ray_data.datasets import from_arrow, protect
     from raysafe.ray_data.datasource import SafeJSONDatasource
     from raysafe.ray_data.functions import filter as filter
@@ -28,6 +30,7 @@ if TYPE_CHECKING:
     from raysafe.ray_data.remaining import read_remaining
     from raysafe.ray_data.union import union
     from raysafe.ray_data.writers import write_json, write_parquet
+    from raysafe.scan.report import BadFile, Report
     from raysafe.scan.schema_file import load_schema, save_schema
     from raysafe.schema.concat import concat_blocks
 
@@ -35,11 +38,16 @@ __version__ = "0.1.0"
 
 # Without `map` and `filter`, which `from raysafe import *` would put in place of Python's own.
 __all__ = [
+    "BadFile",
+    "BadLine",
     "Corpus",
     "DataError",
+    "FieldChange",
     "FileError",
     "OptionError",
+    "Outcome",
     "RaySafeError",
+    "Report",
     "SafeJSONDatasource",
     "SchemaError",
     "combine_chunks",
@@ -71,6 +79,11 @@ __all__ = [
 ]
 
 _LAZY = {
+    "BadFile": "scan.report",
+    "BadLine": "decode.records",
+    "FieldChange": "convert.outcome",
+    "Outcome": "convert.outcome",
+    "Report": "scan.report",
     "Corpus": "corpus.corpus",
     "convert_json": "conversion",
     "concat_blocks": "schema.concat",

@@ -6,7 +6,16 @@ from raysafe.advice import Cure, as_python, cures_in
 
 
 class RaySafeError(Exception):
-    """Base class of all raysafe errors."""
+    """The base class of all raysafe errors. The message names the cause and the way out.
+
+    Examples:
+        >>> _ = open("cut.jsonl", "w").write('{"id": 1}\\n{"id":\\n')
+        >>> try:
+        ...     raysafe.Corpus("cut.jsonl")
+        ... except raysafe.RaySafeError as error:
+        ...     dict(error.cures)
+        {'on_bad_lines': 'skip'}
+    """
 
     def __init__(self, template: str = "") -> None:
         super().__init__(as_python(template))

@@ -26,6 +26,13 @@ def promote(table: pa.Table | pa.RecordBatch) -> pa.Table:
 
     Args:
         table: Any table or record batch.
+
+    Returns:
+        A table with the same values and metadata, and large types.
+
+    Examples:
+        >>> raysafe.promote(pa.table({"text": ["a"]})).schema.types
+        [DataType(large_string)]
     """
     table = layout.as_table(table)
     fields = [large_field(field) for field in table.schema]

@@ -33,6 +33,13 @@ def slice_block(
         start: The first row.
         stop: The row after the last.
         copy: Return a copy that owns only its own bytes.
+
+    Returns:
+        A table of those rows.
+
+    Examples:
+        >>> raysafe.slice_block(pa.table({"n": [1, 2, 3]}), 1, 3, copy=True).to_pydict()
+        {'n': [2, 3]}
     """
     table = layout.as_table(table)
     start, stop, _ = slice(start, stop).indices(table.num_rows)
@@ -45,6 +52,14 @@ def copy_block(table: pa.Table | pa.RecordBatch) -> pa.Table:
 
     Args:
         table: Any table or record batch, also a slice, or one with dictionaries or views.
+
+    Returns:
+        A table with the same schema and rows.
+
+    Examples:
+        >>> part = pa.table({"n": range(1000)}).slice(0, 2)
+        >>> raysafe.copy_block(part).get_total_buffer_size() < 100
+        True
     """
     return combine_chunks(table)
 
@@ -57,6 +72,17 @@ def combine_chunks(
     Args:
         table: Any table or record batch.
         max_chunk_bytes: The largest chunk.
+
+    Returns:
+        A table with the same schema and rows.
+
+    Raises:
+        OptionError: The size is not a positive whole number.
+
+    Examples:
+        >>> table = pa.table({"n": pa.chunked_array([[1], [2]])})
+        >>> raysafe.combine_chunks(table)["n"].num_chunks
+        1
     """
     table = layout.as_table(table)
     limit = min(positive_int("max_chunk_bytes", max_chunk_bytes), MAX_ARRAY_BYTES)

@@ -22,6 +22,17 @@ def decode_json(table: Any, json_fields: Iterable[FieldName] | None = None) -> l
             `take`, `take_batch` and `to_pandas` give them. Those need `json_fields`.
         json_fields: JSON-text fields that have lost their metadata, such as `"meta.args"`,
             `"messages[].content"` or `("a.b",)`.
+
+    Returns:
+        One dict for each row.
+
+    Raises:
+        OptionError: `json_fields` is needed and missing, or names no field.
+
+    Examples:
+        >>> (table,) = raysafe.Corpus("corpus/").blocks(["payload"])
+        >>> raysafe.decode_json(table)
+        [{'payload': {'a': 1}}, {'payload': 'plain'}]
     """
     if isinstance(table, pa.Table | pa.RecordBatch):
         return decode_table(as_table(table), json_fields or ())

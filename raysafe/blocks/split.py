@@ -23,6 +23,16 @@ def split_block(table: pa.Table | pa.RecordBatch, max_bytes: int) -> Iterator[pa
     Args:
         table: Any table or record batch.
         max_bytes: The largest slice, by Arrow's `nbytes`.
+
+    Returns:
+        The slices, in the order of the rows.
+
+    Raises:
+        OptionError: The size is not a positive whole number.
+
+    Examples:
+        >>> [len(part) for part in raysafe.split_block(pa.table({"n": range(5)}), 16)]
+        [2, 2, 1]
     """
     table = as_table(table)
     max_bytes = positive_int("max_bytes", max_bytes)

@@ -27,6 +27,16 @@ def take_rows(table: pa.Table | pa.RecordBatch, indices: ArrayLike) -> pa.Table:
     Args:
         table: Any table or record batch, also one with columns beyond 2 GiB.
         indices: Row numbers from 0, as a list or an array.
+
+    Returns:
+        A table with the same schema, and one row for each index.
+
+    Raises:
+        IndexError: An index lies outside the table.
+
+    Examples:
+        >>> raysafe.take_rows(pa.table({"t": ["a", "b"]}), [1, 1, 0]).to_pydict()
+        {'t': ['b', 'b', 'a']}
     """
     table = layout.as_table(table)
     rows, has_nulls = _row_numbers(indices, table.num_rows)
@@ -45,6 +55,16 @@ def sort_block(table: pa.Table | pa.RecordBatch, by: SortKey | Sequence[SortKey]
     Args:
         table: Any table or record batch, also one with columns beyond 2 GiB.
         by: One key, or a list of them.
+
+    Returns:
+        A table with the same schema, and the rows in that order.
+
+    Raises:
+        OptionError: A key names no column, or a column that cannot be sorted.
+
+    Examples:
+        >>> raysafe.sort_block(pa.table({"n": [1, None, 2]}), ("n", "descending")).to_pydict()
+        {'n': [2, 1, None]}
     """
     table = layout.as_table(table)
     if isinstance(by, str) or (isinstance(by, tuple) and by[1:] in _ORDERS):

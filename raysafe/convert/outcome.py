@@ -10,10 +10,22 @@ from raysafe.write.stored_files import ChangedFields
 
 
 class FieldChange(NamedTuple):
-    """A field that a conversion has added to its output, or has given another type."""
+    """A field that a conversion has added to its output, or has given another type.
+
+    Attributes:
+        path: The field, such as "meta.at".
+        before: Its earlier type, or None for a new field.
+        after: Its type now.
+
+    Examples:
+        >>> _ = raysafe.convert_json("corpus/", "lake/", append=True)
+        >>> _ = open("corpus/b.jsonl", "w").write('{"stars": 5}')
+        >>> raysafe.convert_json("corpus/", "lake/", append=True).changed_fields
+        [FieldChange(path='stars', before=None, after='int64')]
+    """
 
     path: str
-    before: str | None  # A new field had no type before.
+    before: str | None
     after: str
 
 
@@ -43,6 +55,11 @@ class Outcome:
         joined_files: Small output files that were joined into larger ones.
         expired_rows: Rows that went with partitions that someone had deleted.
         warnings: The warnings of this run.
+
+    Examples:
+        >>> done = raysafe.convert_json("corpus/", "lake/")
+        >>> done.rows, done.output_files
+        (2, 1)
     """
 
     output: str

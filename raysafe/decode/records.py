@@ -39,7 +39,21 @@ _NUL_RUN = re.compile(rb"(\0+)")
 
 
 class BadLine(NamedTuple):
-    """A line that is no row. `offset` counts bytes of the decompressed text."""
+    """A line that is no row, as `report.first_bad_lines` lists it.
+
+    Attributes:
+        file: Its file.
+        line: Its number from 1, or None if no scan has counted the lines before it.
+        offset: Where it starts, in bytes of the unpacked text.
+        size: Its bytes, without the line end.
+        cause: What is wrong with it.
+
+    Examples:
+        >>> _ = open("log.jsonl", "w").write('{"id": 1}\\noops\\n')
+        >>> (bad,) = raysafe.Corpus("log.jsonl", on_bad_lines="skip").report.first_bad_lines
+        >>> bad.line, bad.offset
+        (2, 10)
+    """
 
     file: str
     line: int | None

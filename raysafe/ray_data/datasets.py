@@ -34,6 +34,16 @@ def from_arrow(
     Args:
         tables: One table or several, which are unified as by `concat_blocks`.
         max_block_bytes: The largest block. Default: `DataContext.target_max_block_size`.
+
+    Returns:
+        A materialized dataset.
+
+    Raises:
+        SchemaError: No one type holds the values of a field.
+
+    Examples:
+        >>> raysafe.from_arrow([pa.table({"t": [None]}), pa.table({"t": ["a"]})]).count()
+        2
     """
     tables = [tables] if isinstance(tables, pa.Table | pa.RecordBatch) else list(tables)
     if not tables or not all(isinstance(table, pa.Table | pa.RecordBatch) for table in tables):
@@ -56,6 +66,18 @@ def protect(
         json_fields: The fields that are JSON text, beside those that still have their mark. All
             other strings are then plain.
         max_block_bytes: The largest block. Default: `DataContext.target_max_block_size`.
+
+    Returns:
+        A lazy dataset with the same rows.
+
+    Raises:
+        OptionError: `json_fields` names no field of strings. This is raised when the dataset runs.
+
+    Examples:
+        >>> stepped = raysafe.read_json("corpus/").map(lambda row: row)  # This drops the mark.
+        >>> ds = raysafe.protect(stepped, json_fields=["payload"])
+        >>> raysafe.filter(ds, lambda row: row["payload"] == "plain").count()
+        1
     """
     limit = checked_block_limit(max_block_bytes)
     half = max(block_bytes(limit, ds.context) // 2, 1)

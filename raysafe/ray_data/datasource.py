@@ -23,7 +23,7 @@ from raysafe.corpus.reader import Reader, open_reader
 from raysafe.corpus.request import Request
 from raysafe.decode.row_spec import pack
 from raysafe.errors import ArgumentError
-from raysafe.messages import printable
+from raysafe.messages import counted, listed, printable
 from raysafe.options import (
     JSON_EXTENSIONS,
     MAX_ROW_BYTES,
@@ -94,6 +94,19 @@ class SafeJSONDatasource(Datasource):
             a `FileShuffleConfig`, whose `small_chunks_shuffle` means "blocks".
         arrow_open_stream_args: `{"compression": ...}` names the codec of all files.
         **misplaced: Refused, with the place where each belongs.
+
+    Raises:
+        DataError: A line or a file is bad, and the options do not say to skip it.
+        SchemaError: A column mixes kinds of value, and `on_mixed_types` does not say what to do.
+        FileError: A path names nothing, or a file or the index cannot be read.
+        OptionError: An option is wrong, or does not go with another.
+
+    Examples:
+        >>> source = raysafe.SafeJSONDatasource("corpus/")
+        >>> source
+        <SafeJSONDatasource: 2 rows in 1 file; columns: id, text, meta, payload>
+        >>> ray.data.read_datasource(source).count()
+        2
     """
 
     def __init__(
@@ -175,6 +188,12 @@ class SafeJSONDatasource(Datasource):
     def report(self) -> Report:
         """Rows, bytes, JSON-text fields and why, bad lines, bad files and repairs."""
         return self._reader.report.in_python()
+
+    def __repr__(self) -> str:
+        report = self._reader.report
+        rows = "uncounted rows" if report.rows is None else counted(report.rows, "row")
+        files, columns = counted(report.files, "file"), listed(self.schema.names)
+        return f"<SafeJSONDatasource: {rows} in {files}; columns: {columns}>"
 
     @property
     def supports_distributed_reads(self) -> bool:

@@ -40,6 +40,19 @@ def map_batches(
         schema: Types for the output fields that it names. "json" makes JSON text of any values.
         parse_json: Hand JSON text over as Python values, and take it back as JSON text.
         **ray_args: For `Dataset.map_batches`, such as `batch_size` or `compute`.
+
+    Returns:
+        A lazy dataset of what `fn` returns.
+
+    Raises:
+        OptionError: An argument is wrong, or `fn` is an `async def` function.
+        SchemaError: A returned value fits no one type, or does not fit `schema`. This is raised
+            when the dataset runs.
+
+    Examples:
+        >>> ds = raysafe.read_json("corpus/")
+        >>> raysafe.map_batches(ds, lambda batch: {"twice": batch["id"] * 2}).sum("twice")
+        6
     """
     exchange = Exchange.checked(batch_format, schema, block_bytes(None, ds.context), parse_json)
     return ds.map_batches(
@@ -67,6 +80,19 @@ def map(
         schema: Types for the output fields that it names. "json" makes JSON text of any values.
         omit_nulls: Hand over nested objects without the keys that were absent in the source.
         **ray_args: As for `Dataset.map`, such as `compute`, `fn_args` or `num_cpus`.
+
+    Returns:
+        A lazy dataset of what `fn` returns.
+
+    Raises:
+        OptionError: An argument is wrong, or `fn` is an `async def` function.
+        SchemaError: A returned value fits no one type, or does not fit `schema`. This is raised
+            when the dataset runs.
+
+    Examples:
+        >>> ds = raysafe.read_json("corpus/")
+        >>> raysafe.map(ds, lambda row: {"length": len(row["text"])}).sum("length")
+        13
     """
     return _by_row(ds, fn, RowStep.MAP, schema, omit_nulls, ray_args)
 
@@ -87,6 +113,19 @@ def flat_map(
         schema: Types for the output fields that it names. "json" makes JSON text of any values.
         omit_nulls: Hand over nested objects without the keys that were absent in the source.
         **ray_args: As for `Dataset.flat_map`.
+
+    Returns:
+        A lazy dataset of all rows that `fn` returns.
+
+    Raises:
+        OptionError: An argument is wrong, or `fn` is an `async def` function.
+        SchemaError: A returned value fits no one type, or does not fit `schema`. This is raised
+            when the dataset runs.
+
+    Examples:
+        >>> ds = raysafe.read_json("corpus/")
+        >>> raysafe.flat_map(ds, lambda row: [{"word": w} for w in row["text"].split()]).count()
+        3
     """
     return _by_row(ds, fn, RowStep.FLAT_MAP, schema, omit_nulls, ray_args)
 
@@ -101,6 +140,18 @@ def filter(
         fn: A function or an actor class that takes a dict of plain values, with JSON text parsed.
         omit_nulls: Hand over nested objects without the keys that were absent in the source.
         **ray_args: As for `Dataset.filter`.
+
+    Returns:
+        A lazy dataset with the same schema.
+
+    Raises:
+        OptionError: An argument is wrong, or `fn` is an `async def` function.
+        SchemaError: A field of JSON text has lost its mark in one of Ray's steps.
+
+    Examples:
+        >>> ds = raysafe.read_json("corpus/")
+        >>> raysafe.filter(ds, lambda row: row["payload"] == {"a": 1}).count()
+        1
     """
     filtered = _by_row(ds, fn, RowStep.FILTER, None, omit_nulls, ray_args)
     note_selection(filtered, ds)
@@ -121,6 +172,17 @@ def iter_batches(
         batch_format: "numpy", "pandas" or "pyarrow".
         parse_json: Give JSON text as Python values.
         **ray_args: For `Dataset.iter_batches`, such as `batch_size` or `drop_last`.
+
+    Returns:
+        The batches, in the format that was asked for.
+
+    Raises:
+        SchemaError: A field of JSON text has lost its mark in one of Ray's steps.
+
+    Examples:
+        >>> ds = raysafe.read_json("corpus/")
+        >>> [sorted(batch["id"].tolist()) for batch in raysafe.iter_batches(ds, batch_size=2)]
+        [[1, 2]]
     """
     context = ds.context if isinstance(ds, Dataset) else ds.get_context()
     exchange = Exchange.checked(batch_format, None, block_bytes(None, context), parse_json)

@@ -42,6 +42,17 @@ def drop_duplicates(
         ds: Any dataset.
         columns: A field or several, such as "meta.url". Default: all columns.
         num_partitions: Of the shuffle. Each is held in memory by one task.
+
+    Returns:
+        A lazy dataset. The order of the rows is lost.
+
+    Raises:
+        OptionError: `columns` is not a field or a list of fields.
+
+    Examples:
+        >>> ds = raysafe.from_arrow(pa.table({"text": ["a", "b", "a"]}))
+        >>> raysafe.drop_duplicates(ds, "text", num_partitions=1).count()
+        2
     """
     names = None if columns is None else _checked_names("columns", columns)
     partitions, watch = _partition_count(ds, num_partitions), watch_of_step(ds.context)
@@ -82,6 +93,19 @@ def map_groups(
         parse_json: Hand JSON text over as Python values, and take it back as JSON text.
         num_partitions: Of the shuffle. Each is held in memory by one task.
         **ray_args: For `GroupedData.map_groups`, such as `compute` or `fn_args`.
+
+    Returns:
+        A lazy dataset of what `fn` returns for all groups.
+
+    Raises:
+        OptionError: An argument is wrong, or `fn` is an `async def` function.
+        SchemaError: A returned value fits no one type, or does not fit `schema`. This is raised
+            when the dataset runs.
+
+    Examples:
+        >>> ds = raysafe.read_json("corpus/")
+        >>> raysafe.map_groups(ds, "meta.at", lambda group: {"n": [len(group["id"])]}).max("n")
+        1
     """
     names, partitions = _checked_names("keys", keys), _partition_count(ds, num_partitions)
     exchange = Exchange.checked(batch_format, schema, block_bytes(None, ds.context), parse_json)

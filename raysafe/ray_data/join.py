@@ -42,6 +42,18 @@ def join(
         left_suffix: For the left one of two columns with one name.
         right_suffix: For the right one.
         **ray_args: For `Dataset.join`.
+
+    Returns:
+        A lazy dataset with the columns of both sides.
+
+    Raises:
+        OptionError: A key is missing, or both sides have a column and no suffix tells them apart.
+
+    Examples:
+        >>> ds = raysafe.read_json("corpus/")
+        >>> stars = raysafe.from_arrow(pa.table({"id": [2], "stars": [5]}))
+        >>> [row["text"] for row in raysafe.join(ds, stars, "inner", 1).take_all()]
+        ['second row']
     """
     if not isinstance(ds, Dataset) or not isinstance(other, Dataset):
         raise OptionError("join takes two Ray datasets.")

@@ -40,6 +40,17 @@ def union(*datasets: Dataset, on_mixed_types: MixedTypesName = "error") -> Datas
         *datasets: At least one. The blocks of each must agree in their schema.
         on_mixed_types: For a column with strings, numbers or booleans in different datasets:
             "error", "rescue" all but the most frequent kind, or make it "json" text.
+
+    Returns:
+        A lazy dataset with the columns of all.
+
+    Raises:
+        SchemaError: A column mixes kinds of scalar, and `on_mixed_types` is "error".
+
+    Examples:
+        >>> ds = raysafe.read_json("corpus/")
+        >>> raysafe.union(ds, raysafe.from_arrow(pa.table({"stars": [5]}))).count()
+        3
     """
     if not datasets or not all(isinstance(ds, Dataset) for ds in datasets):
         raise OptionError("union takes one or more Ray datasets, each as an argument of its own.")

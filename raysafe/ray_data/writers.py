@@ -86,6 +86,18 @@ def write_json(
         filesystem: A pyarrow or fsspec filesystem, if the path does not say which.
         concurrency: The most tasks that write at a time.
         ray_remote_args: For each write task, as in `ray.remote`.
+
+    Raises:
+        FileError: The folder is not empty and `mode` is "error", another write is running, or a
+            file cannot be written.
+        OptionError: An argument is wrong, or the dataset cannot be mirrored.
+        DataError: A row is longer than `max_bytes_per_file`, or an overwrite has no rows.
+        SchemaError: A field of JSON text has lost its mark in one of Ray's steps.
+
+    Examples:
+        >>> raysafe.write_json(raysafe.read_json("corpus/"), "lines/", compression="gzip")
+        >>> len(raysafe.Corpus("lines/"))
+        2
     """
     one_of("compression", compression, (None, *WRITABLE, NO_CODEC))
     names = field_names(json_fields)
@@ -145,6 +157,18 @@ def write_parquet(
         filesystem: A pyarrow or fsspec filesystem, if the path does not say which.
         concurrency: The most tasks that write at a time.
         ray_remote_args: For each write task, as in `ray.remote`.
+
+    Raises:
+        FileError: The folder is not empty and `mode` is "error", another write is running, or a
+            file cannot be written.
+        OptionError: An argument is wrong, or the dataset cannot be mirrored.
+        SchemaError: Types conflict and `on_mixed_types` is "error", or JSON text has lost its mark.
+
+    Examples:
+        >>> ds = raysafe.read_json("corpus/")
+        >>> raysafe.write_parquet(ds, "lake/", partition_cols=["day(meta.at)"])
+        >>> raysafe.read_parquet("lake/").count()
+        2
     """
     one_of("compression", compression, parquet.CODECS)
     names = field_names(json_fields)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from raysafe.advice import as_python, cure, option
 from raysafe.decode.records import BadLine
-from raysafe.messages import counted, printable
+from raysafe.messages import counted, listed, printable
 
 logger = logging.getLogger("raysafe")
 
@@ -15,7 +15,18 @@ _SHOWN = 10
 
 
 class BadFile(NamedTuple):
-    """A file whose content is damaged."""
+    """A file whose content is damaged, as `report.bad_files` lists it.
+
+    Attributes:
+        path: The file.
+        cause: What is wrong with it, in a sentence that starts with its path.
+        rows_kept: How many of its rows `on_bad_files="salvage"` has kept.
+
+    Examples:
+        >>> _ = open("cut.jsonl.gz", "wb").write(b"\\x1f\\x8b\\x08")
+        >>> raysafe.Corpus("cut.jsonl.gz", on_bad_files="skip").report.bad_files[0].rows_kept
+        0
+    """
 
     path: str
     cause: str
@@ -27,21 +38,41 @@ class BadFile(NamedTuple):
 
 @dataclass(frozen=True)
 class Report:
-    """Counts that only a full scan can give are None without one."""
+    """What a scan found. `print` shows it as a table.
+
+    The counts that only a pass over the data can give are None without one, as under `schema=`.
+
+    Attributes:
+        files: How many files were listed. Each member of an archive counts.
+        bytes: Their size as they are stored.
+        rows: How many rows they hold.
+        longest_row: The bytes of text in the longest row.
+        json_text_fields: For each field that is JSON text, the reason.
+        bad_lines: How many lines were skipped.
+        first_bad_lines: The first 1,000 of those lines.
+        repairs: How many lone surrogates became U+FFFD.
+        cached_files: How many files an index or the scan cache knew.
+        bad_files: The damaged files that were skipped or salvaged.
+
+    Examples:
+        >>> report = raysafe.Corpus("corpus/").report
+        >>> report.rows, list(report.json_text_fields)
+        (2, ['payload'])
+    """
 
     files: int
-    bytes: int  # As stored.
+    bytes: int
     rows: int | None = None
-    longest_row: int | None = None  # In bytes of text.
-    json_text_fields: dict[str, str] = field(default_factory=dict)  # From path to reason.
+    longest_row: int | None = None
+    json_text_fields: dict[str, str] = field(default_factory=dict)
     bad_lines: int | None = None
-    first_bad_lines: tuple[BadLine, ...] = ()  # Up to 1,000.
-    repairs: int | None = None  # Lone surrogates that became U+FFFD.
-    cached_files: int = 0  # Files that the scan cache knew.
+    first_bad_lines: tuple[BadLine, ...] = ()
+    repairs: int | None = None
+    cached_files: int = 0
     bad_files: tuple[BadFile, ...] = ()
 
     def in_python(self) -> "Report":
-        """With the advice in its causes spelt, as users of the library get it."""
+        """The report with the advice in its causes spelt as Python."""
         lines = (bad._replace(cause=as_python(bad.cause)) for bad in self.first_bad_lines)
         files = (bad._replace(cause=as_python(bad.cause)) for bad in self.bad_files)
         return replace(self, first_bad_lines=tuple(lines), bad_files=tuple(files))
@@ -53,6 +84,15 @@ class Report:
             "first_bad_lines": [bad.to_dict() for bad in spelt.first_bad_lines],
             "bad_files": [bad._asdict() for bad in spelt.bad_files],
         }
+
+    def __repr__(self) -> str:
+        parts = [counted(self.files, "file"), counted(self.bytes, "byte")]
+        if self.rows is not None:
+            parts += [counted(self.rows, "row"), counted(self.bad_lines or 0, "bad line")]
+        if self.bad_files:
+            parts.append(counted(len(self.bad_files), "damaged file"))
+        texts = f"; JSON text: {listed(self.json_text_fields)}" if self.json_text_fields else ""
+        return f"<Report: {', '.join(parts)}{texts}>"
 
     def __str__(self) -> str:
         return "\n".join(f"{name + ':':13}{value}" for name, value in self._entries())

@@ -25,6 +25,14 @@ def save_schema(schema: pa.Schema, path: PathLike, *, filesystem: Any = None) ->
         schema: Such as `SafeJSONDatasource.schema`.
         path: A path or URI. A file that is there must be a saved schema, or empty.
         filesystem: A pyarrow or fsspec filesystem, if the path does not say which.
+
+    Raises:
+        FileError: Another file is at `path`, or it cannot be written.
+
+    Examples:
+        >>> raysafe.save_schema(raysafe.Corpus("corpus/").schema, "schema.json")
+        >>> raysafe.read_json("corpus/", schema="schema.json").count()
+        2
     """
     text = json.dumps(schema_to_dict(schema), indent=2, ensure_ascii=False) + "\n"
     check_replaceable(path, filesystem)
@@ -51,6 +59,18 @@ def load_schema(path: PathLike, *, filesystem: Any = None) -> pa.Schema:
     Args:
         path: A path or URI.
         filesystem: A pyarrow or fsspec filesystem, if the path does not say which.
+
+    Returns:
+        The schema, with large types and the marks of JSON text.
+
+    Raises:
+        FileError: The file is missing or cannot be read.
+        OptionError: The file is not a saved schema, or has a later version.
+
+    Examples:
+        >>> raysafe.save_schema(pa.schema([("text", pa.string())]), "schema.json")
+        >>> raysafe.load_schema("schema.json").types
+        [DataType(large_string)]
     """
     store, (plain,), _ = resolve([path], filesystem)
     return normalize(schema_from_bytes(store.read_whole(plain), File(plain, 0, None).name))

@@ -28,8 +28,15 @@ def concat_blocks(tables: Iterable[pa.Table | pa.RecordBatch]) -> pa.Table:
     Args:
         tables: At least one table or record batch.
 
+    Returns:
+        One table with the rows of all, in their order.
+
     Raises:
         SchemaError: No one type holds the values of a field, which is named.
+
+    Examples:
+        >>> raysafe.concat_blocks([pa.table({"t": [None]}), pa.table({"t": ["a"]})]).to_pydict()
+        {'t': [None, 'a']}
     """
     tables = list(map(layout.as_table, tables))
     if not tables:
