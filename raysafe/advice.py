@@ -30,6 +30,7 @@ class Flag(NamedTuple):
     help: str
     kind: Any = str
     sets: Any = None
+    value_name: str | None = None  # What the help calls its value, such as "FILE".
 
 
 class Cure(NamedTuple):

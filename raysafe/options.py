@@ -56,39 +56,72 @@ class Options:
         JSON_EXTENSIONS,
         Flag(
             "--extension",
-            "What to read in folders. Default: json, jsonl, ndjson. '*': all.",
+            "Read the files with this suffix in folders. '*' reads all. Default: json, jsonl and "
+            "ndjson.",
             list[str],
+            value_name="SUFFIX",
         ),
     )
-    exclude: Any = _option((), Flag("--exclude", "Leave out files that match.", list[str]))
+    exclude: Any = _option(
+        (),
+        Flag(
+            "--exclude",
+            "Leave out the files that match this pattern.",
+            list[str],
+            value_name="GLOB",
+        ),
+    )
     ignore_missing_paths: bool = _option(False)
     growing: bool = _option(
-        False, Flag("--growing", "Read files that are still being written.", bool), scan=True
+        False,
+        Flag(
+            "--growing",
+            "Read files that are still being written, up to their last whole line.",
+            bool,
+        ),
+        scan=True,
     )
 
     # From bytes to records
     compression: str | None = _option(None, scan=True)
     encoding: str = _option(
-        "utf-8", Flag("--encoding", "The files' text encoding."), scan=True, rows=True
+        "utf-8",
+        Flag("--encoding", "The files' text encoding. Default: utf-8.", value_name="NAME"),
+        scan=True,
+        rows=True,
     )
     lines: bool = _option(
         False,
-        Flag("--lines", "One record on each line, with no guess.", bool),
+        Flag("--lines", "Take each line as one record, whatever the file looks like.", bool),
         scan=True,
         rows=True,
     )
     record_path: Any = _option(
-        None, Flag("--record-path", "The rows are the items of this array."), scan=True, rows=True
+        None,
+        Flag(
+            "--record-path", "The rows are the items of the array at this path.", value_name="FIELD"
+        ),
+        scan=True,
+        rows=True,
     )
     key_column: str | None = _option(
         None,
-        Flag("--key-column", "The rows are an object's values; its keys go here."),
+        Flag(
+            "--key-column",
+            "The rows are an object's values, and its keys go into this column.",
+            value_name="NAME",
+        ),
         scan=True,
         rows=True,
     )
     max_row_bytes: int = _option(
         MAX_ROW_BYTES,
-        Flag("--max-row-bytes", "A longer row is a bad line. Default: 1 GiB.", int),
+        Flag(
+            "--max-row-bytes",
+            "A longer row is a bad line. Default: 1 GiB.",
+            int,
+            value_name="BYTES",
+        ),
         scan=True,
     )
 
@@ -97,13 +130,19 @@ class Options:
         OnBadLines.ERROR,
         Flag("--skip-bad-lines", "Leave out bad lines instead of stopping.", bool, "skip"),
     )
-    bad_lines_path: Any = _option(None, Flag("--bad-lines-path", "A folder that keeps bad lines."))
+    bad_lines_path: Any = _option(
+        None, Flag("--bad-lines-path", "Save each bad line in this folder.", value_name="FOLDER")
+    )
     max_bad_lines: int | None = _option(
-        None, Flag("--max-bad-lines", "Stop after more bad lines than this.", int)
+        None,
+        Flag("--max-bad-lines", "Stop after more bad lines than this.", int, value_name="COUNT"),
     )
     on_bad_files: OnBadFiles = _option(
         OnBadFiles.ERROR,
-        Flag("--on-bad-files", "For damaged files: error, skip or salvage."),
+        Flag(
+            "--on-bad-files",
+            "Stop at a damaged file, leave it out, or keep its records before the damage.",
+        ),
         scan=True,
     )
 
@@ -113,30 +152,51 @@ class Options:
         Flag("--sample", "Infer the schema from a 16 MiB sample.", bool, "sample"),
     )
     schema: Any = _option(
-        None, Flag("--schema", "Use this saved schema instead of a scan."), rows=True
+        None,
+        Flag("--schema", "Use this saved schema instead of a scan.", value_name="FILE"),
+        rows=True,
     )
     schema_overrides: Any = _option(
-        None, Flag("--type", "PATH=TYPE, such as meta.at=timestamp[s].", list[str]), rows=True
+        None,
+        Flag(
+            "--type",
+            "Give a field a type, as in 'meta.at=timestamp[s]'.",
+            list[str],
+            value_name="FIELD=TYPE",
+        ),
+        rows=True,
     )
     columns: Any = _option(
-        None, Flag("--column", "Read only this column or field.", list[str]), rows=True
+        None,
+        Flag("--column", "Read only this column or field.", list[str], value_name="FIELD"),
+        rows=True,
     )
     max_struct_keys: int = _option(
         MAX_STRUCT_KEYS,
-        Flag("--max-struct-keys", "An object with more keys is JSON text. Default: 256.", int),
+        Flag(
+            "--max-struct-keys",
+            "An object with more keys is JSON text. Default: 256.",
+            int,
+            value_name="COUNT",
+        ),
         scan=True,
         rows=True,
     )
     on_extra_fields: OnExtraFields = _option(
         OnExtraFields.ERROR,
-        Flag("--on-extra-fields", "For values outside the schema: error, ignore or rescue."),
+        Flag(
+            "--on-extra-fields",
+            "Stop at a value outside the schema, drop unknown keys, or move such values into "
+            "_rescued.",
+        ),
         rows=True,
     )
     on_mixed_types: OnMixedTypes = _option(
         OnMixedTypes.ERROR,
         Flag(
             "--on-mixed-types",
-            "For mixed scalars, and misfits in an append: error, rescue or json.",
+            "Stop at a column of mixed kinds, move the rarer kinds into _rescued, or keep all as "
+            "JSON text.",
         ),
     )
     scan_cache: bool = _option(
@@ -144,23 +204,27 @@ class Options:
         Flag("--cache/--no-cache", "Reuse earlier scans of unchanged files.", bool),
         choices=None,
     )
-    index: Any = _option(None, Flag("--index", "Use this index in place of a scan."))
+    index: Any = _option(
+        None, Flag("--index", "Use this index in place of a scan.", value_name="FILE")
+    )
 
     # The blocks
     include_paths: bool | str = _option(
         False,
-        Flag("--include-paths", "Add the column path. --include-paths=NAME names it.", bool | str),
+        Flag("--include-paths", "Add each row's file as the column path, or as NAME.", bool | str),
         choices=None,
         rows=True,
     )
     include_line_numbers: bool = _option(
-        False, Flag("--include-line-numbers", "Add the column _line.", bool), rows=True
+        False,
+        Flag("--include-line-numbers", "Add each row's line number as the column _line.", bool),
+        rows=True,
     )
     include_record: bool | str = _option(
         False,
         Flag(
             "--include-record",
-            "Add the column _record. --include-record=NAME names it.",
+            "Add each record's own text as the column _record, or as NAME.",
             bool | str,
         ),
         choices=None,

@@ -13,7 +13,7 @@ from raysafe.corpus.scanning import scan_input
 from raysafe.messages import counted
 
 
-@click.command()
+@click.command(cls=flags.Command)
 @flags.paths
 @flags.takes(*flags.INPUT, *flags.KEEPING, "on_bad_files", *flags.STORED_SCANS)
 @flags.address
@@ -22,7 +22,15 @@ from raysafe.messages import counted
 def check(
     paths: Sequence[str], address: str | None, workers: int | None, as_json: bool, **given: Any
 ) -> None:
-    """Count the rows, and list the bad lines and damaged files. Exits with 1 if there are any."""
+    """Find bad lines and damaged files, and count the rows.
+
+    The exit code is 1 if any line or file is bad.
+
+    \b
+    Examples:
+      raysafe check corpus/
+      raysafe check corpus/ --bad-lines-path bad/
+    """
     with session(address, workers, hidden=["json_text", "bad_lines", "bad_files"]) as this:
         options = flags.options_from(
             given,

@@ -46,11 +46,18 @@ class _Group(click.Group):
 @click.group(
     cls=_Group,
     commands=_Commands(),
-    context_settings={"help_option_names": ["-h", "--help"]},
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(raysafe.__version__, message="raysafe %(version)s")
 def app() -> None:
-    """Look at, check and convert JSON of any size. PATHS are files, folders, globs or URIs.
+    """Look at, check and convert JSON files of any size.
+
+    \b
+    Examples:
+      raysafe profile corpus/
+      raysafe convert corpus/ parquet/
+
+    Each command takes PATHS, which are files, folders, globs or URIs.
 
     Exit codes: 0 success, 1 bad data, 2 a wrong option or path or a failed write, 130 interrupted.
     """

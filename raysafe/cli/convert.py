@@ -19,13 +19,14 @@ from raysafe.write.outputs import OutputKind
 @click.option(
     "--on-changed-source",
     type=click.Choice([each.value for each in OnChangedSource]),
-    help="With --append, for a file that no longer holds what was converted. Default: error.",
+    help="If a file no longer holds what was converted of it: stop, replace its old rows, or keep "
+    "them. Default: error.",
 )
 @click.option(
     "--on-known-text",
     type=click.Choice([each.value for each in OnKnownText]),
-    help="With --append, for converted text in a file that may or may not be its source. "
-    "Default: error.",
+    help="If a file repeats converted text, and may or may not be the same file: stop, skip that "
+    "text, or add it again. Default: error.",
 )
 @click.option(
     "--overwrite",
@@ -37,26 +38,35 @@ from raysafe.write.outputs import OutputKind
     "--to",
     type=click.Choice([each.value for each in OutputKind]),
     default="parquet",
-    help="jsonl writes the records as they were. delta writes a table that can be read meanwhile.",
+    help="The kind of output. jsonl keeps the records as they were, and delta can be read during a "
+    "write. Default: parquet.",
 )
 @click.option(
     "--compression",
     metavar="CODEC",
-    help="Of the output, such as zstd, gzip or none. Default: zstd for Parquet, none for JSONL.",
+    help="The output's codec: zstd, gzip, brotli, lz4 or none; snappy for Parquet; bz2 or xz for "
+    "JSONL. Default: zstd for Parquet, and none for JSONL.",
 )
 @click.option(
     "--partition-by",
     multiple=True,
     metavar="COLUMN",
-    help="Write key=value folders. Also year(FIELD), month, day or hour. Repeatable.",
+    help="Write key=value folders by this column, or by 'day(FIELD)', and likewise year, month or "
+    "hour. Repeatable.",
 )
 @click.option(
     "--mirror", is_flag=True, help="Write one file for each input file, under the input's name."
 )
-@click.option("--max-rows-per-file", type=click.IntRange(1), help="No new file has more rows.")
+@click.option(
+    "--max-rows-per-file",
+    type=click.IntRange(1),
+    metavar="COUNT",
+    help="No new file has more rows.",
+)
 @click.option(
     "--max-bytes-per-file",
     type=click.IntRange(1),
+    metavar="BYTES",
     help="No new JSONL file has more unpacked text. Parquet may pass it by one row group.",
 )
 @flags.takes(
@@ -81,7 +91,15 @@ def convert(
     as_json: bool,
     **given: Any,
 ) -> None:
-    """Write Parquet files of one schema, and then _SUCCESS, to the folder OUT. Or see --to."""
+    """Convert JSON files to Parquet, clean JSONL or a Delta table.
+
+    All files in the folder OUT get one schema, and appear only once all are written.
+
+    \b
+    Examples:
+      raysafe convert corpus/ parquet/
+      raysafe convert corpus/ lake/ --append --partition-by 'day(meta.at)'
+    """
     with session():
         start_workers_early(paths, address, workers)
         from raysafe.conversion import convert_json

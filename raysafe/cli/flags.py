@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import fields
+from enum import Enum
 from typing import Any
 
 import click
@@ -17,11 +18,13 @@ paths = click.argument("paths", nargs=-1, required=True)
 as_json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 address = click.option(
     "--address",
-    help="A Ray cluster, such as 'auto' or HOST:PORT. Default: this machine, without Ray.",
+    metavar="HOST:PORT",
+    help="Run on this Ray cluster, or on 'auto'. Default: this machine, without Ray.",
 )
 workers = click.option(
     "--workers",
     type=click.IntRange(1),
+    metavar="COUNT",
     help="The most tasks at a time. Default: as many as the CPUs and the memory allow.",
 )
 partitions = click.option(
@@ -38,6 +41,15 @@ STORED_SCANS = ("scan_cache", "index")
 KEEPING = ("bad_lines_path", "max_bad_lines")
 TYPING = ("infer", "schema_overrides", "max_struct_keys", "on_extra_fields", "on_mixed_types")
 ADDING = ("include_paths", "include_line_numbers", "include_record")
+
+_GROUPS = {  # By title, the flags that a command's help shows together. The others are "Output".
+    "Appending": ("append", "on_changed_source", "on_known_text"),
+    "Input": INPUT,
+    "Bad lines and files": (*SKIPPING, *KEEPING),
+    "Types": ("schema", *TYPING),
+    "Added columns": (*ADDING, "partitions"),
+    "Running": (*STORED_SCANS, "workers", "address", "help"),
+}
 
 _JSON_LIST = r'\[(?:"(?:[^"\\]|\\.)*"|[^"\]])*\]'
 _OVERRIDE = re.compile(rf"({_JSON_LIST}|.*?)=(\w+(\[.*\]|\(.*\)|<.*[>\]])?)", re.S)
@@ -66,12 +78,25 @@ def with_flags(text: str) -> str:
 
 
 class Command(click.Command):
-    """A command in which a switch such as --include-paths takes a name only after "=".
+    """One of our commands. Its help shows the flags in groups."""
 
-    click would take the next argument for that name, also where it is a path.
-    """
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        groups: dict[str, list[tuple[str, str]]] = {title: [] for title in ("Output", *_GROUPS)}
+        for parameter in self.get_params(ctx):
+            if isinstance(parameter, click.Option) and (record := parameter.get_help_record(ctx)):
+                titles = (title for title, names in _GROUPS.items() if parameter.name in names)
+                spelling = record[0].replace(" [=NAME]", "[=NAME]")
+                groups[next(titles, "Output")].append((spelling, record[1]))
+        for title, records in groups.items():
+            if records:
+                with formatter.section(title):
+                    formatter.write_dl(records)
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """A switch such as --include-paths takes a name only after "=".
+
+        click would take the next argument for that name, also where it is a path.
+        """
         flags = (each.metadata["flag"] for each in _DECLARED.values())
         switches = {flag.name for flag in flags if flag.kind == bool | str}
         return super().parse_args(ctx, [f"{arg}=" if arg in switches else arg for arg in args])
@@ -83,13 +108,15 @@ def takes(*names: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
         for name in reversed(names):
             flag: Flag = _DECLARED[name].metadata["flag"]
-            how: dict[str, Any] = {"type": flag.kind}
+            how: dict[str, Any] = {"type": flag.kind, "metavar": flag.value_name}
+            if isinstance(default := _DECLARED[name].default, Enum) and flag.kind is str:
+                how["metavar"] = f"[{'|'.join(each.value for each in type(default))}]"
             if flag.kind is bool:
                 how = {"is_flag": True, "default": _DECLARED[name].default is True}
             elif flag.kind == bool | str:
-                how = {"metavar": ""}
+                how = {"metavar": "[=NAME]"}
             elif flag.kind == list[str]:
-                how = {"multiple": True}
+                how = {"multiple": True, "metavar": flag.value_name}
             text = f"{flag.help} Repeatable." if "multiple" in how else flag.help
             command = click.option(flag.name, name, help=text, **how)(command)
         return command

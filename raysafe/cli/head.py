@@ -23,12 +23,27 @@ from raysafe.stores.paths import resolve
 _CONTROLS = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 
-@click.command()
+@click.command(cls=flags.Command)
 @flags.paths
-@click.option("-n", "--count", type=click.IntRange(0), default=10, help="How many. Default: 10.")
+@click.option(
+    "-n",
+    "--count",
+    type=click.IntRange(0),
+    default=10,
+    metavar="COUNT",
+    help="How many records. Default: 10.",
+)
 @flags.takes(*flags.INPUT, *flags.SKIPPING, "index")
 def head(paths: Sequence[str], count: int, **given: Any) -> None:
-    """Print the first records as JSON lines, indented and coloured on a terminal."""
+    """Show the first records of JSON files, without a scan.
+
+    They are printed as JSON lines, indented and coloured on a terminal.
+
+    \b
+    Examples:
+      raysafe head corpus/ -n 3
+      raysafe head logs.jsonl.gz --column meta.at
+    """
     with session():
         options = flags.options_from(given)
         texts: Iterable[str] = islice(first_records(resolve(paths), options), count)

@@ -15,7 +15,7 @@ from raysafe.scan.index import has_index
 from raysafe.scan.report import warn_about
 
 
-@click.command()
+@click.command(cls=flags.Command)
 @flags.paths
 @click.argument("out", metavar="INDEX")
 @flags.takes(
@@ -36,7 +36,17 @@ def index(
     as_json: bool,
     **given: Any,
 ) -> None:
-    """Scan JSON files once, and write what was found to the file INDEX."""
+    """Save a scan, so that anyone can open the files at once.
+
+    What the scan found is written to the file INDEX, which --index then takes. If that
+    index exists, only the files that it lacks are scanned. An index holds key names and
+    pieces of the text.
+
+    \b
+    Examples:
+      raysafe index corpus/ corpus.index
+      raysafe index corpus/ clean.index --skip-bad-lines
+    """
     with session(address, workers) as this:
         request = this.request(paths, flags.options_from(given), partitions=False)
         if request.options.index is None and has_index(out, request.location.store):

@@ -22,7 +22,7 @@ _TYPES = {bool: "bool", int: "int64", float: "float64", str: "string"}
 _SPREAD = {"min": 0, "median": 0.5, "p90": 0.9, "p99": 0.99, "max": 1}
 
 
-@click.command()
+@click.command(cls=flags.Command)
 @flags.paths
 @flags.takes(
     *flags.INPUT, *flags.SKIPPING, "schema_overrides", "max_struct_keys", *flags.STORED_SCANS
@@ -33,7 +33,13 @@ _SPREAD = {"min": 0, "median": 0.5, "p90": 0.9, "p99": 0.99, "max": 1}
 def profile(
     paths: Sequence[str], address: str | None, workers: int | None, as_json: bool, **given: Any
 ) -> None:
-    """Count the kinds of value in each field, and show where the rare ones are."""
+    """Count the kinds of value in each field, and find the rare ones.
+
+    \b
+    Examples:
+      raysafe profile corpus/
+      raysafe profile corpus/ --column meta --json
+    """
     with session(address, workers, hidden=["json_text"]) as this:
         reader = this.reader(
             paths, flags.options_from(given, on_mixed_types="json"), partitions=False

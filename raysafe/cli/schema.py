@@ -30,7 +30,15 @@ def schema(
     as_json: bool,
     **given: Any,
 ) -> None:
-    """Print the schema, with the reason for each JSON-text field."""
+    """Show the schema of JSON files.
+
+    Beside each field that no one type holds, it says why that field is JSON text.
+
+    \b
+    Examples:
+      raysafe schema corpus/
+      raysafe schema corpus/ --save schema.json
+    """
     with session(address, workers, hidden=["json_text"]) as this:
         if save is not None:
             check_replaceable(save)

@@ -26,7 +26,7 @@ def driver_node() -> str:
     node = ray.get_runtime_context().get_node_id()
     if not any(n["NodeID"] == node and n["Resources"].get("CPU") for n in ray.nodes()):
         raise OptionError(
-            "local:// paths are read on the driver's node, which has no CPUs for Ray tasks. "
+            "local:// paths are read on this node, which has no CPUs for Ray tasks. "
             "Give it some, or put the data on shared storage."
         )
     return str(node)

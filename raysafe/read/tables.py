@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from raysafe.advice import cure, field_name
+from raysafe.advice import argument, cure, field_name
 from raysafe.blocks.fields import path_text
 from raysafe.blocks.json_text import json_text_field
 from raysafe.blocks.to_json import to_json
@@ -196,7 +196,8 @@ class RangeReader:
         if misfit.kind is None:
             ways.append(f"pass {cure(on_extra_fields='ignore')}")
         if origin is not Origin.SCANNED:
-            ways.append('let a full scan (infer="full") find the schema')
+            given = argument("schema") if origin is Origin.DECLARED else cure(infer="sample")
+            ways.append(f"leave out {given}, so that a full scan finds the schema")
         problem = f"is not in the {origin.value} schema"
         if misfit.kind is not None:
             value, kind = printable(to_json(misfit.value), 60), printable(str(misfit.kind))

@@ -1,6 +1,6 @@
 """An index: what a scan found, as one file that can travel with the data.
 
-docs/reference/formats.md describes the file. An entry serves a listed file of the same relative
+docs/formats.md describes the file. An entry serves a listed file of the same relative
 name and size. Nothing more can be known without reading it, so the file also gets the index's
 checksums, and the read stops at the first byte that differs.
 """

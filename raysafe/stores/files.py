@@ -144,7 +144,7 @@ def misreported(file: File, how: str) -> FileError:
 
 def vanished(file: File) -> FileError:
     return MissingFileError(
-        f"{printable(file.name)} was listed by the driver, but this process does not find "
-        "it. Either it was deleted, or only the driver can see it: then put the data on shared "
-        "storage, or prefix the path with local:// to read on the driver's node."
+        f"{printable(file.name)} was listed, but is not found now. Either it was deleted, or a "
+        "task runs on another machine that cannot see it. In that case put the data on shared "
+        "storage, or prefix the path with local:// to read it on the machine that listed it."
     )

@@ -10,13 +10,15 @@ import yarl
 from fsspec.asyn import sync
 from pyarrow import fs
 
-from raysafe.errors import MissingFileError
+from raysafe.errors import FileError, MissingFileError
+from raysafe.messages import printable
 from raysafe.stores.files import File, changed
 from raysafe.stores.fsspec_store import FsspecStore
 from raysafe.stores.store import STREAM_BYTES, Handle, Listing
 
 _TIMEOUT = aiohttp.ClientTimeout(total=None, sock_connect=30, sock_read=120)
 _OK, _PARTIAL, _PAST_THE_END = 200, 206, 416
+_LISTING_TYPES = ("text/html", "application/xml", "text/xml")
 
 
 class _Refused(OSError):
@@ -36,6 +38,8 @@ class HttpStore(FsspecStore):
         def attempt() -> File:
             reply = self._get(path, "bytes=0-0")
             self._end(reply)
+            if reply.url.path.endswith("/") and reply.content_type in _LISTING_TYPES:
+                raise _folder_error(path)
             return _described(path, reply)
 
         try:
@@ -114,6 +118,14 @@ class HttpStore(FsspecStore):
 
     def _end(self, reply: Any) -> None:
         self.client.loop.call_soon_threadsafe(reply.release)
+
+
+def _folder_error(url: str) -> FileError:
+    folder = printable(File(url, 0, None).name.rstrip("/"))
+    return FileError(
+        f"{folder}/ is the URL of a folder, not of a file. Name its files, or a pattern such as "
+        f"'{folder}/*.jsonl'."
+    )
 
 
 def _is_same(listed: File, now: File) -> bool:

@@ -108,9 +108,10 @@ class LocalStore(Store):
                 status = entry.stat(follow_symlinks=False)
             except FileNotFoundError:  # Deleted meanwhile.
                 continue
-            if stat.S_ISLNK(status.st_mode):
+            # A listing on Windows has no inodes, which a later look at the file would have.
+            if stat.S_ISLNK(status.st_mode) or not status.st_ino:
                 try:
-                    status = entry.stat()
+                    status = os.stat(entry.path)
                 except PermissionError:
                     found.denied.append(path)
                     continue
@@ -124,7 +125,11 @@ class LocalStore(Store):
         return found
 
     def real_path(self, path: str) -> str:
-        return os.path.realpath(self.root + path)
+        return os.path.realpath(self.root + path).replace(os.sep, "/")
+
+    def ignores_case(self, folder: str) -> bool:
+        above, name = posixpath.split(folder)
+        return os.path.exists(self.root + posixpath.join(above, name.swapcase()))
 
     def birth_ns(self, file: File) -> int | None:
         inode = inode_of(file.version)

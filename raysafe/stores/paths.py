@@ -138,8 +138,8 @@ def _from_uri(uri: re.Match[str], path: str) -> tuple[fs.FileSystem, str]:
 
 
 def _cannot_open(uri: re.Match[str], error: Exception) -> FileError:
-    message = f"Cannot open {redact(uri.string)} ({redact(str(error))}). Pass filesystem=."
-    return FileError(printable(message, 600))
+    problem = printable(f"Cannot open {redact(uri.string)} ({redact(str(error))})", 600)
+    return FileError(f"{problem}. Check the URI, and that its client is installed and set up.")
 
 
 @cache

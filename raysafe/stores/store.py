@@ -98,6 +98,10 @@ class Store:
         """The one spelling that all paths to a file share."""
         return path
 
+    def ignores_case(self, folder: str) -> bool:
+        """Whether names that differ only by case are one, beside this folder of ours."""
+        return False
+
     def birth_ns(self, file: File) -> int | None:
         """When the file was created, if the store tells that apart from its last change."""
         return None

@@ -18,6 +18,7 @@ from raysafe.tasks.machine import default_workers
 from raysafe.tasks.mapping import bounded_map
 
 _TASKS_PER_WORKER = 4
+_MOST_WORKERS_ON_WINDOWS = 61  # Python's pool refuses more there.
 
 
 class WorkerError(RaySafeError, OSError):
@@ -29,6 +30,8 @@ class LocalWorkers:
 
     def __init__(self, count: int | None) -> None:
         self.count = count or default_workers()
+        if sys.platform == "win32":
+            self.count = min(self.count, _MOST_WORKERS_ON_WINDOWS)
         self._pool: Pool | None = None
 
     def __enter__(self) -> "LocalWorkers":

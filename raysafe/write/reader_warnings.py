@@ -28,7 +28,8 @@ def warn_about_names(schema: pa.Schema, partition_columns: Sequence[str]) -> Non
     if clashes := [" and ".join(names) for names in alike.values() if len(names) > 1]:
         logger.warning(
             "These fields differ only by case: %s. Spark refuses such an output, and DuckDB gives "
-            "one for the other. Rename one of each, or leave it out.",
+            "one for the other. To avoid that, rename one of each in the input, and write to a new "
+            "folder.",
             listed(clashes, 5),
         )
 

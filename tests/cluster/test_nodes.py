@@ -100,7 +100,28 @@ def test_duplicates_groups_and_joins_cross_nodes(cluster, tmp_path):
     assert found == [(k, 20, rows[k]["x"]) for k in range(50)]
 
 
-def open_stored(corpus, notes, action="die", **options):
+def test_a_mirror_crosses_nodes_and_outlives_a_killed_worker(cluster, tmp_path):
+    inputs = {f"d{n % 2}/{n}.jsonl": [{"id": 100 * n + k} for k in range(60)] for n in range(4)}
+    for name, rows in inputs.items():
+        put(tmp_path / "in", rows, name)
+    out, trap = tmp_path / "out", put(tmp_path, b"", "trap")
+
+    def is_kept(row):
+        if row["id"] == 230 and trap.exists():
+            trap.unlink()
+            os._exit(1)
+        return row["id"] % 3 == 0
+
+    for ds in raysafe.read_remaining(tmp_path / "in", out, round_bytes=1500, override_num_blocks=6):
+        kept = raysafe.filter(ds, is_kept).random_shuffle()
+        raysafe.write_json(kept, out, mirror=True, mode="append")
+    assert not trap.exists()
+    for name, rows in inputs.items():
+        found = list(map(json.loads, (out / name).read_text().splitlines()))
+        assert found == [row for row in rows if row["id"] % 3 == 0]
+
+
+def open_source(corpus, notes, action="die", **options):
     return SafeJSONDatasource(
         corpus[0],
         filesystem=Watched(str(notes), action),
@@ -129,7 +150,7 @@ def take_notes(notes, kind):
 
 def test_one_file_is_spread_over_the_workers(corpus, tmp_path):
     workers = {node["NodeID"] for node in ray.nodes() if node["Resources"].get("CPU")}
-    source = open_stored(corpus, tmp_path)
+    source = open_source(corpus, tmp_path)
     assert take_notes(tmp_path, "node") == workers
     check_each_once(source, corpus, tmp_path)
     assert take_notes(tmp_path, "node") == workers
@@ -138,7 +159,7 @@ def test_one_file_is_spread_over_the_workers(corpus, tmp_path):
 
 def test_a_worker_killed_during_the_scan(corpus, tmp_path):
     (tmp_path / "trap").touch()
-    source = open_stored(corpus, tmp_path)
+    source = open_source(corpus, tmp_path)
     assert take_notes(tmp_path, "trapped")
     assert (source.report.rows, source.report.bad_lines) == (corpus[1], BAD_LINES)
     check_each_once(source, corpus, tmp_path)
@@ -146,7 +167,7 @@ def test_a_worker_killed_during_the_scan(corpus, tmp_path):
 
 @pytest.mark.parametrize("infer", ["full", "sample"])
 def test_a_worker_killed_during_the_read(corpus, tmp_path, infer):
-    source = open_stored(corpus, tmp_path, infer=infer)
+    source = open_source(corpus, tmp_path, infer=infer)
     (tmp_path / "trap").touch()
     check_each_once(source, corpus, tmp_path)
     assert take_notes(tmp_path, "trapped")
@@ -154,7 +175,7 @@ def test_a_worker_killed_during_the_read(corpus, tmp_path, infer):
 
 @pytest.mark.parametrize("infer", ["full", "sample"])
 def test_a_node_removed_in_mid_read(cluster, corpus, tmp_path, infer):
-    source = open_stored(corpus, tmp_path, "wait", infer=infer)
+    source = open_source(corpus, tmp_path, "wait", infer=infer)
     (tmp_path / "trap").touch()
     done = threading.Event()
 
@@ -190,7 +211,7 @@ def test_a_path_that_only_the_driver_sees(corpus, tmp_path, scanned_by):
     with path.open("rb") as file:
         private = os.dup2(file.fileno(), 900)  # No other process has this descriptor.
     try:
-        with pytest.raises(FileError, match=r"only the driver can see it.*local://"):
+        with pytest.raises(FileError, match=r"another machine that cannot see it.*local://"):
             raysafe.read_json(f"/proc/self/fd/{private}", on_bad_lines="skip").take_all()
     finally:
         os.close(private)

@@ -118,7 +118,7 @@ def test_a_sample_spans_files_and_offsets(tmp_path, monkeypatch):
     put(tmp_path, [*usual[:1000], {"id": "missed"}, *usual, *[{"other_file": 1}] * 5], "b.jsonl")
     source = SafeJSONDatasource(tmp_path, infer="sample")
     assert source.schema.names == ["id", "at_the_end", "other_file"]
-    with pytest.raises(SchemaError, match=r"b\.jsonl, line 1001 .*'id'.*infer=\"full\""):
+    with pytest.raises(SchemaError, match=r"b\.jsonl, line 1001 .*'id'.*so that a full scan"):
         rows_of(source)
 
 

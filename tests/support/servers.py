@@ -126,6 +126,8 @@ class Web(Faulty):
             return 403, {}, b""
         data = self.files[path]
         headers = {"ETag": f'"{hashlib.sha256(data).hexdigest()}"'}
+        if path.endswith("/"):
+            headers["Content-Type"] = "text/html"
         if "no-length" in path:
             return 200, headers | {"Transfer-Encoding": "chunked"}, data
         return (200, headers, data) if "no-ranges" in path else self.ranged(data, headers)

@@ -200,6 +200,8 @@ class Folder:
 
     def commit(self, change: Change) -> None:
         """A failure while new files are added takes them back. After that, the commit goes on."""
+        if self.store.ignores_case(self.staging):
+            self._require_distinct_spellings(change)
         marker = []
         had_marker = isinstance(self.store.find(self._below(SUCCESS)), File)
         if had_marker or self._marks_success:
@@ -223,6 +225,19 @@ class Folder:
                 self._journal.replay()
             raise
         self._manifest = change.manifest
+
+    def _require_distinct_spellings(self, change: Change) -> None:
+        """On such a disk `k=A` and `k=a` are one folder, so some rows would get another value."""
+        spellings: dict[str, str] = {}
+        for name in (*(self.contents.files.keys() - set(change.removed)), *change.added):
+            while name:
+                if (other := spellings.setdefault(name.casefold(), name)) != name:
+                    raise FileError(
+                        f"{printable(other)} and {printable(name)} differ only by case, which the "
+                        f"disk of {self.name} ignores. Nothing was changed. Write to a disk that "
+                        "tells them apart, or partition by another column."
+                    )
+                name = posixpath.dirname(name)
 
     def _steps(self, change: Change) -> Steps:
         steps, removed = Steps(), set(change.removed)

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pytest
 
 from raysafe import FileError, OptionError
+from raysafe.stores.local import LocalStore
 from raysafe.stores.output import put as put_file
 from raysafe.stores.output import writing
 from raysafe.stores.paths import resolve
@@ -229,3 +230,12 @@ def test_a_failed_write_removes_only_what_it_made(site, tmp_path):
     with pytest.raises(OptionError):
         site.write(tasks(1), partition_by=["missing"])
     assert os.listdir(tmp_path / "site/lake") == [".incomplete-notes"]
+
+
+def test_partitions_that_differ_by_case_are_refused_where_the_disk_ignores_it(site, monkeypatch):
+    site.write(tasks(1, k="a"), partition_by=["k"])
+    monkeypatch.setattr(LocalStore, "ignores_case", lambda *_: True)
+    with pytest.raises(FileError, match="k=a and k=A differ only by case"):
+        site.write(tasks(2, k="A"), partition_by=["k"])
+    site.write(tasks(3, k="a"), partition_by=["k"])
+    assert site.ids() == [1, 3]

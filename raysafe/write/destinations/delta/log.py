@@ -4,6 +4,7 @@ import contextlib
 import datetime
 import decimal
 import json
+import re
 import secrets
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -31,6 +32,7 @@ from raysafe.write.partitioning.time_keys import in_utc
 
 _APPLICATION = "raysafe"
 _RANDOM_BITS = 32
+_COLOURS = re.compile(r"\x1b\[[0-9;]*m")  # `deltalake` puts a terminal's codes into its errors.
 
 
 class VersionFiles(NamedTuple):
@@ -253,7 +255,7 @@ class Log:
         except RaySafeError:
             raise
         except (DeltaError, OSError) as error:
-            cause = printable(str(error), 600)
+            cause = printable(_COLOURS.sub("", str(error)), 600)
             raise FileError(f"Cannot use the Delta table {self._name}: {cause}") from None
 
     def _overtaken(self) -> FileError:
