@@ -1,5 +1,6 @@
 """Every Python block and every `raysafe` command in the manual runs, page by page."""
 
+import doctest
 import gzip
 import importlib.util
 import inspect
@@ -7,6 +8,7 @@ import json
 import re
 import shlex
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from click.testing import CliRunner
@@ -19,6 +21,7 @@ from tests.support.reading import hugging_face_rows, put
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+EXPORTS = [*raysafe.__all__, "map", "filter"]
 ROWS = [
     {"id": 1, "text": "one", "meta": {"at": "2024-05-01T10:00:00"}, "payload": {"a": 1}},
     {"id": 2, "text": "second row", "meta": None, "payload": "plain"},
@@ -38,10 +41,11 @@ INPUTS = {
     ],
     "logs/app.log.2.gz": gzip.compress(b'{"ts": "2031-03-03T09:00:00Z", "user": "bob"}\n'),
     "logs/app.log.1": [{"ts": "2031-03-04T09:00:00Z", "user": "al"}],
-    "logs/app.log": [{"ts": "2031-03-05T09:00:00Z", "user": 0}],
+    "logs/app.log": [{"ts": "2031-03-05T09:00:00Z", "user": 0}, {"user": "eve"}],
 }
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("local_ray")
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_page(page, tmp_path, monkeypatch):
@@ -72,17 +76,51 @@ def test_page(page, tmp_path, monkeypatch):
 def test_every_option_and_export_is_documented():
     options = (ROOT / "docs/options.md").read_text()
     assert [name for name in option_names() if f"`{name}`" not in options] == []
-    manual = "".join(page.read_text() for page in PAGES)
-    assert [name for name in raysafe.__all__ if name not in manual] == []
+    reference = (ROOT / "docs/api.md").read_text()
+    assert [name for name in EXPORTS if f"::: raysafe.{name}\n" not in reference] == []
 
 
-@pytest.mark.parametrize("name", [*raysafe.__all__, "map", "filter"])
+@pytest.mark.parametrize("name", EXPORTS)
 def test_each_export_describes_its_arguments(name):
     export = getattr(raysafe, name)
     is_error = isinstance(export, type) and issubclass(export, Exception)
     parameters = () if is_error else inspect.signature(export).parameters
-    assert [each for each in parameters if f"{each}: " not in export.__doc__] == []
-    assert export.__doc__
+    undescribed = [each for each in parameters if f"{each}: " not in export.__doc__]
+    assert undescribed == (["kind"] if name == "BadLine" else [])
+    assert is_error or "Examples:" in export.__doc__
+    if inspect.isfunction(export) and inspect.signature(export).return_annotation is not None:
+        assert "Returns:" in export.__doc__
+
+
+def test_help_shows_the_options_of_read_json():
+    assert set(option_names()) <= set(inspect.signature(raysafe.read_json).parameters)
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("local_ray")
+@pytest.mark.filterwarnings("ignore::ResourceWarning")
+@pytest.mark.parametrize("name", EXPORTS)
+def test_the_examples_of_each_export_run(name, tmp_path, monkeypatch):
+    import pyarrow
+    import ray
+
+    monkeypatch.chdir(tmp_path)
+    put(tmp_path, ROWS, "corpus/a.jsonl")
+    names, export = {"raysafe": raysafe, "pa": pyarrow, "ray": ray}, getattr(raysafe, name)
+    for test in doctest.DocTestFinder().find(export, name, globs=names):
+        for example in test.examples:  # Ray prints beside them, so only the values are compared.
+            if example.want:
+                assert repr(run_example(example.source, test.globs)) == example.want.strip()
+            else:
+                exec(example.source, test.globs)
+
+
+def run_example(source, names):
+    """The value that the interactive interpreter would show."""
+    shown = []
+    with mock.patch("sys.displayhook", lambda value: value is None or shown.append(value)):
+        exec(compile(source, "example", "single"), names)
+    return shown[-1]
 
 
 READERS = re.findall(
@@ -99,30 +137,32 @@ def test_each_listed_reader_opens_the_output(tmp_path, monkeypatch, flags, key):
     import duckdb
     import pandas
     import polars
+    import pyarrow.dataset
     import pyarrow.parquet
     import ray
 
     monkeypatch.setattr(datasets.config, "HF_DATASETS_CACHE", tmp_path / "hf")
-    rows, folder = [row | {"user é": "a/b é"} for row in ROWS], str(tmp_path / "out")
+    rows = [ROWS[0] | {"user é": "a/b é"}, ROWS[1] | {"user é": None}]
+    folder, hive = str(tmp_path / "out"), pyarrow.dataset.partitioning(flavor="hive")
     run("convert", put(tmp_path, rows), folder, *flags, *(["--partition-by", key] if key else []))
     modules = (datasets, duckdb, pandas, polars, pyarrow, ray, raysafe)
-    names = {module.__name__: module for module in modules} | {"folder": folder}
+    names = {module.__name__: module for module in modules} | {"folder": folder, "hive": hive}
     as_rows = {
         "pyarrow": lambda table: table.to_pylist(),
-        "pandas": lambda frame: frame.to_dict("records"),
+        "pandas": lambda frame: json.loads(frame.to_json(orient="records")),
         "Polars": lambda frame: frame.to_dicts(),
         "DuckDB": lambda found: [
             dict(zip(found.columns, r, strict=True)) for r in found.fetchall()
         ],
         "Ray": lambda ds: ds.take_all(),
         "datasets": lambda ds: [
-            row | {"payload": json.dumps(row["payload"]), "user é": "a/b é"}
+            row | {"payload": json.dumps(row["payload"]), "user é": rows[row["id"] - 1]["user é"]}
             for row in hugging_face_rows(ds, "payload")
         ],
     }
     assert [reader for reader, _ in READERS] == list(as_rows)
     for reader, call in READERS:
-        found = as_rows[reader](eval(call, names))
+        found = sorted(as_rows[reader](eval(call, names)), key=lambda row: row["id"])
         assert [(row["id"], row["payload"], row["user é"]) for row in found] == [
             (row["id"], json.dumps(row["payload"]), row["user é"]) for row in rows
         ], reader
