@@ -74,6 +74,13 @@ def cures_in(text: str) -> list[Cure]:
     return [each for each in found if each.value is not ... and each.option != _NO_OPTION]
 
 
+def options_in(text: str) -> set[str]:
+    """The options that a message advises, with a value or for the user to choose one."""
+    found = (each for match in _PLACEHOLDER.finditer(text) for each in _cures(match[1]))
+    advised = (each for each in found if each.value is not ... or each.option.endswith("="))
+    return {each.option.removesuffix("=") for each in advised}
+
+
 def as_python(text: str) -> str:
     def spell(each: Cure) -> str:
         if each.option == _NO_OPTION:

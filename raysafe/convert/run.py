@@ -63,7 +63,11 @@ def convert(request: Request, target: Target) -> Outcome:
     with target.open() as destination:
         if target.mode is Mode.ERROR:
             require_empty(destination, NOT_EMPTY)
-        return _Conversion(request, target, destination, shaping).run()
+        conversion = _Conversion(request, target, destination, shaping)
+        if target.mode is not Mode.APPEND or destination.contents.manifest is None:
+            return conversion.run()
+        with settings.telling_what_is_fixed(destination.name):
+            return conversion.run()
 
 
 def request_for_format(request: Request, target: Target, shaping: settings.Settings) -> Request:

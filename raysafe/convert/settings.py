@@ -1,19 +1,21 @@
 """The options that shape an output's rows, and how far they may change between appends."""
 
+import contextlib
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import fields
 from typing import Any
 
 import msgspec
 import pyarrow as pa
 
-from raysafe.advice import cure, option
+from raysafe.advice import cure, option, options_in
 from raysafe.blocks.json_text import is_json_text
 from raysafe.convert.target import Target
 from raysafe.corpus.request import Request
-from raysafe.errors import OptionError
+from raysafe.errors import OptionError, RaySafeError
 from raysafe.messages import printable
+from raysafe.options import Options
 from raysafe.policies import OnExtraFields
 from raysafe.scan.schema_file import declared_schema
 from raysafe.schema.declared import counts_epoch_seconds
@@ -34,6 +36,11 @@ _ABOUT_RECORDS = {
     "key_column",
     "no_partitions",
 }
+# The first append of an output chooses these for good.
+_FIXED_OPTIONS = {
+    "partitioning",
+    *(each.name for each in fields(Options) if each.metadata["shapes_rows"]),
+} - {"schema", "schema_overrides", "on_extra_fields"}
 
 
 def settings_of(request: Request, target: Target) -> Settings:
@@ -87,6 +94,21 @@ def require_compatible(
             f"{output} was converted {was}, and this run differs in that, so old and "
             f"new rows would not agree. Pass the same. {START_AFRESH}"
         )
+
+
+@contextlib.contextmanager
+def telling_what_is_fixed(output: str) -> Iterator[None]:
+    """An error of the reader may advise an option that a later append cannot add. Say that."""
+    try:
+        yield
+    except RaySafeError as error:
+        fixed = sorted(options_in(error.template) & _FIXED_OPTIONS)
+        if not fixed:
+            raise
+        names = " or ".join(map(option, fixed))
+        raise type(error)(
+            f"{error.template} {output} has rows already, so another {names} needs a new folder."
+        ) from None
 
 
 def _spelt(name: str) -> str:

@@ -24,6 +24,7 @@ from raysafe.options import FieldName, field_names, is_field_name, positive_int
 from raysafe.read.packing import as_blocks
 from raysafe.read.tables import ReadSpec
 from raysafe.scan.report import Report
+from raysafe.stores.files import File
 from raysafe.stores.paths import PathLike
 from raysafe.tasks.machine import default_workers
 from raysafe.tasks.pool import LocalWorkers
@@ -42,6 +43,7 @@ class _Opened(NamedTuple):
     """What the scan has left. All shards of a corpus share it."""
 
     request: Request
+    files: Sequence[File]  # As they were listed, which is how the scan cache knows them.
     rows: NumberedRows
     report: Report
 
@@ -84,15 +86,14 @@ class Corpus:
         self._workers = None if workers is None else positive_int("workers", workers)
         self._shuffle = shuffle_for(options.get("shuffle"))
         request = replace(request_for(paths, options), shows_progress=progress)
+        files = request.list_files()
         with LocalWorkers(self._workers) as pool:
             running = replace(request, mapper=pool.map)
-            reader = reader_of(
-                scan_input(running, request.list_files(), counts_rows=True, is_fine=True)
-            )
+            reader = reader_of(scan_input(running, files, counts_rows=True, is_fine=True))
         rows = NumberedRows.of(reader.tasks, reader.plan)
         # The user's own functions have done their work, and might not survive pickling.
         request = replace(request, parse_partition=None, choose_files=list)
-        self._opened, self._process = _Opened(request, rows, reader.report), os.getpid()
+        self._opened, self._process = _Opened(request, files, rows, reader.report), os.getpid()
         self._start, self._stop = 0, len(rows)
         self._passes = 0
 
@@ -236,9 +237,10 @@ class Corpus:
             >>> len(raysafe.Corpus("corpus/", index="corpus.index"))
             2
         """
-        files = self._rows().plan.files
+        self._reconnect()
+        request, files = self._opened.request, self._opened.files
         with LocalWorkers(self._workers) as pool:
-            write_index(replace(self._opened.request, mapper=pool.map), files, path)
+            write_index(replace(request, mapper=pool.map), files, path)
 
     def __arrow_c_schema__(self) -> object:
         return self.schema.__arrow_c_schema__()
@@ -267,14 +269,19 @@ class Corpus:
         self._opened, self._process = pickle.loads(zstd.decompress(state["_opened"])), os.getpid()
 
     def _rows(self) -> NumberedRows:
+        self._reconnect()
+        return self._opened.rows
+
+    def _reconnect(self) -> None:
         """A forked process must not share its parent's connections, so it gets a new client."""
-        request, rows, report = self._opened
+        request, rows = self._opened.request, self._opened.rows
         if self._process != os.getpid() and not request.location.store.is_local:
             store = pickle.loads(pickle.dumps(request.location.store))
-            request = replace(request, location=request.location._replace(store=store))
-            rows = replace(rows, tasks=replace(rows.tasks, store=store))
-            self._opened, self._process = _Opened(request, rows, report), os.getpid()
-        return rows
+            self._opened = self._opened._replace(
+                request=replace(request, location=request.location._replace(store=store)),
+                rows=replace(rows, tasks=replace(rows.tasks, store=store)),
+            )
+            self._process = os.getpid()
 
     def _read_spec(self, columns: Iterable[FieldName] | None, threads: int) -> ReadSpec:
         tasks = self._rows().tasks

@@ -94,3 +94,11 @@ def test_reports_and_kept_lines_have_their_advice_spelt(tmp_path, caplog):
     for text in (source.report.first_bad_lines[0].cause, kept.read_text(), caplog.text):
         assert "pass growing=True" in text
     assert "pass --growing" in run("check", path, code=1).stdout
+
+
+def test_an_append_says_which_advice_needs_a_new_folder(tmp_path):
+    put(tmp_path, [{"id": 1}], "in/a.jsonl")
+    command = "convert", tmp_path / "in", tmp_path / "out", "--append", "--include-paths"
+    run(*command)
+    put(tmp_path, [{"path": "own"}], "in/b.jsonl")
+    assert "so another --include-paths needs a new folder" in run(*command, code=2).stderr
