@@ -52,6 +52,7 @@ def test_a_copy_of_2_kb_pickles_to_about_2_kb(column):
     assert len(pickle.dumps(copy)) < 4000 < 2_000_000 < len(pickle.dumps(table[7000:7020]))
 
 
+@pytest.mark.slow
 def test_100_000_chunks_become_a_few():
     table = pa.table({"t": pa.chunked_array([pa.array(["0123456789"])] * 100_000)})
     assert raysafe.combine_chunks(table)["t"].num_chunks == 1

@@ -41,6 +41,7 @@ def as_arguments(text):
 
 
 @with_known_keys
+@pytest.mark.slow
 def test_record_path(tmp_path_factory, key):
     folder, rows = tmp_path_factory.mktemp("keys"), [{"n": n} for n in range(999)]
     path = put(folder, [{key: rows}])
@@ -53,6 +54,7 @@ def test_record_path(tmp_path_factory, key):
 
 
 @with_known_keys
+@pytest.mark.slow
 def test_a_type_for_a_misfit(tmp_path_factory, key):
     folder, out = tmp_path_factory.mktemp("keys"), tmp_path_factory.mktemp("out")
     rows = [{key: [{key: 1}], "other": {"a": 1}}, {key: [{key: [2]}]}]
@@ -69,6 +71,7 @@ def test_a_type_for_a_misfit(tmp_path_factory, key):
 
 
 @with_known_keys
+@pytest.mark.slow
 def test_the_flags_of_profile(tmp_path_factory, key):
     folder = tmp_path_factory.mktemp("keys")
     path = put(folder, [{key: 1}, {key: 2}, {key: []}])

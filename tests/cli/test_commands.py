@@ -112,6 +112,7 @@ def test_an_input_without_rows_replaces_nothing(tmp_path):
     assert snapshot(out) == before
 
 
+@pytest.mark.slow
 def test_a_full_disk_is_one_line_and_leaves_the_old_output(tmp_path):
     out = tmp_path / "out"
     run("convert", put(tmp_path, ROWS), out)

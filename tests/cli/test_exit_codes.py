@@ -34,6 +34,7 @@ def closed_pipe():
 
 
 @pytest.mark.parametrize("arguments", [*COMMANDS, ["schema", "--help"]], ids=" ".join)
+@pytest.mark.slow
 def test_a_closed_pipe_is_no_failure(tmp_path, closed_pipe, arguments):
     put(tmp_path, [{"id": 1}])
     done = command(tmp_path, arguments, stdout=closed_pipe)
@@ -44,6 +45,7 @@ def test_a_closed_pipe_is_no_failure(tmp_path, closed_pipe, arguments):
     ("arguments", "code"),
     [(["check", "a.jsonl"], 1), (["schema", "gone"], 2), (["schema", ".", "--skip-bad-lines"], 0)],
 )
+@pytest.mark.slow
 def test_closed_pipes_change_no_exit_code(tmp_path, closed_pipe, arguments, code):
     put(tmp_path, b'{"id": 1}\noops\n')
     assert command(tmp_path, arguments, stdout=closed_pipe, stderr=closed_pipe).returncode == code
@@ -51,6 +53,7 @@ def test_closed_pipes_change_no_exit_code(tmp_path, closed_pipe, arguments, code
 
 @pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")
 @pytest.mark.parametrize("arguments", COMMANDS, ids=" ".join)
+@pytest.mark.slow
 def test_a_full_standard_output_is_one_message(tmp_path, arguments):
     put(tmp_path, [{"id": 1}])
     with open("/dev/full", "w") as full:
@@ -59,6 +62,7 @@ def test_a_full_standard_output_is_one_message(tmp_path, arguments):
     assert done.stderr.startswith("error: Cannot write to standard output")
 
 
+@pytest.mark.slow
 def test_without_a_temporary_folder(tmp_path, remote):
     code = "import tempfile; tempfile._candidate_tempdir_list = lambda: []\n"
     code += "import raysafe.tasks.mapping; raysafe.tasks.mapping.IN_PROCESS_BYTES = 0"

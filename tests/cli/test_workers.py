@@ -89,6 +89,7 @@ def test_one_worker_is_the_command_itself(corpus, tmp_path):
         assert helpers == []
 
 
+@pytest.mark.slow
 def test_a_killed_worker_is_one_message_and_no_commit(corpus, tmp_path):
     with writing(corpus[0], tmp_path / "out", "--workers", "2") as (child, helpers):
         workers_among(helpers)[0].kill()
@@ -98,6 +99,7 @@ def test_a_killed_worker_is_one_message_and_no_commit(corpus, tmp_path):
     assert not (tmp_path / "out").exists()
 
 
+@pytest.mark.slow
 def test_ctrl_c_leaves_no_process_and_no_file(corpus, tmp_path):
     with writing(corpus[0], tmp_path / "out", "--workers", "2") as (child, helpers):
         os.killpg(child.pid, signal.SIGINT)  # As a terminal does.
@@ -107,6 +109,7 @@ def test_ctrl_c_leaves_no_process_and_no_file(corpus, tmp_path):
     assert not (tmp_path / "out").exists()
 
 
+@pytest.mark.slow
 def test_sigkill_leaves_no_process(corpus, tmp_path):
     with writing(corpus[0], tmp_path / "out", "--workers", "2") as (child, helpers):
         child.kill()

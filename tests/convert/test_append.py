@@ -225,6 +225,7 @@ def test_on_every_store_the_next_run_finishes_a_killed_one_at_once(site):
     assert 10 < step < 190
 
 
+@pytest.mark.slow
 def test_killed_at_each_step_the_next_run_finishes(tmp_path):
     for number in (1, 2, 3):
         put(tmp_path, day(number), f"logs/{number}.jsonl")

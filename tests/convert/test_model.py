@@ -155,6 +155,7 @@ def test_every_row_of_a_delta_table_is_there_once(site, seed):
     [*(("local", seed) for seed in range(SEEDS)), *(("s3", seed) for seed in range(SEEDS // 4))],
     indirect=["site"],
 )
+@pytest.mark.slow
 def test_every_row_of_a_rotating_log_is_there_once(site, seed):
     """Lines are torn at any byte, days may be empty or start alike, and any run may be killed."""
     rng, ids = random.Random(seed), itertools.count(1)

@@ -47,6 +47,7 @@ LAYOUTS = {
     st.integers(1, 99),
     st.integers(1, 9),
 )
+@pytest.mark.slow
 def test_any_cut_gives_every_row_once(tmp_path_factory, rows, layout, indent, step, tasks):
     wrap, options = LAYOUTS[layout]
     path = put(

@@ -66,6 +66,7 @@ def assert_same(paths, **arguments):
 
 
 @pytest.mark.parametrize("arguments", CASES, ids=lambda case: "+".join(case) or "default")
+@pytest.mark.slow
 def test_argument(folder, arguments):
     missing = [str(folder / "gone.json")] if "ignore_missing_paths" in arguments else []
     assert_same([str(folder), *missing], **arguments)

@@ -103,6 +103,7 @@ def test_groups_pass_through_unchanged(ds, batch_format):
     assert repr(rows_of(found)) == repr(ROWS)
 
 
+@pytest.mark.slow
 def test_groups_take_classes_pins_and_parsed_json(ds):
     class Gather:
         def __init__(self, name):

@@ -160,6 +160,7 @@ def test_refusals(documents, tmp_path):
         raysafe.write_json(ds, out, mirror=True, mode="append", compression="zstd")
 
 
+@pytest.mark.slow
 def test_read_parquet_merges_every_footer(tmp_path):
     tables = {
         "k=1/a": pa.table({"id": [1], "s": [{"p": 1}], "j": pa.array(['"x"'], pa.json_())}),

@@ -33,6 +33,7 @@ FORMS = {
 
 
 @pytest.mark.parametrize("name", FORMS)
+@pytest.mark.slow
 def test_shuffled_blocks_give_every_row_once_with_its_own_id(tmp_path, name):
     path = put(tmp_path, FORMS[name](), name)
     options = {"on_bad_lines": "skip", "include_row_id": True, "shuffle": "blocks"}
@@ -174,6 +175,7 @@ def test_rays_expressions_work_but_for_joining_strings(tmp_path):
 
 
 @pytest.mark.usefixtures("local_ray")
+@pytest.mark.slow
 def test_decode_json_takes_what_ray_gives(tmp_path):
     rows = [
         {"id": 1, "v": "a", "m": [{"k": [1]}, {"k": "b"}], "s": {"t": {}}},

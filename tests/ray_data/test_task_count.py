@@ -30,6 +30,7 @@ def task_counts(monkeypatch):
 
 
 @pytest.mark.parametrize("mebibytes", [11, 19, 22, 58, 97, 197, 199])
+@pytest.mark.slow
 def test_an_awkward_size_gets_a_few_large_tasks(tmp_path, mebibytes):
     source = source_of(tmp_path, mebibytes + 0.3)
     size = source.estimate_inmemory_data_size()

@@ -33,6 +33,7 @@ every_store = on(*WRITABLE, "web")
 
 
 @every_store
+@pytest.mark.slow
 def test_reads_of_every_form(remote):
     archive = io.BytesIO()
     with zipfile.ZipFile(archive, "w", zipfile.ZIP_DEFLATED) as members:

@@ -210,6 +210,7 @@ def test_times_are_written_with_all_their_digits():
 
 
 @given(st.lists(row_lists, min_size=2, max_size=3))
+@pytest.mark.slow
 def test_drifting_rows_through_map_merge_parquet_and_json(tmp_path_factory, groups):
     folder, groups = (
         tmp_path_factory.mktemp("rows"),

@@ -96,6 +96,7 @@ def test_a_bad_line_names_its_member(tmp_path, kind):
 
 
 @pytest.mark.parametrize(("kind", "tasks"), [("zip", 6), ("tar", 6), ("tar.gz", 3), ("tar.bz2", 1)])
+@pytest.mark.slow
 def test_members_spread_over_tasks_as_far_as_none_is_unpacked_again(tmp_path, kind, tasks):
     members = {
         f"{index:02}.jsonl": jsonl(noisy(index)) for index in range(24 if "gz" in kind else 6)

@@ -47,6 +47,7 @@ def test_append_and_overwrite(site, to):
 
 
 @pytest.mark.parametrize("remote", ["s3", "s3fs", "azure", "gcs"], indirect=True)
+@pytest.mark.slow
 def test_a_write_goes_on_through_faults(remote):
     site = Site(remote.path("faults"), remote.filesystem, remote.writer).another()
     remote.fail("^(PUT|POST)", [None, None, 503, None, 500])
