@@ -78,11 +78,18 @@ def spans(measure: Ruler, rows: int, max_bytes: int) -> Iterator[tuple[int, int]
     return pairwise(cuts)
 
 
+def table_bytes(table: pa.Table) -> int:
+    """The size of a table of any types. Where Arrow cannot count it, that of its whole buffers."""
+    return int(table.nbytes if _arrow_counts(table) else table.get_total_buffer_size())
+
+
 def _known_to_fit(table: pa.Table, max_bytes: int) -> bool:
+    return _arrow_counts(table) and table.nbytes <= max_bytes
+
+
+def _arrow_counts(table: pa.Table) -> bool:
     """Arrow's own count is quick, but wrong or missing where rows share values."""
-    if any(contains(kind, _not_counted) for kind in table.schema.types):
-        return False
-    return bool(table.nbytes <= max_bytes)
+    return not any(contains(kind, _not_counted) for kind in table.schema.types)
 
 
 def _not_counted(kind: pa.DataType) -> bool:

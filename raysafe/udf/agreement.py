@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator
 import pyarrow as pa
 
 from raysafe.blocks.fields import FieldPath, path_text, walk_fields
+from raysafe.blocks.split import table_bytes
 from raysafe.errors import SchemaError
 from raysafe.schema.concat import chunks_as, concat_blocks, joint_field
 from raysafe.schema.merge import Part, facts_of_tables
@@ -54,11 +55,12 @@ def stacked(tables: Iterable[pa.Table], most_bytes: int) -> Iterator[pa.Table]:
     held: list[pa.Table] = []
     size = 0
     for table in tables:
-        if held and (size + table.nbytes > most_bytes or len(held) == _HELD_TABLES):
+        own_size = table_bytes(table)
+        if held and (size + own_size > most_bytes or len(held) == _HELD_TABLES):
             yield _one_table(held)
             held, size = [], 0
         held.append(table)
-        size += table.nbytes
+        size += own_size
     if held:
         yield _one_table(held)
 

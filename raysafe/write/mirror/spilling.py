@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from raysafe.advice import cure
 from raysafe.blocks.layout import make_table
+from raysafe.blocks.split import table_bytes
 from raysafe.blocks.take import take_rows
 from raysafe.errors import OptionError, SchemaError
 from raysafe.messages import printable
@@ -80,7 +81,7 @@ def _held(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
         held, size = [], 0
         for table in alike:
             held.append(table)
-            size += table.nbytes
+            size += table_bytes(table)
             if size >= HELD_BYTES:
                 yield pa.concat_tables(held)
                 held, size = [], 0
