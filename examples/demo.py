@@ -19,7 +19,8 @@ def show(title: str, read: Callable[[], ray.data.Dataset]) -> None:
     try:
         rows = read().take_all()
     except Exception as error:
-        print(f"  fails: {str(error).strip().splitlines()[-1][:200]}")
+        cause = getattr(error, "cause", error)  # Ray wraps the error of a task.
+        print(f"  fails: {type(cause).__name__}: {str(cause).strip().splitlines()[0][:200]}")
         return
     first = max(rows, key=lambda row: row["hash"])
     print(f"  reads {len(rows):,} rows")
@@ -29,7 +30,7 @@ def show(title: str, read: Callable[[], ray.data.Dataset]) -> None:
 
 
 def main() -> None:
-    ray.init(logging_level=logging.ERROR, log_to_driver=False, include_dashboard=False)
+    ray.init("local", logging_level=logging.ERROR, log_to_driver=False, include_dashboard=False)
     logging.getLogger("ray.data").setLevel(logging.CRITICAL)
     ray.data.DataContext.get_current().enable_progress_bars = False
     with tempfile.TemporaryDirectory() as folder:
