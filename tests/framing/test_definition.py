@@ -21,7 +21,7 @@ SIZES = [
     "framing.text.GLANCE_BYTES",
     "framing.structure.SEARCH_BYTES",
     "scan.range_scan.WINDOW_BYTES",
-    "scan.tasks._MIN_TASK_BYTES",
+    "tasks.mapping._MIN_TASK_BYTES",
     "read.task.WINDOW_BYTES",
     "read.plan._MIN_RANGE_BYTES",
 ]
