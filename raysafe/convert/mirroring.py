@@ -17,7 +17,7 @@ from raysafe.convert.target import Target
 from raysafe.corpus.reader import Reader
 from raysafe.corpus.request import Request
 from raysafe.corpus.scanning import scan_input
-from raysafe.errors import FileError, OptionError
+from raysafe.errors import OptionError
 from raysafe.progress import progress_bar
 from raysafe.read.plan import FILE
 from raysafe.read.schemas import with_a_column
@@ -66,7 +66,7 @@ def convert_to_mirror(request: Request, target: Target) -> Outcome:
             require_empty(folder, run.NOT_EMPTY)
         elif target.mode is Mode.APPEND:
             if folder.contents.manifest is not None:
-                raise FileError(f"{folder.name} was written by an append, not as a mirror.")
+                raise names.not_a_mirror_error(folder.name)
             left = names.remaining(files, relative, store, path)
         outcome.new_sources, outcome.unchanged_sources = len(left), len(files) - len(left)
         transaction = Transaction(StoredFiles(folder, target.format, target.mode, request.mapper))

@@ -8,11 +8,11 @@ import pyarrow as pa
 from ray.data import DataContext, Dataset
 
 from raysafe.advice import cure
-from raysafe.errors import FileError, OptionError
+from raysafe.errors import OptionError
 from raysafe.ray_data import context_notes
 from raysafe.ray_data.sink import StagingSink
 from raysafe.write.mirror.layout import MirrorLayout
-from raysafe.write.mirror.names import require_absent, require_own_names
+from raysafe.write.mirror.names import not_a_mirror_error, require_absent, require_own_names
 from raysafe.write.mirror.spilling import Spilled, missing_ids_error, spill_rows
 from raysafe.write.staging import Stager
 from raysafe.write.stored_files import StoredFiles
@@ -51,7 +51,7 @@ def checked_layout(ds: Dataset, stored: StoredFiles) -> MirrorLayout:
     for file in layout.files:
         stored.format.packed_like(file.codec)
     if stored.manifest is not None:
-        raise FileError(f"{destination.name} was written by an append, not as a mirror.")
+        raise not_a_mirror_error(destination.name)
     require_absent(names, stored.kept, destination.name)
     return layout
 

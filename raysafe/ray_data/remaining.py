@@ -93,10 +93,8 @@ def _rounds(
     """`left` are the positions of the files to read."""
     if not left:
         return
-    reader, ray_args = (
-        open_reader(request, files),
-        {name: value for name, value in given.items() if name not in OPTION_NAMES},
-    )
+    reader = open_reader(request, files)
+    ray_args = {name: value for name, value in given.items() if name not in OPTION_NAMES}
     ranges = reader.plan.ranges
     sizes = np.bincount(ranges[:, FILE], ranges[:, TEXT_BYTES], len(files))
     ensure_ray()

@@ -46,9 +46,6 @@ class StoredTypes(NamedTuple):
         ]
 
 
-NOTHING_STORED = StoredTypes(pa.schema([]), {})
-
-
 class Misfits(NamedTuple):
     """The new values that one stored field cannot hold."""
 

@@ -64,6 +64,11 @@ def require_no_other_layout(partition_option: str, keys: Sequence[str], limits: 
             raise not_with_a_mirror(name)
 
 
+def not_a_mirror_error(output_name: str) -> FileError:
+    """For an output that has a manifest, which no mirror has."""
+    return FileError(f"{output_name} was written by an append, not as a mirror.")
+
+
 def relative_names(location: Location, files: Sequence[File]) -> list[str]:
     """Each file's name below the folder that the read names."""
     top = top_folder(location.paths, files)
