@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from multiprocessing.connection import Connection
-from typing import Any
+from typing import Any, NamedTuple
 
 from raysafe.advice import cure, option
 from raysafe.errors import RaySafeError
@@ -19,6 +19,10 @@ from raysafe.tasks.mapping import bounded_map
 
 _TASKS_PER_WORKER = 4
 _MOST_WORKERS_ON_WINDOWS = 61  # Python's pool refuses more there.
+_IDLE_SECONDS = 5  # A worker that is told to end between tasks has this long to send its result.
+
+# A worker holds this lock except while it runs a task. See `_follow`.
+_between_tasks = threading.Lock()
 
 
 class WorkerError(RaySafeError, OSError):
@@ -66,9 +70,9 @@ class Pool:
     def map(self, work: Callable[[Any], Any], tasks: Iterable[Any]) -> Iterator[Any]:
         """Like `map`, with a bounded number of tasks under way. A failure ends all workers."""
 
-        def start(task: Any) -> Future[Any]:
+        def start(task: Any) -> _PoolTask:
             with _starting(), _deaf_to_ctrl_c():
-                return self._executor.submit(work, task)
+                return _PoolTask(self._executor.submit(_run, work, task))
 
         try:
             yield from bounded_map(start, tasks, lambda: self._most_pending)
@@ -88,6 +92,22 @@ class Pool:
         self._our_end.close()
         self._executor.shutdown()
         self._their_end.close()
+
+
+class _PoolTask(NamedTuple):
+    """A task that the pool has been given."""
+
+    future: Future[Any]
+
+    def result(self) -> Any:
+        return self.future.result()
+
+    def cancel(self) -> None:
+        """Leave the task alone, since closing the pool ends it.
+
+        Python 3.10 and 3.11 crash the pool's own thread if a worker ends while a cancelled future
+        waits. That prints a traceback, and nothing waits for the other workers to end.
+        """
 
 
 def _context() -> Any:
@@ -127,14 +147,30 @@ def start_fork_server() -> bool:
 
 
 def _follow(pipe: Connection) -> None:
-    """In a worker: end at once when the other end of the pipe is closed."""
+    """In a worker: end when the other end of the pipe is closed, even in the middle of a task.
+
+    Between tasks the worker may be sending a result, and the pool would wait for ever for the rest
+    of it. So the worker then ends as its next task starts, or when the pool lets it go. If neither
+    happens, the pool's process has died.
+    """
 
     def wait() -> None:
         with contextlib.suppress(EOFError, OSError):
             pipe.recv_bytes()
+        _between_tasks.acquire(timeout=_IDLE_SECONDS)
         os._exit(0)
 
+    _between_tasks.acquire()
     threading.Thread(target=wait, daemon=True).start()
+
+
+def _run(work: Callable[[Any], Any], task: Any) -> Any:
+    """In a worker: run one task, during which `_follow` may end the process."""
+    _between_tasks.release()
+    try:
+        return work(task)
+    finally:
+        _between_tasks.acquire()
 
 
 @contextlib.contextmanager
