@@ -1,7 +1,5 @@
 """`mirror=True` on Ray: find the read behind a dataset, and spill its rows by their ids."""
 
-import contextlib
-import io
 from collections.abc import Iterator
 
 import pyarrow as pa
@@ -10,6 +8,7 @@ from ray.data import DataContext, Dataset
 from raysafe.advice import cure
 from raysafe.errors import OptionError
 from raysafe.ray_data import context_notes
+from raysafe.ray_data.history import has_united_rows
 from raysafe.ray_data.sink import StagingSink
 from raysafe.write.mirror.layout import MirrorLayout
 from raysafe.write.mirror.names import not_a_mirror_error, require_absent, require_own_names
@@ -43,7 +42,7 @@ def checked_layout(ds: Dataset, stored: StoredFiles) -> MirrorLayout:
     schema = context_notes.schema_if_known(ds)
     if schema is not None and len(schema) and layout.id_column not in schema.names:
         raise missing_ids_error(layout.id_column)
-    if _is_a_union(ds):
+    if has_united_rows(ds):
         raise _several_reads_error()
     layout.place.require_apart(destination.store, destination.path)
     names = [file.name for file in layout.files]
@@ -59,16 +58,6 @@ def checked_layout(ds: Dataset, stored: StoredFiles) -> MirrorLayout:
 def _plan(ds: Dataset) -> None:
     """A bare datasource notes its read only when Ray plans a run. This run wants no row."""
     ds.limit(0).take_all()
-
-
-def _is_a_union(ds: Dataset) -> bool:
-    """A union's context tells of its first read alone, so Ray's plan is looked at.
-
-    Each of our joins has two unions of its own, which add no rows to its result.
-    """
-    with contextlib.redirect_stdout(io.StringIO()) as plan:
-        ds.explain()
-    return plan.getvalue().count("Union[") > 2 * plan.getvalue().count("Join[")
 
 
 def _several_reads_error() -> OptionError:

@@ -63,6 +63,9 @@ def union(*datasets: Dataset, on_mixed_types: MixedTypesName = "error") -> Datas
     if not others:
         return first
     united = first.union(*others)
+    for other in others:  # A materialized dataset's read does not run again to make itself known.
+        for read in context_notes.reads_in(other.context):
+            context_notes.note_read(united.context, read)
     context_notes.note_json_text(united.context, json_text_paths(schema))
     return united
 

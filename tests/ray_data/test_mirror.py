@@ -161,6 +161,35 @@ def test_refusals(documents, tmp_path):
 
 
 @pytest.mark.slow
+def test_a_union_is_refused_behind_other_steps(documents, tmp_path):
+    ds = raysafe.read_json(documents, include_row_id=True, columns=["id"]).materialize()
+    other = raysafe.read_json(documents / "a.jsonl", include_row_id=True, columns=["id"])
+    other, stars = other.materialize(), raysafe.from_arrow(pa.table({"id": [2], "stars": [5]}))
+    united = [
+        ds.union(other).join(stars, "inner", 1),
+        raysafe.join(ds.union(other), stars, "inner", 1),
+        ds.union(other).materialize(),
+        raysafe.filter(ds.union(other).materialize(), lambda row: True),
+        raysafe.union(ds, other).materialize().split(1)[0],
+    ]
+    if hasattr(ds, "mix"):
+        united += [ds.mix(other), ds.mix(other).materialize()]
+    for dataset in united:
+        with pytest.raises(OptionError, match="union of several"):
+            raysafe.write_json(dataset, tmp_path / "out", mirror=True)
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("is_materialized", [False, True])
+def test_a_join_is_no_union(documents, tmp_path, is_materialized):
+    ds = raysafe.filter(raysafe.read_json(documents, include_row_id=True), lambda row: True)
+    ds = raysafe.join(ds, raysafe.from_arrow(pa.table({"id": [2, 100]})), "left_semi", 1)
+    raysafe.write_json(ds.materialize() if is_materialized else ds, tmp_path / "out", mirror=True)
+    assert lines_in(tmp_path / "out") == expected(lambda row: [row] * (row["id"] in (2, 100)))
+
+
+@pytest.mark.slow
 def test_read_parquet_merges_every_footer(tmp_path):
     tables = {
         "k=1/a": pa.table({"id": [1], "s": [{"p": 1}], "j": pa.array(['"x"'], pa.json_())}),

@@ -1,0 +1,42 @@
+"""Whether a dataset has put the rows of several datasets together.
+
+The context of a union tells only of its first dataset, so Ray's own records are looked at: the
+plan for the steps to come, and the statistics for the steps that `materialize` has run. Each side
+of `raysafe.join` has a union of its own, which adds no row to the result and is not counted.
+"""
+
+import contextlib
+import io
+from collections.abc import Iterator
+from typing import Any
+
+from ray.data import Dataset
+
+_JOIN_SIDE = "MapBatches(pack_side)"  # In `join.py`, one union follows each such step.
+
+
+def has_united_rows(ds: Dataset) -> bool:
+    """Whether `union` or `mix` is among the steps of this dataset."""
+    return _plans_a_union(ds) or _has_run_a_union(ds)
+
+
+def _plans_a_union(ds: Dataset) -> bool:
+    with contextlib.redirect_stdout(io.StringIO()) as printed:
+        ds.explain()
+    plan = printed.getvalue().strip().split("\n\n")[0]  # The later plans repeat the first.
+    return plan.count("Union[") + plan.count("Mix[") > plan.count(_JOIN_SIDE)
+
+
+def _has_run_a_union(ds: Dataset) -> bool:
+    for name in _operator_names(ds.get_stats_summary()):
+        is_union = name.startswith(("UnionOperator(", "Mix("))
+        if is_union and not name.endswith(f"{_JOIN_SIDE}, Input)"):
+            return True
+    return False
+
+
+def _operator_names(summary: Any) -> Iterator[str]:
+    for operator in summary.operators_stats:
+        yield operator.operator_name
+    for parent in summary.parents:
+        yield from _operator_names(parent)
