@@ -25,6 +25,7 @@ from raysafe.options import (
 )
 from raysafe.policies import OnMixedTypes
 from raysafe.ray_data.context_notes import schema_if_known
+from raysafe.ray_data.history import may_have_foreign_rows
 from raysafe.ray_data.mapper import ray_map
 from raysafe.ray_data.mirror import MirrorSink, checked_layout
 from raysafe.ray_data.sink import StagingSink
@@ -236,8 +237,9 @@ class _Job:
             transaction = Transaction(stored, partition_by, self.limits, self.on_mixed_types)
             splits_kinds = file_format.has_schema and self.on_mixed_types is not OnMixedTypes.JSON
             layout = checked_layout(self.ds, stored) if self.is_mirror else None
+            restores_absence = self.restores_absence and not may_have_foreign_rows(self.ds)
             sink = (MirrorSink if self.is_mirror else StagingSink)(
-                transaction.stager, driver_only, splits_kinds, json_fields, self.restores_absence
+                transaction.stager, driver_only, splits_kinds, json_fields, restores_absence
             )
             with _without_traceback(), self._dropping_no_task():
                 self.ds.write_datasink(

@@ -30,6 +30,23 @@ def test_absent_keys_stay_absent_and_nulls_stay_null(tmp_path):
     assert written(ds, tmp_path / "b", omit_nulls=False)[0]["extra"] is None
 
 
+@pytest.mark.parametrize("part", ["a table", "a materialized read", "all materialized"])
+def test_a_union_keeps_the_nulls_of_rows_that_no_scan_has_told_of(tmp_path, part):
+    ds = raysafe.read_json(put(tmp_path, [{"id": 0, "x": 1}, {"id": 1}], "a.jsonl"))
+    rows = [{"id": 2, "x": None}, {"id": 3, "x": 2}]
+    if part == "a table":
+        other = ray.data.from_arrow(pa.Table.from_pylist(rows))
+    else:
+        other = raysafe.read_json(put(tmp_path, rows, "b.jsonl")).materialize()
+    united = ds.union(other).materialize() if part == "all materialized" else ds.union(other)
+    assert written(united, tmp_path / "out")[2:] == rows
+
+
+def test_a_union_of_reads_leaves_absent_keys_out(tmp_path):
+    reads = [raysafe.read_json(put(tmp_path, [row], f"{row['id']}.jsonl")) for row in CALLS]
+    assert written(raysafe.union(*reads), tmp_path / "out") == CALLS
+
+
 def test_a_field_that_was_both_null_and_absent_is_named_once(tmp_path, caplog):
     ds = raysafe.read_json(put(tmp_path, [*CALLS, {"id": 2}]))
     assert written(ds, tmp_path / "out")[2] == {"id": 2, "note": None}
