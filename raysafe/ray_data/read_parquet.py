@@ -103,17 +103,30 @@ def read_parquet(
 
     # Ray's reader fills in missing fields. Any other change of type is for our rules to make.
     ensure_ray()
-    only_lacking, reads = [], []
+    only_lacking, groups = [], []
     for own, group in by_schema(files):
         if is_only_wider(own, merged) and not any(file.is_outdated for file in group):
             only_lacking += group
         else:
-            reads.append(read(group, read_footer(store, group[0].path).schema_arrow))
+            groups.append((group, read_footer(store, group[0].path).schema_arrow))
     if only_lacking:
-        reads.insert(0, read(only_lacking, merged))
+        groups.insert(0, (only_lacking, merged))
+    with DataContext.current(_context_for(len(groups))):
+        reads = [read(group, under) for group, under in groups]
     united = reads[0].union(*reads[1:]) if len(reads) > 1 else reads[0]
     context_notes.note_json_text(united.context, json_text_paths(schema))
     return united.map_batches(to_one_schema, batch_format="pyarrow", batch_size=None)
+
+
+def _context_for(reads: int) -> DataContext:
+    """Ray's newer reader starts eight processes for each read, so several reads use the older one.
+
+    For four small files of different types, that takes 1 s in place of 22 s.
+    """
+    context = DataContext.get_current().copy()
+    if reads > 1:
+        context.use_datasource_v2 = False
+    return context
 
 
 def _with_null_folders(table: pa.Table, in_folders: Sequence[pa.Field]) -> pa.Table:
