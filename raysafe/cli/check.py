@@ -15,7 +15,7 @@ from raysafe.messages import counted
 
 @click.command(cls=flags.Command)
 @flags.paths
-@flags.takes(*flags.INPUT, *flags.KEEPING, "on_bad_files", *flags.STORED_SCANS)
+@flags.takes(*flags.INPUT, *flags.KEEPING, "on_bad_files", "max_struct_keys", *flags.STORED_SCANS)
 @flags.address
 @flags.workers
 @flags.as_json

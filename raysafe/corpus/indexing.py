@@ -12,6 +12,7 @@ import msgspec
 from raysafe.corpus.kind_counts import CountedKinds, count_kinds_by_file
 from raysafe.corpus.request import Request
 from raysafe.corpus.scanning import ScannedInput, scan_input
+from raysafe.errors import DataError
 from raysafe.policies import Infer, OnExtraFields
 from raysafe.progress import progress_bar
 from raysafe.scan import index
@@ -19,6 +20,7 @@ from raysafe.scan.findings import Findings
 from raysafe.scan.report import Report
 from raysafe.scan.stored_findings import Topic
 from raysafe.schema.mixed_shapes import conflicts_in
+from raysafe.schema.resolve import OR_CHOOSE_COLUMNS
 from raysafe.stores.files import CHECKED_BYTES, File
 from raysafe.stores.paths import PathLike
 from raysafe.stores.relative_names import top_folder
@@ -59,7 +61,12 @@ def write_index(request: Request, files: Sequence[File], path: PathLike) -> Inde
     )
     kept: list[Findings] = []
     request = replace(request, options=options)
-    scanned = scan_input(request, files, is_fine=True, on_file=kept.append)
+    try:
+        scanned = scan_input(request, files, is_fine=True, on_file=kept.append)
+    except DataError as error:
+        if error.template.endswith(OR_CHOOSE_COLUMNS):  # That is no way out for an index.
+            raise DataError(error.template.removesuffix(OR_CHOOSE_COLUMNS)) from None
+        raise
     scanned.require_rows()
     files = scanned.plan.files
     damaged = {file.stored.path for file in files if file.path in scanned.damaged_paths}

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from raysafe.advice import argument, cure
+from raysafe.advice import cure
 from raysafe.decode import nonfinite
 from raysafe.decode.quick_pass import QuickPass, discard
 from raysafe.decode.records import Records
@@ -24,6 +24,7 @@ from raysafe.scan import findings
 from raysafe.scan.checker import Checker, checker_for
 from raysafe.scan.counting import RowCount, RowCounts, counts_of, stored_offsets
 from raysafe.scan.findings import Findings, Grid, joined, list_bad_line
+from raysafe.schema.resolve import OR_CHOOSE_COLUMNS
 from raysafe.schema.selection import picked, wanted_keys
 from raysafe.schema.shape import Place
 from raysafe.stores.store import Store
@@ -61,8 +62,7 @@ def too_many_columns(where: str) -> DataError:
     return DataError(
         f"{where}: more than {MAX_COLUMNS:,} distinct top-level keys, the limit on columns. "
         f"If the keys are ids and their values are the rows, pass {cure(key_column='id')}. "
-        f"Or choose some with {argument('columns')}, or move keys that are data into a nested "
-        "object."
+        f"Or move keys that are data into a nested object.{OR_CHOOSE_COLUMNS}"
     )
 
 

@@ -12,6 +12,9 @@ from raysafe.options import MAX_FIELDS, MAX_TYPED_DEPTH
 from raysafe.schema import shape as kind
 from raysafe.schema.shape import Place, Shape, conflicts
 
+# The last sentence of an error about too many fields. Making an index leaves it out.
+OR_CHOOSE_COLUMNS = f" Or read only some columns, with {argument('columns')}."
+
 _NAMES = (
     (kind.HUGE, "an integer beyond 64 bits"),
     (kind.UNSIGNED, "an integer from 2^63 up"),
@@ -60,8 +63,8 @@ def resolve(
 def too_many_fields() -> DataError:
     return DataError(
         f"The input has more than {MAX_FIELDS:,} nested fields. Lower "
-        f"{argument('max_struct_keys')}, so that objects keyed by data become JSON text, or "
-        f"choose {argument('columns')}."
+        f"{argument('max_struct_keys')}, so that objects keyed by data become JSON text."
+        f"{OR_CHOOSE_COLUMNS}"
     )
 
 

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from raysafe import DataError, FileError, SafeJSONDatasource, SchemaError
 from raysafe.advice import cure
+from raysafe.options import MAX_COLUMNS, MAX_FIELDS
 from tests.support.commands import run
 from tests.support.reading import put, read
 
@@ -105,3 +106,16 @@ def test_an_append_says_which_advice_needs_a_new_folder(tmp_path):
     run(*command)
     put(tmp_path, [{"path": "own"}], "in/b.jsonl")
     assert "so another --include-paths needs a new folder" in run(*command, code=2).stderr
+
+
+@pytest.mark.parametrize("command", ["check", "schema", "profile", "index", "convert"])
+@pytest.mark.parametrize("too_many", ["columns", pytest.param("fields", marks=pytest.mark.slow)])
+def test_past_a_limit_a_command_advises_only_flags_of_its_own(tmp_path, command, too_many):
+    row = {f"k{n}": 1 for n in range(MAX_COLUMNS + 1)}
+    if too_many == "fields":
+        row = {f"k{n}": dict.fromkeys(map(str, range(250)), 1) for n in range(MAX_FIELDS // 250)}
+    output = [tmp_path / "out"] if command in ("index", "convert") else []
+    message = run(command, put(tmp_path, [row]), *output, code=1).stderr
+    advised = set(re.findall("--[a-z-]+", message))
+    assert advised
+    assert advised <= set(re.findall("--[a-z-]+", run(command, "--help").stdout))
