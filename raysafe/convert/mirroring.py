@@ -25,12 +25,11 @@ from raysafe.read.task import Task
 from raysafe.tasks.mapping import batched, for_size, task_bytes
 from raysafe.write.destinations.folder import Folder
 from raysafe.write.files import DataFile
-from raysafe.write.manifest.runs import NO_SOURCE, Run, TracedRows
 from raysafe.write.mirror import names
+from raysafe.write.mirror.assembling import stage_output
 from raysafe.write.mirror.layout import MirroredFile, columns_in_folders, mirrored_files
 from raysafe.write.mode import Mode, require_empty
 from raysafe.write.outputs import OutputKind
-from raysafe.write.partitioning.partitions import Partition
 from raysafe.write.staging import Stager
 from raysafe.write.stored_files import StoredFiles
 from raysafe.write.transaction import Transaction
@@ -134,9 +133,7 @@ def _work(
 def _stage(stager: Stager, batch: list[_Work]) -> list[DataFile]:
     staged = []
     for file, task, _ in batch:
-        own = replace(stager, format=stager.format.packed_like(file.codec))
         tables = () if task is None else task.tables()
-        rows = (TracedRows(each, [Run(NO_SOURCE, each.num_rows)]) for each in tables)
-        name = file.output_name(stager.format)
-        staged.append(replace(own.stage_one_file(Partition(), rows), name=name))
+        prepared = (part for table in tables for part in stager.format.prepare(table))
+        staged.append(stage_output(stager, file, prepared))
     return staged

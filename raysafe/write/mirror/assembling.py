@@ -1,7 +1,7 @@
 """Put each output file of a mirror together from the segments that the write tasks have spilled."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain, pairwise
@@ -71,14 +71,18 @@ def _without_rows(stager: Stager, layout: MirrorLayout, schema: pa.Schema | None
     return stager.stage_one_file(Partition(), [TracedRows(empty, [])])
 
 
+def stage_output(stager: Stager, file: MirroredFile, prepared: Iterable[pa.Table]) -> DataFile:
+    """Write one input's output, from tables that have been through the format's `prepare`."""
+    own = replace(stager, format=stager.format.packed_like(file.codec))
+    rows = (TracedRows(table, [Run(NO_SOURCE, table.num_rows)]) for table in prepared)
+    return replace(own.stage_prepared(Partition(), rows), name=file.output_name(stager.format))
+
+
 def _stage_all(stager: Stager, kept: Targets, outputs: list[_Output]) -> list[DataFile]:
     staged = []
     for file, segments in outputs:
-        own = replace(stager, format=stager.format.packed_like(file.codec))
-        tables = (table for group in _overlapping(segments) for table in _merged(own, kept, group))
-        rows = (TracedRows(table, [Run(NO_SOURCE, table.num_rows)]) for table in tables)
-        name = file.output_name(stager.format)
-        staged.append(replace(own.stage_prepared(Partition(), rows), name=name))
+        merged = (_merged(stager, kept, group) for group in _overlapping(segments))
+        staged.append(stage_output(stager, file, chain.from_iterable(merged)))
     return staged
 
 
