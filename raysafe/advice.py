@@ -70,14 +70,12 @@ def field_name(path: Path) -> str | tuple[str | None, ...]:
 
 
 def cures_in(text: str) -> list[Cure]:
-    found = (each for match in _PLACEHOLDER.finditer(text) for each in _cures(match[1]))
-    return [each for each in found if each.value is not ... and each.option != _NO_OPTION]
+    return [each for each in _all_in(text) if each.value is not ... and each.option != _NO_OPTION]
 
 
 def options_in(text: str) -> set[str]:
     """The options that a message advises, with a value or for the user to choose one."""
-    found = (each for match in _PLACEHOLDER.finditer(text) for each in _cures(match[1]))
-    advised = (each for each in found if each.value is not ... or each.option.endswith("="))
+    advised = (each for each in _all_in(text) if each.value is not ... or each.option.endswith("="))
     return {each.option.removesuffix("=") for each in advised}
 
 
@@ -106,6 +104,11 @@ def as_flags(text: str, flags: Mapping[str, Flag]) -> str:
 
 def _spelt(text: str, spell: Callable[[Cure], str], joint: str) -> str:
     return _PLACEHOLDER.sub(lambda match: joint.join(map(spell, _cures(match[1]))), text)
+
+
+def _all_in(text: str) -> list[Cure]:
+    """What all placeholders in a text hold, also those that only name an option or a field."""
+    return [each for match in _PLACEHOLDER.finditer(text) for each in _cures(match[1])]
 
 
 def _cures(packed: str) -> list[Cure]:
