@@ -237,7 +237,9 @@ class _Job:
             transaction = Transaction(stored, partition_by, self.limits, self.on_mixed_types)
             splits_kinds = file_format.has_schema and self.on_mixed_types is not OnMixedTypes.JSON
             layout = checked_layout(self.ds, stored) if self.is_mirror else None
-            restores_absence = self.restores_absence and not may_have_foreign_rows(self.ds)
+            restores_absence = self.restores_absence
+            if restores_absence and not self.is_mirror:  # A mirror has refused any union by now.
+                restores_absence = not may_have_foreign_rows(self.ds)
             sink = (MirrorSink if self.is_mirror else StagingSink)(
                 transaction.stager, driver_only, splits_kinds, json_fields, restores_absence
             )
