@@ -16,6 +16,7 @@ from raysafe.options import JSON_EXTENSIONS, Options
 from raysafe.policies import OnBadFiles
 from raysafe.rotation import with_closed_logs_marked, without_tag
 from raysafe.stores.files import File
+from raysafe.stores.repeats import each_once
 from raysafe.stores.store import Store, name_below
 from raysafe.stores.stored_bytes import requests
 from raysafe.unpack import archives
@@ -105,11 +106,12 @@ class Finder:
         self.hidden: list[str] = []
         self.excluded: list[str] = []
 
-    def stored_files(self) -> Iterator[File]:
-        """An archive is one file here, and is not opened."""
+    def stored_files(self) -> list[File]:
+        """Each file once. An archive is one file here, and is not opened."""
+        files = list(self._stored_files())
         if self._options.growing:
-            return iter(with_closed_logs_marked(list(self._stored_files())))
-        return self._stored_files()
+            files = with_closed_logs_marked(files)
+        return each_once(self._store, files)
 
     def _stored_files(self) -> Iterator[File]:
         known = self._in_crowded_folders(self._paths)

@@ -138,16 +138,33 @@ def test_each_real_folder_is_read_once(tmp_path, caplog):
     assert (
         names(tmp_path / "in")
         == names(tmp_path / "in", filesystem=fsspec.filesystem("file"))
-        == ["a", "b", "c", "a"]
+        == ["a", "b", "c"]
     )
     assert names("in", filesystem=fs.SubTreeFileSystem(str(tmp_path), fs.LocalFileSystem())) == [
         "a",
         "b",
         "c",
-        "a",
     ]
     assert read(tmp_path / "in", include_paths=True)[0]["path"].endswith("day1/a.jsonl")
     assert "Left out 2 links" in caplog.text
+
+
+def test_a_file_is_read_once_under_its_own_name(tmp_path, caplog):
+    path = put(tmp_path, [{"id": 1}], "in/k=1/a.jsonl")
+    (tmp_path / "in/a-link.jsonl").symlink_to(path)
+    (tmp_path / "other").symlink_to("in")
+    paths = [tmp_path / "in", path, f"{tmp_path}/in/*/*.jsonl", tmp_path / "other/k=1"]
+    assert read(paths, include_paths=True) == [{"id": 1, "k": "1", "path": str(path)}]
+    assert "Left out 4 further paths" in caplog.text
+
+
+def test_links_to_one_blob_and_hard_links_are_files_of_their_own(tmp_path):
+    blob = put(tmp_path, [{"id": 1}], "blobs/1")
+    (tmp_path / "in").mkdir()
+    for name in ("a.jsonl", "b.jsonl"):
+        (tmp_path / "in" / name).symlink_to(blob)
+    os.link(blob, tmp_path / "in/c.jsonl")
+    assert read([tmp_path / "in", tmp_path / "in/b.jsonl"]) == [{"id": 1}] * 3
 
 
 def test_a_dangling_link_is_a_missing_file(folder):

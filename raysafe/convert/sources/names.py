@@ -2,19 +2,15 @@
 
 import base64
 import hashlib
-import logging
-import posixpath
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from raysafe.messages import counted, listed
 from raysafe.rotation import Rotation, rotation_of
 from raysafe.stores.files import File
 from raysafe.stores.identity import file_id, id_of
+from raysafe.stores.repeats import own_paths
 from raysafe.stores.store import Store
 from raysafe.write.manifest.entries import Manifest, Source
-
-logger = logging.getLogger("raysafe")
 
 _SEALED_PARTS = 3  # Of a path: the file's name, and the two folders above it.
 
@@ -29,41 +25,14 @@ class Input(NamedTuple):
 
 
 def inputs_of(store: Store, files: Sequence[File]) -> dict[str, Input]:
-    """By name, each file once, however many spellings or symbolic links lead to it.
-
-    Several links to one file that is not itself among the input stay several files. That is how
-    a store of blobs, such as Hugging Face's cache, holds two files that are alike.
-    """
-    targets = [_target_of(store, file) for file in files]
-    places = [_place_of(store, file) for file in files] if store.is_local else targets
-    pairs = list(zip(targets, places, strict=True))
-    named_outright = {target.name for target, place in pairs if target.name == place.name}
+    """By name. The first link to a file has that file's name, and any further one has its own."""
     inputs: dict[str, Input] = {}
-    seen, repeats = set(), []
-    for target, place in pairs:
-        if place.name in seen or (target.name in inputs and target.name in named_outright):
-            repeats.append(target.file.name)
-        elif target.name in inputs:
-            inputs[place.name] = place
-        else:
-            inputs[target.name] = target
-        seen.add(place.name)
-    if repeats:
-        count = counted(len(repeats), "further path")
-        logger.warning("Left out %s to files that are read anyway: %s", count, listed(repeats, 3))
+    for file, own_path in zip(files, own_paths(store, files), strict=True):
+        each = Input(file_id(store, file), store.real_path(file.name), file)
+        if each.name in inputs:
+            each = Input(id_of(own_path), own_path, file)
+        inputs[each.name] = each
     return inputs
-
-
-def _target_of(store: Store, file: File) -> Input:
-    """The file under the name of what its path leads to."""
-    return Input(file_id(store, file), store.real_path(file.name), file)
-
-
-def _place_of(store: Store, file: File) -> Input:
-    """The file under its own name, also if it is a link."""
-    folder, name = posixpath.split(file.path)
-    path = posixpath.join(store.real_path(folder), name)
-    return Input(id_of(path), path, file)
 
 
 def with_rotations(inputs: dict[str, Input], manifest: Manifest) -> dict[str, Input]:
