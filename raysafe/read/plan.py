@@ -147,11 +147,12 @@ class Plan:
         numbers = dict.fromkeys(ranges[:, FILE].tolist())
         renumbered = {old: new for new, old in enumerate(numbers)}
         files = [self._with_own_checksums(old, ranges) for old in numbers]
-        layouts = {}
+        layouts, entered = {}, ranges[_starts_a_read(ranges)]
         for old in numbers.keys() & self.layouts.keys():
             layout = self.layouts[old]
             if layout.restarts:
-                layout = _for_ranges(layout, ranges[ranges[:, FILE] == old].tolist())
+                starts = set(entered[entered[:, FILE] == old, STORED].tolist())
+                layout = _for_ranges(layout, starts, ranges[ranges[:, FILE] == old, STOP].max())
             layouts[renumbered[old]] = layout
         ranges[:, FILE] = [renumbered[old] for old in ranges[:, FILE].tolist()]
         return Plan(files, ranges, self.rows_column, layouts, self.frames)
@@ -182,8 +183,10 @@ class Plan:
                 for row in rows
             ]
         dirty = self.where(np.arange(start, stop)).are_dirty().tolist()
+        firsts = np.flatnonzero(_starts_a_read(self.ranges[start:stop])).tolist()
         return [
-            self._joined(rows[a:b], any(dirty[a:b]), self.rows_column) for a, b in _neighbours(rows)
+            self._joined(rows[a:b], any(dirty[a:b]), self.rows_column)
+            for a, b in pairwise([*firsts, len(rows)])
         ]
 
     def _joined(self, rows: list[list[int]], is_dirty: bool, rows_column: int) -> Planned:
@@ -206,20 +209,18 @@ class Plan:
         return Planned(each, count, not is_dirty, first[RECORD], first_id)
 
 
-def _neighbours(rows: list[list[int]]) -> Iterator[tuple[int, int]]:
-    """The bounds of each group of ranges that follow each other in one file."""
-    apart = [
-        at
-        for at, (a, b) in enumerate(pairwise(rows), 1)
-        if (a[FILE], a[STOP]) != (b[FILE], b[START])
-    ]
-    return pairwise([0, *apart, len(rows)])
+def _starts_a_read(ranges: np.ndarray) -> np.ndarray:
+    """For each range, whether its file is entered there. Or else it goes on from the one before."""
+    earlier, later = ranges[:-1], ranges[1:]
+    is_apart = (later[:, FILE] != earlier[:, FILE]) | (later[:, START] != earlier[:, STOP])
+    return np.append(True, is_apart)[: len(ranges)]
 
 
-def _for_ranges(layout: Layout, rows: list[list[int]]) -> Layout:
-    """Just what `_entry` needs for these ranges: the text at a restart point takes up to 32 KiB."""
-    starts = {rows[first][STORED] for first, _ in _neighbours(rows)}
-    end = max(row[STOP] for row in rows)
+def _for_ranges(layout: Layout, starts: set[int], end: int) -> Layout:
+    """Just what `_entry` needs to read from these restart points, up to `end` in the text.
+
+    Only they keep their history, which takes up to 32 KiB for each.
+    """
     restarts = []
     for each in layout.restarts:
         if each.stored in starts:
