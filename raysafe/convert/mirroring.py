@@ -1,5 +1,6 @@
 """`convert --mirror`: one output file for each input file, and no manifest."""
 
+from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -10,6 +11,7 @@ import pyarrow as pa
 
 from raysafe.advice import cure
 from raysafe.blocks.fields import path_text
+from raysafe.blocks.layout import offsets_of
 from raysafe.convert import run, settings
 from raysafe.convert.outcome import Outcome, field_changes
 from raysafe.convert.output_schema import settle_schema
@@ -38,11 +40,11 @@ _BLOCK_BYTES = 64 << 20
 
 
 class _Work(NamedTuple):
-    """One input file, and the task that reads all of it. A file without rows has none."""
+    """Some input files, and the task that reads all of them. Files without rows need none."""
 
-    file: MirroredFile
+    files: list[MirroredFile]
+    rows: list[int]  # Of each file.
     task: Task | None
-    size: int
 
 
 def convert_to_mirror(request: Request, target: Target) -> Outcome:
@@ -100,7 +102,7 @@ def _convert(
 
     size = sum(reader.plan.files[number].size for number in left)
     mapper = reader.request.mapper if target.uses_cluster else for_size(reader.request.mapper, size)
-    tasks = batched(_work(reader, schema, files, left), lambda each: each.size, task_bytes(size))
+    tasks = _work(reader, schema, files, left, task_bytes(size))
     staged: list[DataFile] = []
     timer = run.CommitTimer()
     with progress_bar("Writing", size, reader.request.shows_progress) as advance:
@@ -119,21 +121,51 @@ def _convert(
 
 
 def _work(
-    reader: Reader, schema: pa.Schema, files: Sequence[MirroredFile], left: Sequence[int]
+    reader: Reader,
+    schema: pa.Schema,
+    files: Sequence[MirroredFile],
+    left: Sequence[int],
+    most_bytes: int,
 ) -> Iterator[_Work]:
-    plan = reader.plan
+    """The members of an archive that are unpacked in one go share a task."""
+    plan = reader.plan.where(np.isin(reader.plan.ranges[:, FILE], left))
     spec = replace(reader.tasks.read_spec(schema, _BLOCK_BYTES), threads=2 if len(left) == 1 else 1)
-    bounds = plan.ranges[:, FILE].searchsorted(np.arange(len(files) + 1)).tolist()
-    for number in left:
-        start, stop = bounds[number : number + 2]
+    bounds = plan.ranges[:, FILE].searchsorted(np.arange(len(files) + 1))
+    rows = np.diff(offsets_of(np.asarray(plan.rows))[bounds])
+    for numbers in batched(
+        left,
+        lambda number: plan.files[number].size,
+        most_bytes,
+        lambda earlier, later: plan.files[later].follows_in_stream(plan.files[earlier]),
+    ):
+        start, stop = int(bounds[numbers[0]]), int(bounds[numbers[-1] + 1])
         task = reader.tasks.task(spec, plan, start, stop) if start < stop else None
-        yield _Work(files[number], task, plan.files[number].size)
+        yield _Work([files[number] for number in numbers], rows[numbers].tolist(), task)
 
 
-def _stage(stager: Stager, batch: list[_Work]) -> list[DataFile]:
+def _stage(stager: Stager, work: _Work) -> list[DataFile]:
+    queue = _RowQueue(iter(()) if work.task is None else work.task.tables())
     staged = []
-    for file, task, _ in batch:
-        tables = () if task is None else task.tables()
-        prepared = (part for table in tables for part in stager.format.prepare(table))
+    for file, rows in zip(work.files, work.rows, strict=True):
+        prepared = (part for table in queue.take(rows) for part in stager.format.prepare(table))
         staged.append(stage_output(stager, file, prepared))
+    queue.finish()
     return staged
+
+
+class _RowQueue:
+    """Hands out the rows of some tables, a given number at a time."""
+
+    def __init__(self, tables: Iterator[pa.Table]) -> None:
+        self._tables, self._rest = tables, pa.table({})
+
+    def take(self, rows: int) -> Iterator[pa.Table]:
+        while rows:
+            table = self._rest if self._rest.num_rows else next(self._tables)
+            count = min(rows, table.num_rows)
+            self._rest, rows = table.slice(count), rows - count
+            yield table.slice(0, count)
+
+    def finish(self) -> None:
+        """Let the read come to its end, where it checks that it has given the rows of the scan."""
+        deque(self._tables, maxlen=0)

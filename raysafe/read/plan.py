@@ -88,9 +88,14 @@ class Plan:
         return self.ranges[:, TEXT_BYTES] + FILE_COST_BYTES * opens * (len(self.files) > 1)
 
     def with_row_ids(self) -> "Plan":
-        """Rows are numbered from 0, through the files in order of name, however they are listed."""
+        """Rows are numbered from 0, through the files in order of name, however they are listed.
+
+        The members of an archive stay as they are listed, since a compressed tar would otherwise
+        be unpacked again for each of them.
+        """
         assert self.rows is not None
-        by_name = sorted(range(len(self.files)), key=lambda index: self.files[index].name)
+        names = [f"{file.stored.name}/" if file.member else file.name for file in self.files]
+        by_name = sorted(range(len(names)), key=names.__getitem__)
         order = np.argsort(np.argsort(by_name)[self.ranges[:, FILE]], kind="stable")
         firsts = np.empty(len(order), np.int64)
         firsts[order] = offsets_of(self.rows[order])[:-1]

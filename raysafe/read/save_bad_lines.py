@@ -24,7 +24,12 @@ def save_bad_lines(plan: Plan, spec: ReadSpec, mapper: Mapper) -> None:
         b for b, dirty in zip(pairwise([*firsts, len(files)]), is_dirty, strict=True) if dirty
     )
     ranges = chain.from_iterable(plan.between(*each) for each in bounds)
-    tasks = batched(ranges, lambda each: each.range.stop - each.range.start, task_bytes(size))
+    tasks = batched(
+        ranges,
+        lambda each: each.range.stop - each.range.start,
+        task_bytes(size),
+        lambda earlier, later: later.range.file.follows_in_stream(earlier.range.file),
+    )
     for _ in for_size(mapper, size)(partial(_reread, spec), tasks):
         pass
 
