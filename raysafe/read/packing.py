@@ -17,7 +17,8 @@ def as_blocks(tables: Iterable[pa.Table], max_bytes: int) -> Iterator[pa.Table]:
     held: list[pa.Table] = []
     held_bytes = 0
     for table in tables:
-        size = table.get_total_buffer_size()
+        # A slice holds more than it counts, and nulls count more, since their buffers are one.
+        size = max(table.get_total_buffer_size(), table.nbytes)
         if held and held_bytes + size > min(max_bytes, _BLOCK_BYTES):
             yield _joined(held)
             held, held_bytes = [], 0

@@ -32,3 +32,11 @@ def test_dictionaries_too_full_to_join_stay_apart():
     (block,) = as_blocks((pa.table({"w": pa.array(w, kind)}) for w in words), LIMIT)
     assert block["w"].type == kind
     assert block["w"].to_pylist() == [word for part in words for word in part]
+
+
+def test_nulls_that_share_a_buffer_count_in_full():
+    sparse = pa.table({f"c{n}": pa.nulls(400, pa.large_string()) for n in range(30)})
+    assert sparse.get_total_buffer_size() < 20_000 < sparse.nbytes
+    blocks = list(as_blocks([sparse] * 3, 20_000))
+    assert max(block.nbytes for block in blocks) <= 20_000
+    assert sum(map(len, blocks)) == 1200
