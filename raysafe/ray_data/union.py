@@ -183,7 +183,7 @@ def _own_read(ds: Dataset) -> context_notes.Read | None:
 def _facts(read: context_notes.Read, schema: pa.Schema) -> Facts:
     """Of the fields that are still as they were read."""
     now, then = dict(walk_fields(schema)), dict(walk_fields(read.schema))
-    same = (path for path in read.facts if path in then and now.get(path) == then[path])
+    same = (path for path in read.facts if path in then and path in now and now[path] == then[path])
     return {path: read.facts[path] for path in same}
 
 

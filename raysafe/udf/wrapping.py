@@ -40,7 +40,8 @@ def wrap(
 
     def run(inner: Function, table: pa.Table) -> Iterator[pa.Table]:
         watched, agreement = watch(), agreement_in_task(task_id(), step_id)
-        watched.check(table)
+        if not isinstance(exchange, GroupExchange):  # Its blocks were checked before the shuffle.
+            watched.check(table)
         for block in stacked(
             _call(inner, exchange, table), min(HELD_BYTES, exchange.max_block_bytes)
         ):
