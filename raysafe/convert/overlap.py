@@ -21,7 +21,7 @@ def refuse_overlap(
         for spelling in (file.path, request.location.store.real_path(file.path)):
             is_inside = spelling.startswith((f"{output}/", f"{path}/"))
             is_replaced = target.overwrites and is_part_file(spelling)
-            if is_inside and (target.format.owns(spelling) or is_replaced):
+            if is_inside and (target.format.resembles(spelling) or is_replaced):
                 raise OptionError(
                     f"{name} holds some of the input, such as {printable(file.name)}. Name another "
                     f"folder, or leave the output out of the input with {argument('exclude')}."

@@ -1,5 +1,6 @@
 """The files that an output has already, and what the next commit does with each of them."""
 
+import logging
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
@@ -8,6 +9,7 @@ from functools import partial
 import pyarrow as pa
 
 from raysafe.blocks.fields import FieldPath, walk_fields
+from raysafe.messages import listed
 from raysafe.schema.merge import changed_fields, normalized
 from raysafe.tasks.mapping import Mapper, for_size
 from raysafe.write import rewriting
@@ -18,6 +20,8 @@ from raysafe.write.manifest.entries import Manifest
 from raysafe.write.mode import Mode
 from raysafe.write.schemas.file_schemas import by_schema, with_schemas
 from raysafe.write.staging import Stager
+
+logger = logging.getLogger("raysafe")
 
 # By field, its type before and after a write. A new field had none before.
 ChangedFields = dict[FieldPath, tuple[str | None, str]]
@@ -54,6 +58,13 @@ class StoredFiles:
         contents = destination.contents
         if mode is Mode.OVERWRITE:
             self.removed = [*contents.files, *contents.other_files]
+            if contents.lookalikes:
+                logger.warning(
+                    "The overwrite leaves %s in %s, since their suffix is not the output's own. A "
+                    "read of the folder takes them for rows, unless it leaves them out.",
+                    listed(contents.lookalikes, 3),
+                    destination.name,
+                )
         else:
             self.kept = dict(contents.files)
             assert manifest is not None or contents.manifest is None

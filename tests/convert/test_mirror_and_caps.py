@@ -133,3 +133,15 @@ def test_parquet_is_told_as_parquet(tmp_path, options):
         with pytest.raises(raysafe.RaySafeError, match=r"Parquet file.*raysafe\.read_parquet") as e:
             raysafe.Corpus(path, **options)
         assert "damage" not in str(e.value)
+
+
+@pytest.mark.parametrize("mirror", [False, True])
+def test_an_overwrite_deletes_only_data_files(tmp_path, mirror):
+    out, others = tmp_path / "out", ["config.json", "tokenizer/config.json", "k=1/notes.ndjson"]
+    others += ["_meta/stats.json", "_meta/stats.jsonl", ".k=1/a.jsonl"]
+    for name in (*others, "old.jsonl", "k=1/old.jsonl.gz"):
+        put(out, b"{}", name)
+    done = raysafe.convert_json(put(tmp_path, ROWS), out, to="jsonl", overwrite=True, mirror=mirror)
+    assert all((out / name).exists() for name in others)
+    assert list(out.rglob("old.*")) == []
+    assert any("leaves config.json, k=1/notes.ndjson" in warning for warning in done.warnings)

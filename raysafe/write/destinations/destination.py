@@ -27,6 +27,7 @@ class Contents:
     is_finished: bool  # False after a write that ended between two of its commits.
     partitions: set[str]  # The folders that are there, such as "day=1".
     why_no_append: str | None = None  # The message, if the manifest no longer fits the files.
+    lookalikes: Sequence[str] = ()  # No data files, though readers may take them for such.
 
     def has_expired(self, name: str) -> bool:
         """Whether a file went with its whole partition, which is how people delete old data."""

@@ -17,6 +17,7 @@ import pyarrow as pa
 from pyarrow import fs
 
 from raysafe.errors import FileError, OptionError
+from raysafe.listing import is_hidden
 from raysafe.messages import listed, printable
 from raysafe.scan.bad_lines import is_kept_lines_file
 from raysafe.schema.merge import Part
@@ -138,10 +139,10 @@ class Folder:
                 raise FileError(f"Cannot list {printable(folder)}: permission denied.")
         listed = {name_below(self.path, file.path): file for file in found.files}
         manifest_time = (listed[MANIFEST].mtime_ns or 0) if MANIFEST in listed else 0
-        files, other_files, touched = {}, {}, set()
+        files, other_files, lookalikes, touched = {}, {}, [], set()
         for name, file in sorted(listed.items()):
             folder, base = posixpath.split(name)
-            if not self._may_hold_data(folder) or base[0] in "._" or is_kept_lines_file(base):
+            if not self._may_hold_data(folder) or is_hidden(base) or is_kept_lines_file(base):
                 continue
             partition = Partition() if self._is_mirror else Partition(name.removesuffix(base))
             data_file = DataFile(self._below(name), file.size, partition)
@@ -149,12 +150,22 @@ class Folder:
                 files[name] = data_file
             elif is_part_file(base):
                 other_files[name] = data_file
+            elif self._format.resembles(base):
+                lookalikes.append(name)
             if (file.mtime_ns or 0) > manifest_time:
                 touched.add(name)
         partitions = {posixpath.dirname(name) for name in files}
         if self.store.is_local:  # An object store keeps the markers of folders that are deleted.
             partitions |= {name_below(self.path, folder) for folder in found.folders}
-        return Contents(files, other_files, self._manifest, touched, SUCCESS in listed, partitions)
+        return Contents(
+            files,
+            other_files,
+            self._manifest,
+            touched,
+            SUCCESS in listed,
+            partitions,
+            lookalikes=lookalikes,
+        )
 
     def with_sources(self, files: dict[str, DataFile], manifest: Manifest) -> TracedFiles:
         """No other program writes here, so each file must be as the manifest has it."""
@@ -308,10 +319,9 @@ class Folder:
         return posixpath.join(self.path, name)
 
     def _may_hold_data(self, folder: str) -> bool:
-        names = folder.split("/") if folder else []
-        if self._is_mirror:
-            return not any(name.startswith(".") for name in names)
-        return all("=" in name for name in names)
+        if is_hidden(f"{folder}/"):
+            return False
+        return self._is_mirror or not folder or all("=" in name for name in folder.split("/"))
 
 
 def finish_killed_writes(store: Store, path: str, file_format: Format) -> None:

@@ -43,7 +43,10 @@ class Format(Protocol):
         """Whether its files have typed columns, on which all files of an output must agree."""
 
     def owns(self, name: str) -> bool:
-        """Whether readers take a file of this name for one of this format."""
+        """Whether a file has this format's own suffix, and so is a data file of an output."""
+
+    def resembles(self, name: str) -> bool:
+        """Whether readers take a file of this name for one of this format, as with config.json."""
 
     def under(self, schema: pa.Schema | None) -> "Format":
         """The format that writes all tables under this schema. None: each under its own."""

@@ -45,6 +45,9 @@ class JsonLines:
         return ".jsonl" + (SUFFIXES[self.codec][0] if self.codec else "")
 
     def owns(self, name: str) -> bool:
+        return strip_codec_suffix(name).endswith(".jsonl")
+
+    def resembles(self, name: str) -> bool:
         return strip_codec_suffix(name.lower()).rpartition(".")[2] in JSON_EXTENSIONS
 
     def under(self, schema: pa.Schema | None) -> "JsonLines":

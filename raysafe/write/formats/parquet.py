@@ -64,6 +64,9 @@ class Parquet:
     def owns(self, name: str) -> bool:
         return name.endswith(self.suffix)
 
+    def resembles(self, name: str) -> bool:
+        return self.owns(name)
+
     def under(self, schema: pa.Schema | None) -> "Parquet":
         return replace(self, schema=schema)
 
