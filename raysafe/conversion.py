@@ -68,7 +68,7 @@ def convert_json(
             Parquet, and none for JSONL, except that a mirror keeps each input's codec.
         max_rows_per_file: No new file has more rows.
         max_bytes_per_file: No new JSONL file has more unpacked text. A Parquet file may pass this
-            size by one row group.
+            size by a quarter.
         on_changed_source: In an append, for a file that no longer holds what was converted:
             "error" (the default), "replace" its old rows, or "keep" them beside its new ones.
         on_known_text: In an append, for converted text in a file that may or may not be its

@@ -67,7 +67,7 @@ from raysafe.write.outputs import OutputKind
     "--max-bytes-per-file",
     type=click.IntRange(1),
     metavar="BYTES",
-    help="No new JSONL file has more unpacked text. Parquet may pass it by one row group.",
+    help="No new JSONL file has more unpacked text. Parquet may pass it by a quarter.",
 )
 @flags.takes(
     *flags.INPUT,

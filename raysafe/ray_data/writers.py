@@ -150,7 +150,7 @@ def write_parquet(
             and hour, make such a column from a field that holds a time.
         compression: "zstd", "snappy", "gzip", "brotli", "lz4" or None.
         max_rows_per_file: No new file has more rows.
-        max_bytes_per_file: A file ends with the row group that brings it to this size.
+        max_bytes_per_file: A file ends at this size, and passes it by a quarter at most.
         row_group_size: The rows in each row group but a file's last. Default: those of 32 MiB.
         json_fields: JSON-text fields that have lost their metadata on the way.
         on_mixed_types: For a column with strings, numbers or booleans in different blocks or files:

@@ -16,12 +16,12 @@ from raysafe.options import positive_int
 from raysafe.stores.output import writing
 from raysafe.stores.store import STREAM_BYTES, Store
 from raysafe.write.files import DataFile, checksum_of
-from raysafe.write.formats.format import FirstRows, Format
+from raysafe.write.formats.format import Format
 from raysafe.write.manifest.runs import Run, RunQueue, TracedRows, extend_runs
 from raysafe.write.partitioning.partitions import Partition, Partitioner
 from raysafe.write.partitioning.sorting import by_partition
 
-MAX_FILE_BYTES = 940 << 20  # With one more row group, about 1 GiB. S3 copies at most 5 GB.
+MAX_FILE_BYTES = 940 << 20  # With one more row group, about 1 GiB.
 ROW_GROUP_BYTES = 32 << 20
 # Each column of a row group has a fixed cost, so groups of very many columns are made larger. With
 # 3,000 columns, that saves three fifths of the time that Parquet's writer takes.
@@ -84,16 +84,16 @@ class Stager:
 
     def stage_prepared(self, partition: Partition, prepared: Iterator[TracedRows]) -> DataFile:
         """Write one file of any size, from tables that have been through the format's `prepare`."""
-        parts = _Lookahead(prepared, self.format)
+        parts = _Lookahead(prepared)
         if parts.next is None:
-            parts = _Lookahead(self._prepared([TracedRows(pa.table({}), [])]), self.format)
+            parts = _Lookahead(self._prepared([TracedRows(pa.table({}), [])]))
         uncapped = FileLimits(row_group_size=self.limits.row_group_size)
         file = self._stage_file(partition, parts, math.inf, uncapped)
         assert parts.next is None, "The tables of one file must have one schema."
         return file
 
     def _stage_partition(self, partition: Partition, rows: Iterable[TracedRows]) -> list[DataFile]:
-        parts, staged = _Lookahead(self._prepared(rows), self.format), []
+        parts, staged = _Lookahead(self._prepared(rows)), []
         while parts.next is not None:
             staged.append(self._stage_file(partition, parts, MAX_FILE_BYTES, self.limits))
         return staged
@@ -117,9 +117,9 @@ class Stager:
                 contextlib.closing(self.format.open(out, schema)) as writer,
             ):
                 for group in self._groups(parts, out, most_bytes, limits):
-                    writer.write(pa.concat_tables(part.table for part in group))
-                    extend_runs(runs, (run for part in group for run in part.runs))
-                    group.clear()  # Its memory is freed before the next group is gathered.
+                    writer.write(group.table)
+                    extend_runs(runs, group.runs)
+                    del group  # Its memory is freed before the next group is gathered.
             file.seek(0)
             checksum = checksum_of(iter(partial(file.read, STREAM_BYTES), b""))
             size = file.tell()
@@ -127,37 +127,36 @@ class Stager:
 
     def _groups(
         self, parts: "_Lookahead", out: IO[bytes], most_bytes: float, limits: FileLimits
-    ) -> Iterator[list[TracedRows]]:
+    ) -> Iterator[TracedRows]:
         """The groups of rows for one file. The caller writes each to `out` before the next."""
         assert parts.next is not None
         schema, cap = parts.next.table.schema, limits.max_bytes_per_file
         usual_bytes = min(max(ROW_GROUP_BYTES, len(schema) * _COLUMN_BYTES), _WIDE_GROUP_BYTES)
         if limits.row_group_size:
             usual_bytes = _LARGEST_ROW_GROUP_BYTES
-        rows_left, prepared_bytes = limits.max_rows_per_file or sys.maxsize, 0
-        is_empty = True
-        while rows_left and (is_empty or out.tell() < most_bytes):
-            room = None
-            if cap is not None:
-                room = self.format.room_for_group(
-                    cap, 0 if is_empty else out.tell(), prepared_bytes
-                )
-                if room <= 0:
-                    return
-            if limits.row_group_size:  # The user has said how large a group is.
-                room = None
-            group_rows = min(limits.row_group_size or rows_left, rows_left)
-            group, size = parts.take(schema, min(usual_bytes, most_bytes), group_rows, room)
-            if not group and is_empty:
-                raise DataError(
-                    f"One row takes more than the {cap:,} bytes of {option('max_bytes_per_file')}, "
-                    "so no file can hold it. Raise that limit, or leave out such rows."
-                )
-            if not group:
+        room = None if cap is None else self.format.room(cap)
+        rows_left, is_empty = limits.max_rows_per_file or sys.maxsize, True
+        while rows_left and parts.has_next(schema) and (is_empty or out.tell() < most_bytes):
+            most_rows = min(limits.row_group_size or rows_left, rows_left)
+            group = parts.take(schema, min(usual_bytes, most_bytes), most_rows)
+            offered = group.table.num_rows
+            rows = offered if room is None else room.admit(group.table)
+            if is_empty and offered and not rows:
+                raise _long_row_error(cap)
+            group = parts.only_first(rows, group)
+            if rows or is_empty:
+                yield group
+            if rows < offered:
                 return
-            rows_left -= sum(part.table.num_rows for part in group)
-            prepared_bytes, is_empty = prepared_bytes + size, False
-            yield group
+            del group
+            rows_left, is_empty = rows_left - rows, False
+
+
+def _long_row_error(cap: int | None) -> DataError:
+    return DataError(
+        f"One row takes more than the {cap:,} bytes of {option('max_bytes_per_file')}, so no file "
+        "can hold it. Raise that limit, or leave out such rows."
+    )
 
 
 def _borrowed(file: IO[bytes]) -> IO[bytes]:
@@ -165,43 +164,37 @@ def _borrowed(file: IO[bytes]) -> IO[bytes]:
     return open(file.fileno(), "wb", closefd=False)
 
 
-class _Group(NamedTuple):
-    """Parts that are written together, and how many bytes they have."""
-
-    parts: list[TracedRows]
-    size: int
-
-
 class _Lookahead:
     """Parts of a file, of which the `next` one can be seen before it is taken."""
 
-    def __init__(self, parts: Iterator[TracedRows], file_format: Format) -> None:
-        self._parts, self._format = parts, file_format
+    def __init__(self, parts: Iterator[TracedRows]) -> None:
+        self._parts = parts
+        self._put_back: list[TracedRows] = []  # The last of these comes first.
         self.next = next(parts, None)
 
-    def take(
-        self, schema: pa.Schema, enough_bytes: float, most_rows: int, room: int | None
-    ) -> _Group:
-        """The parts that come next and have this schema, until they are large enough.
+    def has_next(self, schema: pa.Schema) -> bool:
+        return self.next is not None and self.next.table.schema.equals(schema, check_metadata=True)
 
-        A part is cut where it would pass `most_rows`, or the bytes that there is `room` for.
-        """
-        taken, size = [], 0
-        while self.next is not None and size < min(enough_bytes, room or math.inf) and most_rows:
-            table, runs = self.next
-            if not table.schema.equals(schema, check_metadata=True):
-                break
-            fitting = FirstRows(min(table.num_rows, most_rows), table.nbytes)
-            if room is not None:
-                fitting = self._format.first_rows(table.slice(0, fitting.rows), room - size)
-            size += fitting.size
-            if fitting.rows < table.num_rows:
-                queue, rest = RunQueue(runs), table.slice(fitting.rows)
-                if fitting.rows:
-                    taken.append(TracedRows(table.slice(0, fitting.rows), queue.take(fitting.rows)))
-                self.next = TracedRows(rest, queue.take(rest.num_rows))
-                break
-            taken.append(self.next)
-            most_rows -= table.num_rows
-            self.next = next(self._parts, None)
-        return _Group(taken, size)
+    def take(self, schema: pa.Schema, enough_bytes: float, most_rows: int) -> TracedRows:
+        """The parts that come next and have this schema, until they are large enough."""
+        tables, runs, size = [], list[Run](), 0
+        while size < enough_bytes and most_rows and self.has_next(schema):
+            assert self.next is not None
+            part = self.next
+            self.next = self._put_back.pop() if self._put_back else next(self._parts, None)
+            part = self.only_first(most_rows, part)
+            tables.append(part.table)
+            extend_runs(runs, part.runs)
+            size, most_rows = size + part.table.nbytes, most_rows - part.table.num_rows
+        return TracedRows(pa.concat_tables(tables), runs)
+
+    def only_first(self, count: int, taken: TracedRows) -> TracedRows:
+        """The first of the rows that were just taken. The others come next again."""
+        if count >= taken.table.num_rows:
+            return taken
+        queue, rest = RunQueue(taken.runs), taken.table.slice(count)
+        first = TracedRows(taken.table.slice(0, count), queue.take(count))
+        if self.next is not None:
+            self._put_back.append(self.next)
+        self.next = TracedRows(rest, queue.take(rest.num_rows))
+        return first

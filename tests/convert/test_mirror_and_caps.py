@@ -117,7 +117,7 @@ def test_parquet_files_come_near_their_cap(tmp_path, is_random):
     ]
     raysafe.convert_json(put(tmp_path, rows), tmp_path / "out", max_bytes_per_file=100_000)
     *full, last = (path.stat().st_size for path in sorted(tmp_path.glob("out/*.parquet")))
-    assert 100_000 <= min(full) <= max([*full, last]) < 130_000
+    assert 100_000 <= min(full) <= max([*full, last]) <= 125_000
     assert pq.read_table(tmp_path / "out").to_pylist() == rows
 
 

@@ -7,12 +7,15 @@ import pyarrow.dataset
 import pyarrow.parquet as pq
 import pytest
 
-from raysafe import OptionError
+from raysafe import OptionError, convert_json
+from raysafe.stores.paths import resolve
 from raysafe.write import staging
+from raysafe.write.destinations.folder import Folder
 from raysafe.write.formats.jsonl import JsonLines
 from raysafe.write.formats.parquet import Parquet
 from raysafe.write.mode import Mode
 from raysafe.write.partitioning import sorting
+from tests.support.reading import put
 
 NULL = "__HIVE_DEFAULT_PARTITION__"
 
@@ -110,3 +113,32 @@ def test_a_block_may_lack_the_partition_column_or_have_no_other(site):
 def test_a_warning_where_readers_will_get_it_wrong(site, caplog, columns, warning):
     site.write([[pa.table({"id": [1]} | columns)]], partition_by=["k"])
     assert warning in caplog.text if warning else not caplog.text
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_a_parquet_file_passes_its_cap_by_a_quarter_at_most(tmp_path, seed):
+    """Runs of rows that pack well and badly, in few or many columns."""
+    rng = random.Random(seed)
+    cap, width = rng.choice([60_000, 300_000]), rng.choice([1, 1, 40])
+    rows = []
+    for _ in range(4):
+        size, packs_well = rng.choice([20, 500, 4000]) // width + 1, rng.random() < 0.5
+        for _ in range(min(cap * (30 if packs_well else 2) // (size * width), 3000)):
+            values = (b"x" * size if packs_well else rng.randbytes(size) for _ in range(width))
+            rows.append({f"c{at}": value for at, value in enumerate(values)})
+    whole, step = pa.Table.from_pylist(rows), rng.choice([50, 10**6])
+    limits = staging.FileLimits(max_bytes_per_file=cap, row_group_size=rng.choice([None, 700]))
+    store, (path,), _ = resolve(tmp_path)
+    with Folder(store, path, Parquet()) as folder:
+        stager = staging.Stager(store, folder.placement, Parquet(), limits=limits)
+        files = stager.stage(whole.slice(at, step) for at in range(0, len(rows), step))
+        assert [row for f in files for row in pq.read_table(f.path).to_pylist()] == rows
+    assert max(file.size for file in files) <= 1.25 * cap
+    assert all(file.size > 0.8 * cap for file in files[:-1])
+
+
+def test_a_row_past_the_cap_gets_a_parquet_file_of_its_own(tmp_path):
+    rows = [{"v": random.Random(size).randbytes(size).hex()} for size in (10, 50_000, 10)]
+    convert_json(put(tmp_path, rows), tmp_path / "out", max_bytes_per_file=10_000)
+    files = sorted(tmp_path.glob("out/*.parquet"))
+    assert [pq.read_table(file).to_pylist() for file in files] == [[row] for row in rows]

@@ -1,7 +1,7 @@
 """What the rest of a write needs to know of a file format."""
 
 from collections.abc import Iterator
-from typing import IO, NamedTuple, Protocol
+from typing import IO, Protocol
 
 import pyarrow as pa
 
@@ -9,11 +9,11 @@ from raysafe.stores.store import Store
 from raysafe.write.files import DataFile
 
 
-class FirstRows(NamedTuple):
-    """How many rows at the start of a table fit somewhere, and how many bytes they take."""
+class Room(Protocol):
+    """What `max_bytes_per_file` still allows in one file."""
 
-    rows: int
-    size: int
+    def admit(self, table: pa.Table) -> int:
+        """How many rows at the start of a prepared table fit. They then count as written."""
 
 
 class Writer(Protocol):
@@ -60,14 +60,8 @@ class Format(Protocol):
     def prepare(self, table: pa.Table) -> Iterator[pa.Table]:
         """The table's rows in bounded parts, as the writer takes them."""
 
-    def room_for_group(self, cap: int, stored_bytes: int, prepared_bytes: int) -> int:
-        """How many prepared bytes the next group of rows may have, in a file with a cap.
-
-        The file has `stored_bytes` so far, which were made of `prepared_bytes`.
-        """
-
-    def first_rows(self, table: pa.Table, room: int) -> FirstRows:
-        """The rows at the start of a prepared table that fit in so many bytes."""
+    def room(self, cap: int) -> Room:
+        """The room in a new file with this `max_bytes_per_file`."""
 
     def open(self, file: IO[bytes], schema: pa.Schema) -> Writer: ...
 

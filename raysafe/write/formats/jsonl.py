@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from raysafe.advice import cure
 from raysafe.blocks.fields import FieldPath
-from raysafe.blocks.layout import raw_offsets, text_array
+from raysafe.blocks.layout import offsets_of, raw_offsets, text_array
 from raysafe.blocks.split import split_block
 from raysafe.blocks.to_json import json_lines, one_line
 from raysafe.blocks.types import is_extension, is_text
@@ -23,7 +23,6 @@ from raysafe.stores.stored_bytes import open_stored
 from raysafe.unpack.codecs import SUFFIXES, WRITABLE, Unpacked, compressing, strip_codec_suffix
 from raysafe.unpack.streams import buffered
 from raysafe.write.files import DataFile
-from raysafe.write.formats.format import FirstRows
 
 _ENCODED_BYTES = 4 << 20  # Python's objects take many times the room of Arrow's buffers.
 
@@ -93,14 +92,8 @@ class JsonLines:
                 one_line(text, (name,)) for text in texts.cast(pa.large_binary()).to_pylist()
             )
 
-    def room_for_group(self, cap: int, stored_bytes: int, prepared_bytes: int) -> int:
-        """The cap is a hard limit on the unpacked text."""
-        return cap - prepared_bytes
-
-    def first_rows(self, table: pa.Table, room: int) -> FirstRows:
-        ends = np.cumsum(pc.binary_length(table["lines"]).to_numpy())
-        rows = int(ends.searchsorted(room, "right"))
-        return FirstRows(rows, int(ends[rows - 1]) if rows else 0)
+    def room(self, cap: int) -> "_TextRoom":
+        return _TextRoom(cap)
 
     def open(self, file: IO[bytes], schema: pa.Schema) -> "_LineWriter":
         return _LineWriter(file, self.codec)
@@ -122,6 +115,20 @@ def _lines_table(data: bytes) -> pa.Table:
     buffers = [None, pa.py_buffer(np.append(0, ends).astype(np.int64)), pa.py_buffer(data)]
     lines = pa.Array.from_buffers(pa.large_binary(), len(ends), buffers)
     return pa.Table.from_arrays([lines], ["lines"])
+
+
+class _TextRoom:
+    """The cap is a hard limit on the unpacked text."""
+
+    def __init__(self, cap: int) -> None:
+        self._left = cap
+
+    def admit(self, table: pa.Table) -> int:
+        lines = table["lines"].slice(0, self._left)  # Each takes a byte at least.
+        ends = offsets_of(pc.binary_length(lines).to_numpy())
+        rows = int(ends.searchsorted(self._left, "right")) - 1
+        self._left -= int(ends[rows])
+        return rows
 
 
 class _LineWriter:

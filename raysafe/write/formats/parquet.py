@@ -26,7 +26,8 @@ from raysafe.schema.metadata import with_others_metadata
 from raysafe.schema.reconcile import reconciled
 from raysafe.stores.store import Store
 from raysafe.write.files import DataFile
-from raysafe.write.formats.format import FirstRows, Writer
+from raysafe.write.formats.format import Room, Writer
+from raysafe.write.formats.packed_room import PackedRoom
 
 CODECS = ("zstd", "snappy", "gzip", "brotli", "lz4", "none", None)
 _PART_BYTES = 16 << 20
@@ -100,20 +101,8 @@ class Parquet:
         for part in split_block(table, _PART_BYTES):
             yield from reconciled(part, stored)
 
-    def room_for_group(self, cap: int, stored_bytes: int, prepared_bytes: int) -> int:
-        """A row group's stored size is known only afterwards, so the last one may pass the cap.
-
-        Each group aims at half of the room that is left, by how well the earlier ones were packed.
-        """
-        if stored_bytes >= cap:
-            return 0
-        packing = max(prepared_bytes / max(stored_bytes, 1), 1)
-        return max(int(max((cap - stored_bytes) / 2, cap / 16) * packing), 1)
-
-    def first_rows(self, table: pa.Table, room: int) -> FirstRows:
-        """At least one row is taken, however large it is."""
-        part = next(iter(split_block(table, room)), table)
-        return FirstRows(part.num_rows, part.nbytes)
+    def room(self, cap: int) -> Room:
+        return PackedRoom(cap, self.open)
 
     def open(self, file: IO[bytes], schema: pa.Schema) -> Writer:
         return RowGroupWriter(_open_writer(file, schema, self.compression))
