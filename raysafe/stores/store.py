@@ -3,6 +3,7 @@
 import contextlib
 import pickle
 import posixpath
+import re
 import uuid
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -22,6 +23,8 @@ T = TypeVar("T")
 
 STREAM_BYTES = 1 << 20
 _UPLOAD_BYTES = 8 << 20
+_PARTS_UNDER_WAY = 16
+_TOO_LARGE_TO_COPY = re.compile("EntityTooLarge|larger than the maximum allowable size")
 _FINGERPRINT_BYTES = 4096
 _SECOND = 10**9
 _COPY_SECONDS = 900
@@ -185,11 +188,16 @@ class Store:
 
         def attempt() -> None:
             content.seek(0)
-            with self.filesystem.open_output_stream(path, compression=None) as out:
-                for data in iter(partial(content.read, _UPLOAD_BYTES), b""):
-                    out.write(data)
+            self._try_write(iter(partial(content.read, _UPLOAD_BYTES), b""), path)
 
         self.call("write", path, attempt)
+
+    def _try_write(self, parts: Iterable[bytes], path: str) -> None:
+        with self.filesystem.open_output_stream(path, compression=None) as out:
+            for number, data in enumerate(parts, 1):
+                out.write(data)
+                if self.kind == "s3" and number % _PARTS_UNDER_WAY == 0:
+                    out.flush()  # Or else pyarrow holds all that it has not sent yet.
 
     def publish(self, content: IO[bytes], path: str) -> None:
         """Write a whole file that is never seen in part."""
@@ -209,8 +217,30 @@ class Store:
         """Replaces `path` at once. Azure has no move without a hierarchical namespace."""
         if self.kind not in _VERSION_KEYS:
             return self.call("write", path, lambda: self.filesystem.move(source, path))
-        self.call("write", path, lambda: self._copier.copy_file(source, path))
+        try:
+            self.call("write", path, lambda: self._copier.copy_file(source, path))
+        except FileError as error:
+            if not _TOO_LARGE_TO_COPY.search(str(error)):
+                raise
+            self._relay(source, path)
         self.delete(source)
+
+    def _relay(self, source: str, path: str) -> None:
+        """Copy a file through this process. S3 copies at most 5 GB, and pyarrow no parts."""
+
+        def attempt() -> None:
+            with self.filesystem.open_input_file(source) as opened:
+                reads = (
+                    partial(opened.read_at, _UPLOAD_BYTES, at)
+                    for at in range(0, opened.size(), _UPLOAD_BYTES)
+                )
+                self._try_write((self.call("read", source, read) for read in reads), path)
+
+        try:
+            self.call("write", path, attempt)
+        except FileError:
+            self.delete(path)  # pyarrow cannot abort an upload, so a part may have been published.
+            raise
 
     @cached_property
     def _copier(self) -> fs.FileSystem:

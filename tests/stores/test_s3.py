@@ -10,7 +10,7 @@ import pytest
 
 import raysafe
 from raysafe import FileError, SafeJSONDatasource
-from tests.support.reading import dataset_table, jsonl, read, rows_of
+from tests.support.reading import dataset_table, jsonl, put, read, rows_of
 from tests.support.stores import SECRET
 from tests.unpack.test_archives import archive
 
@@ -100,3 +100,28 @@ def test_archives_documents_damage_and_live_logs(remote, options):
     remote.put("live.jsonl", jsonl(ROWS[50:150]))
     with pytest.raises(FileError, match="changed"):
         rows_of(source)
+
+
+@pytest.mark.parametrize(
+    ("code", "message"),
+    [
+        (
+            "InvalidRequest",
+            "The specified copy source is larger than the maximum allowable size for a copy "
+            "source: 5368709120",
+        ),
+        ("EntityTooLarge", "Your proposed upload exceeds the maximum allowed object size."),
+    ],
+)
+def test_a_file_that_is_too_large_to_copy_is_published(
+    remote, tmp_path, monkeypatch, code, message
+):
+    monkeypatch.setattr("raysafe.stores.store._UPLOAD_BYTES", 1 << 20)
+    data = jsonl({"id": n, "text": "x" * 1000} for n in range(25_000))
+    refusal = 400, f"<Error><Code>{code}</Code><Message>{message}</Message></Error>"
+    remote.fail(r"a\.jsonl.* copy$", [refusal])
+    options = {"to": "jsonl", "mirror": True, "out_filesystem": remote.filesystem}
+    raysafe.convert_json(put(tmp_path, data), remote.path(code), **options)
+    assert remote.fail("", []) == []
+    assert remote.writer.open_input_file(remote.path(f"{code}/a.jsonl")).read() == data
+    assert not [name for name in remote.names(code) if name.endswith(".tmp")]

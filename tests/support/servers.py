@@ -24,6 +24,8 @@ CONTROL = "/.control"
 class Faulty(BaseHTTPRequestHandler):
     """Each of `faults` is used up by the next request that matches `pattern`.
 
+    The line of a request that copies an object ends in "copy".
+
     A fault is None, "cut" (half of the body), "slow" (4 s of silence), "whole" (the range is
     ignored), a status, or a status with a body and headers.
     """
@@ -40,7 +42,8 @@ class Faulty(BaseHTTPRequestHandler):
             self.state.update(json.loads(self.body))
             return self.send(200, {}, before)
         line = f"{self.command} {self.path} {self.headers['Range'] or self.headers['x-ms-range']}"
-        is_hit = self.state["faults"] and re.search(self.state["pattern"], line)
+        marked = f"{line} copy" if "x-amz-copy-source" in self.headers else line
+        is_hit = self.state["faults"] and re.search(self.state["pattern"], marked)
         fault = self.state["faults"].pop(0) if is_hit else None
         if fault == "slow":
             time.sleep(4)
