@@ -25,6 +25,7 @@ from raysafe.read.plan import FILE
 from raysafe.read.schemas import with_a_column
 from raysafe.read.task import Task
 from raysafe.tasks.mapping import batched, for_size, task_bytes
+from raysafe.unpack.codecs import codec_by_name
 from raysafe.write.destinations.folder import Folder
 from raysafe.write.files import DataFile
 from raysafe.write.mirror import names
@@ -59,6 +60,8 @@ def convert_to_mirror(request: Request, target: Target) -> Outcome:
     files = request.list_files()
     relative = names.relative_names(request.location, files)
     names.require_own_names(relative)
+    by_name = [MirroredFile(name, codec_by_name(name), {}) for name in relative]
+    names.require_storable(store, path, [file.output_name(target.format) for file in by_name])
 
     outcome = Outcome(path, target.format.title, target.appends)
     with Folder(store, path, target.format, marks_success=True, is_mirror=True) as folder:
@@ -88,8 +91,8 @@ def _convert(
     """Convert the files at the positions `left`. An append commits as it goes."""
     reader.finish_plan()
     files = mirrored_files(reader)
-    for number in left:
-        target.format.packed_like(files[number].codec)
+    store, (path,), _ = target.location  # The scan may have found other codecs than the names say.
+    names.require_storable(store, path, [files[at].output_name(target.format) for at in left])
     if target.format.has_schema:
         in_folders = columns_in_folders(reader, files)
         schema = settle_schema(reader, transaction, in_folders, has_dropped_rows=False)

@@ -11,7 +11,12 @@ from raysafe.ray_data import context_notes
 from raysafe.ray_data.history import has_united_rows
 from raysafe.ray_data.sink import StagingSink
 from raysafe.write.mirror.layout import MirrorLayout
-from raysafe.write.mirror.names import not_a_mirror_error, require_absent, require_own_names
+from raysafe.write.mirror.names import (
+    not_a_mirror_error,
+    require_absent,
+    require_own_names,
+    require_storable,
+)
 from raysafe.write.mirror.spilling import Spilled, missing_ids_error, spill_rows
 from raysafe.write.staging import Stager
 from raysafe.write.stored_files import StoredFiles
@@ -47,8 +52,8 @@ def checked_layout(ds: Dataset, stored: StoredFiles) -> MirrorLayout:
     layout.place.require_apart(destination.store, destination.path)
     names = [file.name for file in layout.files]
     require_own_names(names)
-    for file in layout.files:
-        stored.format.packed_like(file.codec)
+    outputs = [file.output_name(stored.format) for file in layout.files]
+    require_storable(destination.store, destination.path, outputs)
     if stored.manifest is not None:
         raise not_a_mirror_error(destination.name)
     require_absent(names, stored.kept, destination.name)

@@ -39,6 +39,7 @@ class LocalStore(Store):
     root: str = ""  # Of a `SubTreeFileSystem`.
 
     is_local = True
+    max_path_bytes = 4095
 
     def find(self, path: str) -> File | fs.FileType:
         def attempt() -> File | fs.FileType:
@@ -149,6 +150,11 @@ class LocalStore(Store):
         if os.name == "posix":
             with contextlib.suppress(MissingFileError):
                 self.call("write", path, attempt)
+
+    def delete(self, path: str) -> None:
+        """No file is at a path that is too long or is a folder, so a commit can be taken back."""
+        if os.path.lexists(self.root + path) and not os.path.isdir(self.root + path):
+            super().delete(path)
 
     def delete_if_empty(self, folder: str) -> None:
         with contextlib.suppress(OSError):

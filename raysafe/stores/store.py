@@ -22,6 +22,7 @@ from raysafe.stores.retries import retried
 T = TypeVar("T")
 
 STREAM_BYTES = 1 << 20
+MAX_NAME_BYTES = 255  # Of one file or folder. Disks allow no more.
 _UPLOAD_BYTES = 8 << 20
 _PARTS_UNDER_WAY = 16
 _TOO_LARGE_TO_COPY = re.compile("EntityTooLarge|larger than the maximum allowable size")
@@ -60,6 +61,7 @@ class Store:
     retried_errors: tuple[str, ...] = ()
 
     is_local = False
+    max_path_bytes = 1024
     names_worth_a_listing = 32  # So many files of one folder are found sooner by listing it.
 
     @property

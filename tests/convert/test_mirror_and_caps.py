@@ -2,6 +2,7 @@
 
 import gzip
 import itertools
+import os
 import random
 
 import pyarrow as pa
@@ -145,3 +146,30 @@ def test_an_overwrite_deletes_only_data_files(tmp_path, mirror):
     assert all((out / name).exists() for name in others)
     assert list(out.rglob("old.*")) == []
     assert any("leaves config.json, k=1/notes.ndjson" in warning for warning in done.warnings)
+
+
+@pytest.mark.parametrize(
+    ("inputs", "message"),
+    [
+        (["é" * 125 + ".json"], "too long a name"),
+        ([os.fsdecode(b"caf\xe9.jsonl")], "is not UTF-8"),
+        ([os.fsdecode(b"caf\xe9/a.jsonl"), "b.jsonl"], "is not UTF-8"),
+        (["a.jsonl", "a.parquet/b.jsonl"], "both a file and a folder"),
+    ],
+)
+def test_a_name_that_no_output_can_have_is_refused_before_the_scan(tmp_path, inputs, message):
+    for name in inputs:
+        put(tmp_path / "in", ROWS, name)
+    with bytes_read() as counts, pytest.raises(raysafe.OptionError, match=message):
+        raysafe.convert_json(tmp_path / "in", tmp_path / "out", mirror=True)
+    assert counts == []
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_file_that_cannot_be_put_in_place_blocks_no_later_write(tmp_path):
+    source, out = put(tmp_path, ROWS), tmp_path / "out"
+    put(out, b"", "a.parquet/notes.txt")
+    with pytest.raises(raysafe.FileError, match="Cannot write"):
+        raysafe.convert_json(source, out, mirror=True, overwrite=True)
+    assert [path.name for path in out.iterdir()] == ["a.parquet"]
+    assert raysafe.convert_json(source, out, overwrite=True).rows == len(ROWS)

@@ -6,7 +6,9 @@ output only when it is complete.
 """
 
 import glob
+import re
 from collections.abc import Collection, Iterable, Sequence
+from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from raysafe.advice import cure, option
@@ -17,12 +19,13 @@ from raysafe.options import JSON_EXTENSIONS
 from raysafe.stores.files import File
 from raysafe.stores.paths import Location
 from raysafe.stores.relative_names import top_folder, without_host
-from raysafe.stores.store import Store, name_below
+from raysafe.stores.store import MAX_NAME_BYTES, Store, name_below
 from raysafe.unpack.codecs import strip_codec_suffix
 from raysafe.write.staging import FileLimits
 
 _DATA_EXTENSIONS = (*JSON_EXTENSIONS, "parquet")
 _SECOND_NS = 10**9
+_SURROGATE = re.compile("[\ud800-\udfff]")  # Python's stand-in for a byte that is not UTF-8.
 
 
 class InputPlace(NamedTuple):
@@ -85,6 +88,11 @@ def require_own_names(names: Iterable[str]) -> None:
     """Refuse inputs that would share an output, or whose output would be out of place."""
     first_with: dict[str, str] = {}
     for name in names:
+        if _SURROGATE.search(name):
+            raise OptionError(
+                f"The name {printable(name)} is not UTF-8, so no output can have it. Rename the "
+                "input."
+            )
         if {"", ".", ".."} & set(name.replace("\\", "/").split("/")):
             raise OptionError(f"The output for {printable(name)} would lie outside of its folder.")
         if is_hidden(name):
@@ -98,6 +106,24 @@ def require_own_names(names: Iterable[str]) -> None:
                 "output file. Rename one of them, or leave it out."
             )
         first_with[stem] = name
+
+
+def require_storable(store: Store, output: str, names: Collection[str]) -> None:
+    """Refuse output names that a commit could not give to files."""
+    folders = {parent for name in names for parent in map(str, PurePosixPath(name).parents)}
+    for name in names:
+        is_too_long = any(len(part.encode()) > MAX_NAME_BYTES for part in name.split("/"))
+        if is_too_long or len(f"{output}/{name}".encode()) > store.max_path_bytes:
+            raise OptionError(
+                f"The output {printable(name)} would have too long a name: the limit is "
+                f"{MAX_NAME_BYTES} bytes, and {store.max_path_bytes:,} for the whole path. Give "
+                "the input a shorter one."
+            )
+        if name in folders:
+            raise OptionError(
+                f"The output {printable(name)} would be both a file and a folder. Rename one of "
+                "the inputs."
+            )
 
 
 def require_absent(names: Iterable[str], stored: Collection[str], output: str) -> None:

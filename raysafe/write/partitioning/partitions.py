@@ -19,9 +19,9 @@ from raysafe.messages import listed, printable
 from raysafe.read.columns import HIVE_NULL
 from raysafe.schema.merge import Merger, Part
 from raysafe.schema.shape import FLOAT_EXACT
+from raysafe.stores.store import MAX_NAME_BYTES
 from raysafe.write.partitioning.time_keys import folder_columns, time_key
 
-_MAX_NAME_BYTES = 255
 _ESCAPED_BY_HIVE = re.compile(r"""[\x00-\x1f\x7f"#%'*/:=?\\{\[\]^]""")
 
 
@@ -93,7 +93,7 @@ class Partitioner:
             if f"{key}={spelling}" in self.known_names:
                 return f"{key}={spelling}"
         name = f"{key}={spellings[0] or HIVE_NULL}"  # As in Hive, since Spark refuses "key=".
-        if len(name.encode()) > _MAX_NAME_BYTES:
+        if len(name.encode()) > MAX_NAME_BYTES:
             shown = f"'{printable(column)}': '{printable(text, 60)}'"
             raise OptionError(f"Cannot partition by {shown} is too long a name.")
         return name
