@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 from raysafe.advice import cure, option
 from raysafe.errors import RaySafeError
+from raysafe.messages import printable
 from raysafe.tasks.machine import default_workers
 from raysafe.tasks.mapping import bounded_map
 
@@ -23,6 +24,8 @@ _IDLE_SECONDS = 5  # A worker that is told to end between tasks has this long to
 
 # A worker holds this lock except while it runs a task. See `_follow`.
 _between_tasks = threading.Lock()
+# Python's own start method says nothing: from 3.14 on, any library may set it to "forkserver".
+_uses_fork_server = False
 
 
 class WorkerError(RaySafeError, OSError):
@@ -66,6 +69,8 @@ class Pool:
         with _starting():
             self._their_end, self._our_end = context.Pipe(duplex=False)
             self._executor = ProcessPoolExecutor(workers, context, _follow, (self._their_end,))
+        # The executor has no public way to its workers, whose exit codes tell why they ended.
+        self._processes = self._executor._processes
 
     def map(self, work: Callable[[Any], Any], tasks: Iterable[Any]) -> Iterator[Any]:
         """Like `map`, with a bounded number of tasks under way. A failure ends all workers."""
@@ -78,12 +83,10 @@ class Pool:
             yield from bounded_map(start, tasks, lambda: self._most_pending)
         except GeneratorExit:
             raise
-        except BrokenProcessPool:
+        except BrokenProcessPool as error:
             self.close()
-            raise WorkerError(
-                "A worker process was killed, most likely for lack of memory. Its work is not in "
-                f"the output. Try fewer {option('workers')}."
-            ) from None
+            codes = [process.exitcode for process in self._processes.values()]
+            raise WorkerError(_why_broken(error, codes)) from None
         except BaseException:
             self.close()  # No worker may go on writing while its files are cleared away.
             raise
@@ -92,6 +95,28 @@ class Pool:
         self._our_end.close()
         self._executor.shutdown()
         self._their_end.close()
+
+
+def _why_broken(error: BrokenProcessPool, exit_codes: list[int | None]) -> str:
+    """Once one worker has ended, the pool ends the others, which exit with 0 or by SIGTERM."""
+    lost = "Its work is not in the output."
+    if error.__cause__ is not None:
+        cause = str(error.__cause__).strip("'\n").rpartition("\n")[2]
+        return f"A worker's result could not be received ({printable(cause)}). {lost}"
+    code = next((code for code in exit_codes if code and code != -signal.SIGTERM), None)
+    if code is None:
+        return f"A worker process was told to end. {lost}"
+    if code > 0:
+        return (
+            f"A worker process failed with exit code {code}, and may have printed why. {lost} "
+            f"Pass {cure(workers=1)} to work without such processes."
+        )
+    if -code == signal.SIGKILL:
+        return (
+            f"A worker process was killed, most likely for lack of memory. {lost} Try fewer "
+            f"{option('workers')}."
+        )
+    return f"A worker process crashed ({signal.strsignal(-code)}). {lost}"
 
 
 class _PoolTask(NamedTuple):
@@ -115,9 +140,9 @@ def _context() -> Any:
 
     Python's own ways import the program's main module in each worker, which runs a script again
     unless it has a `__main__` guard. loky's way does not. A fork server is quicker, and is used
-    where the program has chosen it, as the command does.
+    only by our own command.
     """
-    if multiprocessing.get_start_method(allow_none=True) == "forkserver":
+    if _uses_fork_server:
         return multiprocessing.get_context("forkserver" if start_fork_server() else "spawn")
     from loky.backend import get_context
 
@@ -126,13 +151,15 @@ def _context() -> Any:
 
 def choose_fork_server() -> None:
     """Let workers come from a fork server. Only a program with a `__main__` guard may do that."""
-    if sys.platform == "linux":  # Elsewhere, system libraries do not survive a fork.
-        multiprocessing.set_start_method("forkserver", force=True)
+    global _uses_fork_server
+    _uses_fork_server = (
+        sys.platform == "linux"
+    )  # Elsewhere, system libraries do not survive a fork.
 
 
 def start_fork_server() -> bool:
     """Start the process that imports raysafe once for all workers. Returns whether it runs."""
-    if multiprocessing.get_start_method(allow_none=True) != "forkserver":
+    if not _uses_fork_server:
         return False
     from multiprocessing import forkserver, resource_tracker
 
