@@ -7,9 +7,9 @@ import json
 import re
 import secrets
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
 import pyarrow as pa
 from deltalake import (
@@ -24,7 +24,7 @@ from deltalake.exceptions import CommitFailedError, DeltaError
 from deltalake.transaction import AddAction, RemoveAction, create_table_with_add_actions
 
 from raysafe.errors import FileError, RaySafeError
-from raysafe.messages import printable
+from raysafe.messages import listed, printable
 from raysafe.write.destinations.delta.address import Address
 from raysafe.write.destinations.delta.types import has_local_times
 from raysafe.write.files import DataFile
@@ -32,6 +32,7 @@ from raysafe.write.partitioning.time_keys import in_utc
 
 _APPLICATION = "raysafe"
 _RANDOM_BITS = 32
+_UNESCAPED = "!$&'()+,/:;=@"  # In the paths that `deltalake` logs.
 _COLOURS = re.compile(r"\x1b\[[0-9;]*m")  # `deltalake` puts a terminal's codes into its errors.
 
 
@@ -68,6 +69,7 @@ class Log:
     def __init__(self, address: Address, name: str, version: int | None = None) -> None:
         self._address, self._name = address, name
         self._table = self._open(version)
+        self._foreign_spellings: set[str] = set()  # Among the names that `files` has given.
 
     @property
     def exists(self) -> bool:
@@ -135,7 +137,11 @@ class Log:
             return VersionFiles([], [], [], pa.table({}))
         with self._errors():
             actions = pa.table(self._table.get_add_actions())
-        names = [unquote(path) for path in actions["path"].to_pylist()]
+        paths = actions["path"].to_pylist()
+        names = [unquote(path) for path in paths]
+        self._foreign_spellings = {
+            name for name, path in zip(names, paths, strict=True) if quote(name, _UNESCAPED) != path
+        }
         has_deleted_rows = [False] * len(names)
         if "deletion_vector" in actions.column_names:
             has_deleted_rows = actions["deletion_vector"].is_valid().to_pylist()
@@ -143,6 +149,20 @@ class Log:
         if self.partition_columns and names:
             values = pa.Table.from_struct_array(actions["partition"])
         return VersionFiles(names, actions["size_bytes"].to_pylist(), has_deleted_rows, values)
+
+    def require_removable(self, names: Collection[str]) -> None:
+        """Refuse to remove a file whose path `deltalake` would spell otherwise than the log does.
+
+        Readers match a removal by its spelling, so the file would stay, beside its replacement.
+        Spark logs `city=Zürich/a.parquet`, which `deltalake` spells `city=Z%C3%BCrich/a.parquet`.
+        """
+        if foreign := self._foreign_spellings.intersection(names):
+            raise FileError(
+                f"Another program has logged {listed(sorted(foreign), 3)} in {self._name} under a "
+                "spelling that deltalake cannot remove, so the old rows would stay beside the new "
+                "ones. Nothing was changed. Let that program make this change, or write to a new "
+                "table."
+            )
 
     def require_latest(self) -> None:
         latest = self._open()

@@ -148,6 +148,7 @@ class DeltaDestination:
         schema, partition_columns = self._schema_after(change, before)
         if not schema.names:
             return  # There is no row yet, and Delta has no table without a column.
+        log.require_removable(change.removed)
         self._require_latest()
         earlier_number = log.number()
         number = log.new_number()

@@ -1,8 +1,11 @@
 """Tables that other programs keep: their restores, their settings and their rules."""
 
+import io
 import json
+from urllib.parse import unquote
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from raysafe import FileError, OptionError, SchemaError
@@ -182,3 +185,48 @@ def test_bad_lines_in_the_table_must_outlive_a_vacuum(site):
     append(site, {"on_bad_lines": "skip", "bad_lines_path": f"{site.top}/lake/_bad_lines"})
     table_of(site).vacuum(0, dry_run=False, enforce_retention_duration=False, full=True)
     assert len(site.names("lake/_bad_lines")) == 1
+
+
+def logged_by_another_program(site, path):
+    """A table with the ids 1 and 2, in one file that the log spells as `path`."""
+    their_table(site, [("id", pa.int64())])
+    out = io.BytesIO()
+    pq.write_table(pa.table({"id": [1, 2]}), out)
+    site.put(f"lake/{unquote(path)}", out.getvalue())
+    add = {"path": path, "size": len(out.getvalue())}
+    add |= {"partitionValues": {}, "modificationTime": 0, "dataChange": True}
+    site.put(f"lake/_delta_log/{1:020}.json", [{"add": add}])
+
+
+@pytest.mark.parametrize("path", ["Zürich/a.parquet", "Z%c3%bcrich/a.parquet", "a%3Ab.parquet"])
+def test_a_file_that_a_removal_would_miss_stops_the_write(site, path):
+    logged_by_another_program(site, path)
+    site.put("logs/a.jsonl", [{"id": 3}])
+    before = site.snapshot()
+    with pytest.raises(FileError, match="spelling that deltalake cannot remove"):
+        append(site, overwrites=True)
+    assert site.snapshot() == before
+    assert ids_of(site) == [1, 2]
+
+
+@pytest.mark.parametrize("path", ["Z%C3%BCrich/a%20b.parquet", "!$&'()+,-.:;=@_~%2A%25.parquet"])
+def test_a_file_that_is_spelt_as_deltalake_spells_it_is_removed(site, path):
+    logged_by_another_program(site, path)
+    site.put("logs/a.jsonl", [{"id": 3}])
+    append(site, overwrites=True)
+    assert ids_of(site) == [3]
+
+
+def test_a_new_type_is_refused_where_a_file_cannot_be_removed(site):
+    add_days(site, [1])
+    site.move(f"lake/{site.parts()[0]}", "lake/Zürich.parquet")
+    (add,) = last_actions(site, "add")
+    actions = [
+        {"remove": add | {"deletionTimestamp": 0}},
+        {"add": add | {"path": "Zürich.parquet"}},
+    ]
+    site.put(f"lake/_delta_log/{1:020}.json", actions)
+    add_days(site, [2])
+    with pytest.raises(FileError, match=r"Zürich.parquet.*Nothing was changed"):
+        add_days(site, [2.5])
+    assert ids_of(site) == [1, 2]
