@@ -11,7 +11,7 @@ import msgspec
 
 from raysafe.corpus.kind_counts import CountedKinds, count_kinds_by_file
 from raysafe.corpus.request import Request
-from raysafe.corpus.scanning import ScannedInput, scan_input
+from raysafe.corpus.scanning import ScannedInput, open_index, scan_input
 from raysafe.errors import DataError
 from raysafe.policies import Infer, OnExtraFields
 from raysafe.progress import progress_bar
@@ -61,8 +61,12 @@ def write_index(request: Request, files: Sequence[File], path: PathLike) -> Inde
     )
     kept: list[Findings] = []
     request = replace(request, options=options)
+    earlier, checksums = open_index(request, files), {}
+    if earlier is not None:  # The new index vouches for these files in their present place.
+        checksums = _checksums(request, earlier.unproven)
+        earlier.forget_differing(checksums)
     try:
-        scanned = scan_input(request, files, is_fine=True, on_file=kept.append)
+        scanned = scan_input(request, files, is_fine=True, on_file=kept.append, index=earlier)
     except DataError as error:
         if error.template.endswith(OR_CHOOSE_COLUMNS):  # That is no way out for an index.
             raise DataError(error.template.removesuffix(OR_CHOOSE_COLUMNS)) from None
@@ -72,7 +76,7 @@ def write_index(request: Request, files: Sequence[File], path: PathLike) -> Inde
     damaged = {file.stored.path for file in files if file.path in scanned.damaged_paths}
     stored = {f.stored.path: f.stored for f in files if f.stored.path not in damaged}
     new = [file for file in stored.values() if file.checksums is None]
-    checksums = _checksums(request, new)
+    checksums |= _checksums(request, [file for file in new if file.path not in checksums])
     indexed = {}
     for file in stored.values():
         digests = checksums[file.path] if file.checksums is None else file.checksums.digests

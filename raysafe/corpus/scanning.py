@@ -61,6 +61,7 @@ def scan_input(
     follows_objects: bool = False,
     is_fine: bool = False,
     on_file: Callable[[Findings], None] | None = None,
+    index: IndexedFiles | None = None,
 ) -> ScannedInput:
     """Look at as much of the files as the options need.
 
@@ -71,6 +72,7 @@ def scan_input(
         follows_objects: Earlier rows were objects, so any other row is a bad line.
         is_fine: Find ranges so short that a single row is quick to reach.
         on_file: Is given the findings of each file in turn.
+        index: The request's index, if the caller has opened it already.
     """
     options = request.options
     checked_overrides(options.schema_overrides)  # A wrong type must not wait for the scan.
@@ -78,10 +80,8 @@ def scan_input(
     if folder := request.bad_lines_folder():
         folder.store.make_folder(folder.folder)
     partitions = _values_from_names(request, files)
-    index = None
-    if options.index is not None:
-        loaded = load_index(options.index, request.location.store, options)
-        index = IndexedFiles(loaded, request.location, files)
+    index = index or open_index(request, files)
+    if index is not None:
         files = index.files
     spec = ScanSpec(
         request.location.store,
@@ -121,6 +121,13 @@ def scan_input(
     return ScannedInput(
         request, spec, index, partitions, inferred, found, plan, report, sound, damaged
     )
+
+
+def open_index(request: Request, files: Sequence[File]) -> IndexedFiles | None:
+    if request.options.index is None:
+        return None
+    loaded = load_index(request.options.index, request.location.store, request.options)
+    return IndexedFiles(loaded, request.location, files)
 
 
 def spec_of_pass(options: Options, spec: ScanSpec) -> ScanSpec:

@@ -7,7 +7,7 @@ checksums, and the read stops at the first byte that differs.
 
 import posixpath
 import socket
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -59,15 +59,34 @@ class IndexedFiles:
         store = location.store
         top = _best_top_folder(index, location, files)
         is_same_place = place_of(store, top) == index.place
+        self._listed = files
         self._known: dict[str, IndexedFile] = {}  # By the path of the stored file.
-        self.files = []
-        for file in files:
-            stored = file.stored
+        self.unproven: list[File] = []  # Stored files that only their bytes can show to be those.
+        for stored in {file.stored.path: file.stored for file in files}.values():
             known = index.files.get(name_in_index(top, stored))
-            if known is not None and _may_be(store, stored, known, is_same_place):
-                self._known[stored.path] = known
-                file = _with_checksums(file, Checksums(known.checksums))
-            self.files.append(file)
+            if known is None or not _may_be(store, stored, known, is_same_place):
+                continue
+            self._known[stored.path] = known
+            if not (is_same_place and _shows_changes(stored, known)):
+                self.unproven.append(stored)
+
+    @property
+    def files(self) -> list[File]:
+        return [self._with_checksums(file) for file in self._listed]
+
+    def forget_differing(self, checksums: Mapping[str, bytes]) -> None:
+        """Forget the files that turn out to have other checksums. Those are given by path."""
+        for path, digests in checksums.items():
+            if self._known[path].checksums != digests:
+                del self._known[path]
+
+    def _with_checksums(self, file: File) -> File:
+        if (known := self._known.get(file.stored.path)) is None:
+            return file
+        stored = file.stored._replace(checksums=Checksums(known.checksums))
+        if file.member is None:
+            return stored
+        return file._replace(member=file.member._replace(archive=stored))
 
     def entry(self, file: File, topic: str) -> bytes | None:
         known = self._known.get(file.stored.path)
@@ -202,17 +221,14 @@ def _may_be(store: Store, file: File, known: IndexedFile, is_same_place: bool) -
     """Whether a listed file may be the one that was indexed. A copy has a version of its own."""
     if file.size != known.size or file.damage or file.skipped.text_bytes:
         return False
-    if not is_same_place:
+    if not (is_same_place and _shows_changes(file, known)):
         return known.gives_rows or not (file.size or file.is_stream)
     if file.version and known.version is not None:
         return version_hash(file) == known.version
-    if file.mtime_ns is None or known.mtime_ns is None:
-        return known.gives_rows
     return store.is_same(File(file.path, known.size, known.mtime_ns), file)
 
 
-def _with_checksums(file: File, checksums: Checksums) -> File:
-    if file.member is None:
-        return file._replace(checksums=checksums)
-    archive = file.member.archive._replace(checksums=checksums)
-    return file._replace(member=file.member._replace(archive=archive))
+def _shows_changes(file: File, known: IndexedFile) -> bool:
+    """Whether a listing would tell that a file has changed in its place."""
+    has_versions = bool(file.version) and known.version is not None
+    return has_versions or None not in (file.mtime_ns, known.mtime_ns)

@@ -124,7 +124,7 @@ def changed(file: File, grew: bool = False) -> FileError:
     if file.stored.checksums is not None and not grew:
         return FileError(
             f"{printable(file.name)} is not the file that was indexed, or has changed since it "
-            f"was listed. Delete the index and make it again, or leave out {option('index')}."
+            f"was listed. Run `raysafe index` again, or leave out {option('index')}."
         )
     advice = ""
     if grew:

@@ -213,3 +213,16 @@ def test_an_index_of_version_1_still_opens(tmp_path):
     with mock.patch("raysafe.framing.text.open_stored", side_effect=AssertionError):
         corpus = Corpus(tmp_path / "in", index=VERSION_1, **options)
     assert list(corpus) == list(Corpus(tmp_path / "in", **options))
+
+
+def test_indexing_a_copy_checks_its_bytes(tmp_path):
+    for name in "ab":
+        put(tmp_path, [{"id": 100}], f"in/{name}.jsonl")
+    folder, options = moved(tmp_path)
+    put(folder, [{"id": "x"}], "b.jsonl")  # It has the same size.
+    assert "1 of them new" in run("index", folder, options["index"]).output
+    with bytes_read() as counts:
+        assert "0 of them new" in run("index", folder, options["index"], "--no-cache").output
+    assert sum(counts) < 20  # Only the start of the index is looked at.
+    corpus = Corpus(folder, on_mixed_types="json", **options)
+    assert list(corpus) == [{"id": 100}, {"id": "x"}]
