@@ -8,7 +8,6 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal
 
 from raysafe.advice import cure, option
-from raysafe.convert.mirroring import convert_to_mirror
 from raysafe.convert.outcome import Outcome
 from raysafe.convert.run import convert
 from raysafe.convert.target import Target
@@ -118,12 +117,12 @@ def convert_json(
         limits=checked_limits(
             max_rows_per_file=max_rows_per_file, max_bytes_per_file=max_bytes_per_file
         ),
+        is_mirror=mirror,
     )
     count = None if workers is None else positive_int("workers", workers)
     with _gathered_warnings() as warnings, Workers(address, count) as running:
         mapper = running.mapper(request.location.driver_only)
-        run = convert_to_mirror if mirror else convert
-        outcome = run(replace(request, mapper=mapper, shows_progress=progress), target)
+        outcome = convert(replace(request, mapper=mapper, shows_progress=progress), target)
     return replace(outcome, report=outcome.report.in_python(), warnings=warnings)
 
 

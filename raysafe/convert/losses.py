@@ -1,18 +1,20 @@
 """Say which rows an overwrite is about to lose."""
 
 import logging
+from collections.abc import Sequence
 
 from raysafe.advice import cure
 from raysafe.convert.migrations.older_sources import hash_older_sources
 from raysafe.convert.migrations.versions import load_manifest
 from raysafe.convert.sources.comparing import Likeness
-from raysafe.convert.sources.names import Input, with_rotations
+from raysafe.convert.sources.names import Input, inputs_of, with_rotations
 from raysafe.convert.sources.recognition import Recogniser
 from raysafe.convert.target import Target
 from raysafe.corpus.request import Request
 from raysafe.errors import RaySafeError
 from raysafe.messages import counted
 from raysafe.policies import OnChangedSource, OnKnownText
+from raysafe.stores.files import File
 from raysafe.write.destinations.destination import Destination
 from raysafe.write.manifest.entries import Manifest
 from raysafe.write.mode import Mode
@@ -22,10 +24,10 @@ logger = logging.getLogger("raysafe")
 
 
 def warn_about_losses(
-    request: Request, target: Target, destination: Destination, inputs: dict[str, Input]
+    request: Request, target: Target, destination: Destination, files: Sequence[File]
 ) -> Manifest | None:
     """Returns the manifest that is to be replaced, if there is a usable one."""
-    contents = destination.contents
+    contents, inputs = destination.contents, inputs_of(request.location.store, files)
     count = len(contents.files) + len(contents.other_files)
     try:
         manifest = load_manifest(destination, {name: each.file for name, each in inputs.items()})

@@ -10,10 +10,9 @@ import numpy as np
 import pyarrow as pa
 
 from raysafe.advice import cure
-from raysafe.blocks.fields import path_text
 from raysafe.blocks.layout import offsets_of
-from raysafe.convert import run, settings
-from raysafe.convert.outcome import Outcome, field_changes
+from raysafe.convert.commit_timer import CommitTimer
+from raysafe.convert.outcome import Outcome
 from raysafe.convert.output_schema import settle_schema
 from raysafe.convert.target import Target
 from raysafe.corpus.reader import Reader
@@ -31,7 +30,7 @@ from raysafe.write.files import DataFile
 from raysafe.write.mirror import names
 from raysafe.write.mirror.assembling import stage_output
 from raysafe.write.mirror.layout import MirroredFile, columns_in_folders, mirrored_files
-from raysafe.write.mode import Mode, require_empty
+from raysafe.write.mode import Mode
 from raysafe.write.outputs import OutputKind
 from raysafe.write.staging import Stager
 from raysafe.write.stored_files import StoredFiles
@@ -54,7 +53,6 @@ def convert_to_mirror(request: Request, target: Target) -> Outcome:
         raise names.not_with_a_mirror("growing")
     if target.to is OutputKind.DELTA:
         raise OptionError(f"A Delta table names its own files, so it takes no {cure(mirror=True)}.")
-    request = run.request_for_format(request, target, settings.settings_of(request, target))
     store, (path,), _ = target.location
     names.InputPlace.of(request.location).require_apart(store, path)
     files = request.list_files()
@@ -66,9 +64,8 @@ def convert_to_mirror(request: Request, target: Target) -> Outcome:
     outcome = Outcome(path, target.format.title, target.appends)
     with Folder(store, path, target.format, marks_success=True, is_mirror=True) as folder:
         left = list(range(len(files)))
-        if target.mode is Mode.ERROR:
-            require_empty(folder, run.NOT_EMPTY)
-        elif target.mode is Mode.APPEND:
+        target.require_room(folder)
+        if target.mode is Mode.APPEND:
             if folder.contents.manifest is not None:
                 raise names.not_a_mirror_error(folder.name)
             left = names.remaining(files, relative, store, path)
@@ -80,8 +77,7 @@ def convert_to_mirror(request: Request, target: Target) -> Outcome:
             _convert(Reader(scanned), left, target, transaction, outcome)
         elif not transaction.is_up_to_date():
             transaction.commit([])
-    outcome.rewritten_files = transaction.effects.rewritten_files
-    outcome.changed_fields = field_changes(transaction.effects.changed_fields)
+    outcome.note_effects(transaction.effects)
     return outcome
 
 
@@ -100,21 +96,19 @@ def _convert(
     else:
         reader.settle_types()
         schema = reader.schema
-    outcome.report = reader.report
-    outcome.rescued_values = {path_text(path): count for path, count in reader.rescued.items()}
+    outcome.note_read(reader)
 
     size = sum(reader.plan.files[number].size for number in left)
     mapper = reader.request.mapper if target.uses_cluster else for_size(reader.request.mapper, size)
     tasks = _work(reader, schema, files, left, task_bytes(size))
     staged: list[DataFile] = []
-    timer = run.CommitTimer()
+    timer = CommitTimer()
     with progress_bar("Writing", size, reader.request.shows_progress) as advance:
         for done in mapper(partial(_stage, transaction.stager), tasks):
             numbers = left[outcome.output_files : outcome.output_files + len(done)]
             advance(sum(reader.plan.files[number].size for number in numbers))
             staged += done
-            outcome.rows += sum(file.rows for file in done)
-            outcome.output_files += len(done)
+            outcome.note_files(done)
             if target.mode is Mode.APPEND and outcome.output_files < len(left) and timer.is_due():
                 with timer.timing():
                     transaction.commit(staged, is_last=False)

@@ -1,12 +1,15 @@
 """What a conversion has done, as an object, as text and as plain values."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, NamedTuple
 
 from raysafe.blocks.fields import path_text
+from raysafe.corpus.reader import Reader
 from raysafe.messages import counted, listed, printable
 from raysafe.scan.report import Report
-from raysafe.write.stored_files import ChangedFields
+from raysafe.write.files import DataFile
+from raysafe.write.transaction import Effects
 
 
 class FieldChange(NamedTuple):
@@ -27,10 +30,6 @@ class FieldChange(NamedTuple):
     path: str
     before: str | None
     after: str
-
-
-def field_changes(changed: ChangedFields) -> list[FieldChange]:
-    return [FieldChange(path_text(path), *types) for path, types in changed.items()]
 
 
 @dataclass
@@ -79,6 +78,20 @@ class Outcome:
     joined_files: int = 0
     expired_rows: int = 0
     warnings: list[str] = field(default_factory=list)
+
+    def note_read(self, reader: Reader) -> None:
+        self.report = reader.report
+        self.rescued_values = {path_text(path): count for path, count in reader.rescued.items()}
+
+    def note_files(self, added: Sequence[DataFile]) -> None:
+        self.rows += sum(file.rows for file in added)
+        self.output_files += len(added)
+
+    def note_effects(self, effects: Effects) -> None:
+        self.joined_files, self.rewritten_files = effects.joined_files, effects.rewritten_files
+        self.expired_rows = max(self.expired_rows, effects.expired_rows)
+        changed = effects.changed_fields.items()
+        self.changed_fields = [FieldChange(path_text(path), *types) for path, types in changed]
 
     def to_dict(self) -> dict[str, Any]:
         """The plain values that `raysafe convert --json` prints."""

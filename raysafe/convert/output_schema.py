@@ -6,6 +6,7 @@ import pyarrow as pa
 
 from raysafe.blocks.fields import FieldPath, spellings, walk_fields
 from raysafe.blocks.json_text import json_text_paths, with_json_text
+from raysafe.convert.target import Target
 from raysafe.corpus.reader import Reader
 from raysafe.options import Options
 from raysafe.policies import OnMixedTypes
@@ -13,8 +14,24 @@ from raysafe.schema.comparison import comparisons_for
 from raysafe.schema.merge import Part
 from raysafe.schema.promotion import FOREIGN
 from raysafe.schema.stored_types import StoredTypes, unkept_error
+from raysafe.write.partitioning.partitions import check_partition_types, require_partition_columns
 from raysafe.write.schemas.merging import Settled
 from raysafe.write.transaction import Transaction
+
+
+def schema_to_read_under(
+    reader: Reader, transaction: Transaction, target: Target, has_dropped_rows: bool
+) -> pa.Schema:
+    """Settle the schema and the partition types of an output that is no mirror."""
+    if not target.format.has_schema:
+        reader.settle_types()
+        return reader.schema
+    schema = settle_schema(reader, transaction, target.partition_by, has_dropped_rows)
+    check_partition_types(schema, target.partition_by)
+    if transaction.is_first and reader.report.rows != 0:
+        require_partition_columns([schema], (), target.partition_by)
+    transaction.settle_partition_types(Part(schema, reader.facts()))
+    return schema
 
 
 def settle_schema(

@@ -4,13 +4,21 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
+from raysafe.advice import cure
+from raysafe.corpus.reader import Reader
 from raysafe.policies import OnChangedSource, OnKnownText
 from raysafe.stores.paths import Location
+from raysafe.tasks.mapping import Mapper, for_size
 from raysafe.write.destinations.destination import Destination
 from raysafe.write.formats.format import Format
-from raysafe.write.mode import Mode
+from raysafe.write.mode import Mode, require_empty
 from raysafe.write.outputs import OutputKind
 from raysafe.write.staging import NO_LIMITS, FileLimits
+
+_NOT_EMPTY = (
+    f"Pass {cure(append=True)} to add what is new, or name another folder. Or pass "
+    f"{cure(overwrite=True)} to replace its files, which loses every row that is not in this input."
+)
 
 
 @dataclass(frozen=True)
@@ -27,6 +35,7 @@ class Target:
     on_known_text: OnKnownText = OnKnownText.ERROR
     compression: str | None = None  # None: the format's default.
     limits: FileLimits = NO_LIMITS
+    is_mirror: bool = False
 
     @property
     def format(self) -> Format:
@@ -41,3 +50,12 @@ class Target:
         if self.overwrites:
             return Mode.OVERWRITE
         return Mode.APPEND if self.appends else Mode.ERROR
+
+    def require_room(self, destination: Destination) -> None:
+        if self.mode is Mode.ERROR:
+            require_empty(destination, _NOT_EMPTY)
+
+    def mapper_for(self, reader: Reader) -> Mapper:
+        """The map function that reads and writes the reader's ranges."""
+        mapper = reader.request.mapper
+        return mapper if self.uses_cluster else for_size(mapper, reader.report.bytes)

@@ -14,8 +14,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import raysafe
-from raysafe.convert import run as conversion
-from raysafe.convert import tasks
+from raysafe.convert import commit_timer, tasks
 from raysafe.framing.text import Texts
 from raysafe.write.destinations.folder import MANIFEST
 from tests.support.commands import run, snapshot
@@ -29,8 +28,9 @@ import os, shutil, signal, sys
 import pandas, pyarrow.compute
 from raysafe.cli.commands import app
 from raysafe.stores.store import Store
-from raysafe.convert import run, tasks
-tasks.TASK_BYTES, run.COMMIT_SECONDS, run.MOST_SHARE_IN_COMMITS = 400, 0, float("inf")
+from raysafe.convert import commit_timer, tasks
+tasks.TASK_BYTES = 400
+commit_timer.COMMIT_SECONDS, commit_timer.MOST_SHARE_IN_COMMITS = 0, float("inf")
 def dying(real):
     def call(*arguments):
         global left
@@ -177,8 +177,8 @@ def test_a_folder_from_before_manifests_is_refused_and_can_be_overwritten(tmp_pa
 @pytest.fixture
 def in_small_steps(monkeypatch):
     monkeypatch.setattr(tasks, "TASK_BYTES", 400)
-    monkeypatch.setattr(conversion, "COMMIT_SECONDS", 0)
-    monkeypatch.setattr(conversion, "MOST_SHARE_IN_COMMITS", float("inf"))
+    monkeypatch.setattr(commit_timer, "COMMIT_SECONDS", 0)
+    monkeypatch.setattr(commit_timer, "MOST_SHARE_IN_COMMITS", float("inf"))
 
 
 @pytest.mark.usefixtures("in_small_steps")

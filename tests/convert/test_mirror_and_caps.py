@@ -11,7 +11,7 @@ import pytest
 
 import raysafe
 from raysafe import DataError
-from raysafe.convert import run as conversion
+from raysafe.convert import commit_timer
 from raysafe.tasks import mapping
 from raysafe.unpack.codecs import WRITABLE
 from tests.support.commands import run
@@ -57,8 +57,8 @@ def test_an_append_converts_only_what_is_left_under_one_schema(tmp_path):
 
 @pytest.mark.parametrize("site", ["local", "s3"], indirect=True)
 def test_a_kill_at_any_step_is_made_good_by_the_next_run(site, monkeypatch):
-    monkeypatch.setattr(conversion, "COMMIT_SECONDS", 0)
-    monkeypatch.setattr(conversion, "MOST_SHARE_IN_COMMITS", 10**9)
+    monkeypatch.setattr(commit_timer, "COMMIT_SECONDS", 0)
+    monkeypatch.setattr(commit_timer, "MOST_SHARE_IN_COMMITS", 10**9)
     monkeypatch.setattr(mapping, "_MIN_TASK_BYTES", 1)
     inputs = {"a.jsonl": jsonl(ROWS[:2]), "d/b.jsonl": jsonl(ROWS[2:5])}
     for name, data in inputs.items():

@@ -13,8 +13,7 @@ import pytest
 
 from raysafe import FileError, SchemaError
 from raysafe.blocks.json_text import json_text_paths
-from raysafe.convert import run as conversion
-from raysafe.convert import tasks
+from raysafe.convert import commit_timer, tasks
 from tests.support.logrotate import SCHEMES, Log
 from tests.support.outputs import Killed, failing_at
 from tests.support.reading import assert_rows, jsonl
@@ -104,8 +103,8 @@ class History:
 @pytest.fixture(autouse=True)
 def in_small_steps(monkeypatch):
     monkeypatch.setattr(tasks, "TASK_BYTES", 300)
-    monkeypatch.setattr(conversion, "COMMIT_SECONDS", 0)
-    monkeypatch.setattr(conversion, "MOST_SHARE_IN_COMMITS", float("inf"))
+    monkeypatch.setattr(commit_timer, "COMMIT_SECONDS", 0)
+    monkeypatch.setattr(commit_timer, "MOST_SHARE_IN_COMMITS", float("inf"))
 
 
 @pytest.mark.parametrize("seed", range(SEEDS))

@@ -223,6 +223,6 @@ def test_indexing_a_copy_checks_its_bytes(tmp_path):
     assert "1 of them new" in run("index", folder, options["index"]).output
     with bytes_read() as counts:
         assert "0 of them new" in run("index", folder, options["index"], "--no-cache").output
-    assert sum(counts) < 20  # Only the start of the index is looked at.
+    assert set(counts) == {len("raysafe-index ")}  # No data is read.
     corpus = Corpus(folder, on_mixed_types="json", **options)
     assert list(corpus) == [{"id": 100}, {"id": "x"}]

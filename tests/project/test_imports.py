@@ -1,5 +1,8 @@
 import ast
 import graphlib
+import re
+import subprocess
+import sys
 from pathlib import Path
 
 PACKAGE = Path(__file__).parents[2] / "raysafe"
@@ -38,3 +41,13 @@ def test_only_one_package_imports_ray_and_nothing_private():
         for other in (other for other in used if other.split(".")[0] == "ray"):
             assert name.startswith("raysafe.ray_data.")
             assert "._" not in other
+
+
+def test_a_plain_convert_imports_nothing_of_appends_or_of_ray(tmp_path):
+    (source := tmp_path / "a.jsonl").write_text('{"id": 1}')
+    command = [sys.executable, "-v", "-m", "raysafe", "convert", source, tmp_path / "out"]
+    log = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    imported = set(re.findall(r"^import '([\w.]+)'", log, re.M))
+    unwanted = ["ray", "pandas", "raysafe.convert.sources", "raysafe.convert.migrations"]
+    assert "raysafe.convert.run" in imported
+    assert imported.isdisjoint(unwanted)

@@ -68,10 +68,6 @@ class SourcePlan:
     twins: dict[str, Stamp] = field(default_factory=dict)  # By name, files that add nothing.
 
 
-def everything_new(inputs: Mapping[str, Input]) -> SourcePlan:
-    return SourcePlan([Item(Step.ADD, each, name) for name, each in inputs.items()])
-
-
 def plan_sources(
     request: Request,
     manifest: Manifest,
