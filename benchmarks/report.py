@@ -33,6 +33,9 @@ def command_tables(results: dict[str, Any]) -> Iterator[str]:
         rows.append([label, *cells, f"{lead:.2f}", f"{largest:.0f}"])
     head = ["Input", "raysafe", "DuckDB", "Polars", "Quicker peer over raysafe", "One worker, MiB"]
     yield _table("The whole command: seconds, and peak MiB of all processes", head, rows)
+    bare, whole = results["start"]["import"], results["start"]["convert"]
+    head = ["`convert` of one row", "`import pyarrow.parquet`", "Ratio"]
+    yield _table("Seconds to start", head, [[f"{n:.2f}" for n in (whole, bare, whole / bare)]])
     ratios = (
         [name, f"{case[0] / plain[0]:.2f}", f"{case[1] / plain[1]:.2f}"]
         for name, (case, plain) in results["small"].items()

@@ -61,6 +61,7 @@ def run(data: Path, scale: float, rounds: int, is_long: bool) -> dict[str, Any]:
     indexed = measured("indexed", rounds, *map(folder, INDEXED))
     results = {
         "commands": {label: commands[folder(name)] for name, label in CONVERTED.items()},
+        "start": measured("start", rounds),
         "small": measured("small", rounds),
         "cliffs": measured("cliffs"),
         "indexed": {label: indexed[folder(name)] for name, label in INDEXED.items()},

@@ -1,5 +1,7 @@
 """The `raysafe` command."""
 
+import atexit
+import gc
 import importlib
 import io
 import os
@@ -11,6 +13,8 @@ import click
 import raysafe
 from raysafe.cli.output import printing
 from raysafe.tasks.pool import choose_fork_server
+
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000
 
 
 class _Commands(Mapping[str, click.Command]):
@@ -70,5 +74,9 @@ def main() -> None:
             setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115
         elif isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
+    # Python's collector would walk all that is imported, time and again and once more at the exit.
+    # Sparing it that saves a fifth of the time for a small input.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
     choose_fork_server()
     app(prog_name="raysafe")
