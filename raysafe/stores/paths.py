@@ -159,7 +159,7 @@ def _plain_path(text: str, uri: re.Match[str] | None, store: Store) -> str:
         text, uri = text.partition("://")[2], None
         text = text if os.path.exists(text) else unquote(text)
     if isinstance(filesystem, fs.LocalFileSystem):
-        return os.path.abspath(os.path.expanduser(text)).replace(os.sep, "/")
+        return _absolute(os.path.expanduser(text)).replace(os.sep, "/")
     if isinstance(getattr(filesystem, "handler", None), fs.FSSpecHandler):
         # Despite its underscore, this is the hook by which fsspec filesystems map URIs to paths.
         path = str(filesystem.handler.fs._strip_protocol(text))
@@ -171,3 +171,11 @@ def _plain_path(text: str, uri: re.Match[str] | None, store: Store) -> str:
         return (_azure_root(scheme, uri["host"]) + uri["rest"]).strip("/")
     root = "" if scheme in ("hdfs", "viewfs") else uri["host"].rpartition("@")[2]
     return (root + uri["rest"]).rstrip("/")
+
+
+def _absolute(path: str) -> str:
+    """After a link, ".." leads to the folder above the link's target, as it does for `open`."""
+    before, dots, after = f"/{path}/".rpartition("/../")
+    if dots:
+        path = os.path.join(os.path.realpath(f"{before}/.."[1:]), after.lstrip("/"))
+    return os.path.abspath(path)

@@ -222,3 +222,13 @@ def test_a_denied_folder_stops_the_read_unless_it_is_left_out(as_a_user, mode):
         with pytest.raises(FileError, match="other/: permission denied"):
             names(paths)
     assert names(top, exclude="other") == names(f"{top}/2024-*") == ["a"]
+
+
+def test_two_dots_after_a_link_lead_where_open_goes(tmp_path, monkeypatch):
+    put(tmp_path, [{"id": 1}], "home/a.jsonl")
+    put(tmp_path, [{"id": 2}], "real/a.jsonl")
+    (tmp_path / "real/sub").mkdir()
+    (tmp_path / "home/link").symlink_to("../real/sub")
+    monkeypatch.chdir(tmp_path / "home")
+    assert read(["link/../a.jsonl", "../home/a.jsonl"]) == [{"id": 2}, {"id": 1}]
+    assert read(tmp_path / "home/link/..") == [{"id": 2}]
