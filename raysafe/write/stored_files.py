@@ -58,6 +58,7 @@ class StoredFiles:
         contents = destination.contents
         if mode is Mode.OVERWRITE:
             self.removed = [*contents.files, *contents.other_files]
+            destination.require_deletable(self.removed)
             if contents.lookalikes:
                 logger.warning(
                     "The overwrite leaves %s in %s, since their suffix is not the output's own. A "

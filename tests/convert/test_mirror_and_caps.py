@@ -173,3 +173,13 @@ def test_a_file_that_cannot_be_put_in_place_blocks_no_later_write(tmp_path):
         raysafe.convert_json(source, out, mirror=True, overwrite=True)
     assert [path.name for path in out.iterdir()] == ["a.parquet"]
     assert raysafe.convert_json(source, out, overwrite=True).rows == len(ROWS)
+
+
+@pytest.mark.parametrize("mirror", [False, True])
+def test_an_overwrite_deletes_nothing_behind_a_link(tmp_path, mirror):
+    source = put(tmp_path, ROWS, "in/a.jsonl")
+    (tmp_path / "out").mkdir()
+    (tmp_path / "out/k=1").symlink_to("../in")
+    with pytest.raises(raysafe.FileError, match="k=1 lies behind a link"):
+        raysafe.convert_json(source, tmp_path / "out", to="jsonl", overwrite=True, mirror=mirror)
+    assert source.exists()

@@ -91,6 +91,9 @@ class Destination(Protocol):
     def require_room_for_bad_lines(self, folder: str) -> None:
         """Refuse to keep bad lines in this folder, a relative path, if they are not safe there."""
 
+    def require_deletable(self, names: Collection[str]) -> None:
+        """Refuse an overwrite of files that may not be the output's own."""
+
     def name_for(self, file: DataFile, replaced: str | None = None) -> str:
         """The name that a staged file will have. It may hold the rows of the file `replaced`."""
 

@@ -200,6 +200,15 @@ class Folder:
                 "rows. Name another folder for them."
             )
 
+    def require_deletable(self, names: Collection[str]) -> None:
+        top = self.store.real_path(self.path)
+        for folder in sorted(set(map(posixpath.dirname, names)) - {""}):
+            if self.store.real_path(self._below(folder)) != posixpath.join(top, folder):
+                raise FileError(
+                    f"{printable(self._below(folder))} lies behind a link, so an overwrite would "
+                    "delete files in another folder. Nothing was changed. Remove the link."
+                )
+
     def name_for(self, file: DataFile, replaced: str | None = None) -> str:
         """A file that is replaced keeps its name, so that its rows are never there twice."""
         if replaced is not None:

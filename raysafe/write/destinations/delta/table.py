@@ -135,6 +135,9 @@ class DeltaDestination:
     def require_room_for_bad_lines(self, folder: str) -> None:
         rules.require_safe_from_vacuum(self.name, folder)
 
+    def require_deletable(self, names: Collection[str]) -> None:
+        """A commit deletes no file. It only takes files out of the table."""
+
     def name_for(self, file: DataFile, replaced: str | None = None) -> str:
         if replaced in self._contents.touched:
             raise FileError(
