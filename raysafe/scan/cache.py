@@ -15,8 +15,8 @@ from typing import NamedTuple
 import platformdirs
 
 from raysafe.scan.findings import Grid
-from raysafe.stores import local
 from raysafe.stores.files import File
+from raysafe.stores.stamps import stamp_of, will_show_changes
 from raysafe.stores.store import Store
 
 logger = logging.getLogger("raysafe")
@@ -25,8 +25,6 @@ MAX_BYTES = 256 << 20
 _FILE_NAME = "scans-v7.sqlite"  # Rename when `Findings` or the meaning of a line changes.
 _WRITE_BATCH = 2000
 _GRID = struct.Struct("<qq")
-# A file that is rewritten within one tick of its clock keeps its time stamp.
-_FINE_TICK_NS, _COARSE_TICK_NS = 20 * 10**6, 2 * 10**9
 
 
 class _TableRow(NamedTuple):
@@ -46,7 +44,6 @@ class ScanCache:
     def __init__(self, store: Store, scope: object | None) -> None:
         folder = os.environ.get("RAYSAFE_CACHE_DIR") or platformdirs.user_cache_dir("raysafe")
         self._path = Path(folder).expanduser() / _FILE_NAME
-        self._store = store
         self._database: sqlite3.Connection | None = None
         self._unwritten: list[_TableRow] = []
         self._used: list[tuple[float, bytes]] = []
@@ -57,17 +54,9 @@ class ScanCache:
 
     def key(self, file: File) -> bytes | None:
         """None for a file whose next change might not show."""
-        stored, is_local = file.stored, self._store.is_local
-        if self._database is None or not (stored.mtime_ns or stored.version):
+        stored = file.stored
+        if self._database is None or not will_show_changes(stamp_of(stored)):
             return None
-        if is_local or not stored.version:
-            changed_ns = local.changed_ns(stored) if is_local else stored.mtime_ns or 0
-            is_fine = is_local and changed_ns % 10**9 != 0
-            wait_ns = changed_ns + (_FINE_TICK_NS if is_fine else _COARSE_TICK_NS) - time.time_ns()
-            if wait_ns > _FINE_TICK_NS:
-                return None
-            if wait_ns > 0:
-                time.sleep(wait_ns / 1e9)
         place = file.member.place if file.member else None
         identity = (
             file.path,

@@ -23,6 +23,7 @@ from raysafe.stores.identity import id_of
 from raysafe.stores.output import put
 from raysafe.stores.paths import Location, PathLike, resolve_beside
 from raysafe.stores.relative_names import top_folder, without_host
+from raysafe.stores.stamps import Change, Stamp, change_between
 from raysafe.stores.store import Store
 from raysafe.stores.stored_bytes import open_stored
 from raysafe.unpack.codecs import zstd
@@ -64,10 +65,20 @@ class IndexedFiles:
         self.unproven: list[File] = []  # Stored files that only their bytes can show to be those.
         for stored in {file.stored.path: file.stored for file in files}.values():
             known = index.files.get(name_in_index(top, stored))
-            if known is None or not _may_be(store, stored, known, is_same_place):
+            if (
+                known is None
+                or stored.size != known.size
+                or stored.damage
+                or stored.skipped.text_bytes
+            ):
                 continue
-            self._known[stored.path] = known
-            if not (is_same_place and _shows_changes(stored, known)):
+            # A copy has a time and a version of its own.
+            change = _change_since(known, stored) if is_same_place else Change.UNKNOWN
+            is_checked_by_a_read = known.gives_rows or not (stored.size or stored.is_stream)
+            if change is Change.NONE:
+                self._known[stored.path] = known
+            elif change is Change.UNKNOWN and is_checked_by_a_read:
+                self._known[stored.path] = known
                 self.unproven.append(stored)
 
     @property
@@ -217,18 +228,10 @@ def _count_known(index: Index, top: str, files: Iterable[File]) -> int:
     return sum(name_in_index(top, file.stored) in index.files for file in files)
 
 
-def _may_be(store: Store, file: File, known: IndexedFile, is_same_place: bool) -> bool:
-    """Whether a listed file may be the one that was indexed. A copy has a version of its own."""
-    if file.size != known.size or file.damage or file.skipped.text_bytes:
-        return False
-    if not (is_same_place and _shows_changes(file, known)):
-        return known.gives_rows or not (file.size or file.is_stream)
-    if file.version and known.version is not None:
-        return version_hash(file) == known.version
-    return store.is_same(File(file.path, known.size, known.mtime_ns), file)
-
-
-def _shows_changes(file: File, known: IndexedFile) -> bool:
-    """Whether a listing would tell that a file has changed in its place."""
-    has_versions = bool(file.version) and known.version is not None
-    return has_versions or None not in (file.mtime_ns, known.mtime_ns)
+def _change_since(known: IndexedFile, file: File) -> Change:
+    then, now = (
+        None if each is None else str(each) for each in (known.version, version_hash(file))
+    )
+    return change_between(
+        Stamp(known.size, known.mtime_ns, then), Stamp(file.size, file.mtime_ns, now)
+    )

@@ -14,6 +14,7 @@ from raysafe.errors import FileError, MissingFileError
 from raysafe.messages import printable
 from raysafe.stores.files import File, changed
 from raysafe.stores.fsspec_store import FsspecStore
+from raysafe.stores.stamps import is_unchanged, stamp_of
 from raysafe.stores.store import STREAM_BYTES, Handle, Listing
 
 _TIMEOUT = aiohttp.ClientTimeout(total=None, sock_connect=30, sock_read=120)
@@ -129,12 +130,10 @@ def _folder_error(url: str) -> FileError:
 
 
 def _is_same(listed: File, now: File) -> bool:
+    """A reply that ignores the range need not state the length, so an ETag alone may decide."""
     if listed.version:
-        return listed.version == now.version
-    return listed.mtime_ns is not None and (listed.mtime_ns, listed.size) == (
-        now.mtime_ns,
-        now.size,
-    )
+        now = now._replace(size=listed.size, mtime_ns=None)
+    return is_unchanged(stamp_of(listed), stamp_of(now))
 
 
 def _described(url: str, reply: Any) -> File:

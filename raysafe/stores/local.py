@@ -6,7 +6,6 @@ import hashlib
 import logging
 import os
 import posixpath
-import re
 import socket
 import stat
 from collections import deque
@@ -18,6 +17,7 @@ from raysafe.errors import MissingFileError
 from raysafe.messages import counted, listed
 from raysafe.stores import birth_time
 from raysafe.stores.files import File
+from raysafe.stores.stamps import inode_of
 from raysafe.stores.store import Listing, Store
 
 logger = logging.getLogger("raysafe")
@@ -29,7 +29,6 @@ def host_tag(name: str) -> str:
 
 
 _HOST = host_tag(socket.gethostname())
-_VERSION = re.compile(r"(?P<inode>\d+) -?\d+ [0-9a-f]{8}")
 
 
 @dataclass(frozen=True)
@@ -159,27 +158,6 @@ class LocalStore(Store):
     def delete_if_empty(self, folder: str) -> None:
         with contextlib.suppress(OSError):
             os.rmdir(self.root + folder)
-
-    def is_same(self, listed: File, now: File) -> bool:
-        """Another machine may hold a copy under the same path, which has an inode of its own."""
-        if listed.mtime_ns != now.mtime_ns or not (listed.version and now.version):
-            return super().is_same(listed._replace(version=None), now)
-        (inode, changed_ns, host), later = listed.version.split(" "), now.version.split(" ")
-        return changed_ns == later[1] if inode == later[0] else host != later[2]
-
-
-def changed_ns(file: File) -> int:
-    """Unlike the modification time, this one cannot be set back."""
-    return int((file.version or "0 0").split(" ")[1])
-
-
-def inode_of(version: str | None) -> int | None:
-    """What a local file keeps when it is moved or written to. None for a file of another store.
-
-    A later file may get the same inode, once this one is deleted.
-    """
-    match = _VERSION.fullmatch(version or "")
-    return (int(match["inode"]) or None) if match else None
 
 
 def are_links(first: File, second: File) -> bool:

@@ -9,7 +9,7 @@ from functools import cache
 from raysafe.messages import counted, listed
 from raysafe.stores.files import File
 from raysafe.stores.identity import file_id
-from raysafe.stores.local import inode_of
+from raysafe.stores.stamps import inode_of
 from raysafe.stores.store import Store
 
 logger = logging.getLogger("raysafe")

@@ -18,6 +18,7 @@ from raysafe.errors import FileError, MissingFileError
 from raysafe.messages import printable
 from raysafe.stores.files import File, changed, vanished
 from raysafe.stores.retries import retried
+from raysafe.stores.stamps import Change, change_between, stamp_of
 
 T = TypeVar("T")
 
@@ -27,7 +28,6 @@ _UPLOAD_BYTES = 8 << 20
 _PARTS_UNDER_WAY = 16
 _TOO_LARGE_TO_COPY = re.compile("EntityTooLarge|larger than the maximum allowable size")
 _FINGERPRINT_BYTES = 4096
-_SECOND = 10**9
 _COPY_SECONDS = 900
 _REMOTE_CALLS = 16
 _VERSION_KEYS = {"s3": "ETag", "gcs": "generation", "abfs": "ETag"}
@@ -145,7 +145,7 @@ class Store:
         if file.fingerprint is not None:
             if now.size < file.size or self._fingerprint(file) != file.fingerprint:
                 raise changed(file)
-        elif now.size != file.size or not self.is_same(file, now):
+        elif change_between(stamp_of(file), stamp_of(now)) is Change.SEEN:
             raise changed(file, grew=now.size > file.size)
 
     def _now(self, file: File) -> File | fs.FileType:
@@ -159,15 +159,6 @@ class Store:
             return fs.FileType.NotFound
         version = opened.metadata().get(_VERSION_KEYS[self.kind], b"").decode()
         return File(file.path, opened.size(), None, version)
-
-    def is_same(self, listed: File, now: File) -> bool:
-        if listed.version and now.version:
-            return listed.version == now.version
-        a, b = listed.mtime_ns, now.mtime_ns
-        if a is None or b is None:
-            return True
-        # S3 lists times in milliseconds, but gives a single object's in seconds.
-        return a == b or (0 in (a % _SECOND, b % _SECOND) and abs(a - b) < _SECOND)
 
     def _fingerprint(self, file: File) -> int:
         def attempt() -> int:

@@ -92,7 +92,7 @@ def test_a_task_that_starts_midway_refuses_damaged_bytes(tmp_path):
     tasks = SafeJSONDatasource(path).get_read_tasks(8)
     data[len(data) * 9 // 16] ^= 1
     path.write_bytes(data)
-    with mock.patch.object(LocalStore, "is_same", return_value=True):  # As if the disk had failed.
+    with mock.patch.object(LocalStore, "check_unchanged"):  # As if the disk had failed.
         assert sum(map(len, tasks[0]())) == tasks[0].metadata.num_rows
         with pytest.raises(FileError, match="changed"):
             list(tasks[4]())

@@ -56,7 +56,7 @@ def hash_older_sources(
         for key, source in known.items()
         if source.name
         and source.name in inputs
-        and has_stamp(store, inputs[source.name].file, source.stamp)
+        and has_stamp(inputs[source.name].file, source.stamp)
     }
     chosen = {name: key for name, key in unchanged.items() if key in older}
     others = {name: each for name, each in inputs.items() if name not in unchanged}
@@ -109,7 +109,7 @@ def _by_first_rows(
             *evidence.sources_of_same_file(each),
             *evidence.sources_in_place(each),
             *(key for key in evidence.log_places if evidence.is_rotation(key, each)),
-            *(key for key in alike if has_time_and_size(store, each.file, sources[key].stamp)),
+            *(key for key in alike if has_time_and_size(each.file, sources[key].stamp)),
         ]
 
     likely = {name: keys for name, each in inputs.items() if (keys := likely_sources(each))}

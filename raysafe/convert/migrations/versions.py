@@ -13,7 +13,8 @@ from raysafe.messages import printable
 from raysafe.options import Options
 from raysafe.stores.files import File
 from raysafe.stores.identity import id_of
-from raysafe.stores.local import host_tag, inode_of
+from raysafe.stores.local import host_tag
+from raysafe.stores.stamps import inode_of
 from raysafe.write.destinations.destination import Destination
 from raysafe.write.destinations.folder import is_part_file
 from raysafe.write.files import DataFile

@@ -8,10 +8,10 @@ from raysafe.convert.sources.names import Input
 from raysafe.rotation import unpacked_path
 from raysafe.stores.files import File
 from raysafe.stores.identity import id_of
-from raysafe.stores.local import inode_of
+from raysafe.stores.stamps import Stamp, inode_of, is_unchanged, stamp_of
 from raysafe.stores.store import Store
 from raysafe.unpack.codecs import SUFFIXES
-from raysafe.write.manifest.entries import Inode, Source, Stamp
+from raysafe.write.manifest.entries import Inode, Source
 
 LIVE = -1  # The number of a live log. Those of its rotated files start at 0 or at 1.
 _CODEC_SUFFIXES = ("", *(suffix for suffixes in SUFFIXES.values() for suffix in suffixes))
@@ -24,28 +24,19 @@ class LogPlace(NamedTuple):
     number: int
 
 
-def stamp_of(file: File) -> Stamp:
-    return Stamp(file.size, file.mtime_ns, file.version)
-
-
 def inode_for(store: Store, file: File) -> Inode | None:
     number = inode_of(file.version)
     return None if number is None else Inode(number, store.birth_ns(file))
 
 
-def has_stamp(store: Store, file: File, stamp: Stamp | None) -> bool:
+def has_stamp(file: File, stamp: Stamp | None) -> bool:
     """Whether the listing alone shows that the file has the bytes that it had."""
-    if stamp is None or stamp.size != file.size:
-        return False
-    has_versions = bool(stamp.version and file.version)
-    if not has_versions and None in (stamp.mtime_ns, file.mtime_ns):
-        return False  # Nothing would show a change.
-    return store.is_same(File(file.path, stamp.size, stamp.mtime_ns, stamp.version), file)
+    return is_unchanged(stamp, stamp_of(file))
 
 
-def has_time_and_size(store: Store, file: File, stamp: Stamp | None) -> bool:
+def has_time_and_size(file: File, stamp: Stamp | None) -> bool:
     """Whether nothing has been written to the file since that stamp. It may have been moved."""
-    return stamp is not None and has_stamp(store, file, Stamp(stamp.size, stamp.mtime_ns, None))
+    return is_unchanged(stamp, stamp_of(file).without_version())
 
 
 class Evidence:
@@ -112,7 +103,7 @@ class Evidence:
         assert source.inode is not None
         if birth_ns is not None and source.inode.birth_ns is not None:
             return birth_ns == source.inode.birth_ns
-        if has_time_and_size(self._store, each.file, source.stamp):
+        if has_time_and_size(each.file, source.stamp):
             return True
         if each.rotation is not None and each.rotation.number is not None:
             return self.is_rotation(source_id, each)  # Each rotation gives its name to another.

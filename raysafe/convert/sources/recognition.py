@@ -23,7 +23,7 @@ from raysafe.convert.sources.comparing import KnownTexts, Likeness, Match, match
 from raysafe.convert.sources.copies import possible_copies
 from raysafe.convert.sources.doubts import Doubt, Reason
 from raysafe.convert.sources.each_file import for_each_file
-from raysafe.convert.sources.evidence import Evidence, has_stamp, has_time_and_size, stamp_of
+from raysafe.convert.sources.evidence import Evidence, has_stamp, has_time_and_size
 from raysafe.convert.sources.hashing import HEAD_BYTES, hash_of, head_of
 from raysafe.convert.sources.names import Input, last_path
 from raysafe.convert.sources.old_places import Absent, OldPlaces
@@ -33,7 +33,8 @@ from raysafe.framing.text import Texts
 from raysafe.messages import printable
 from raysafe.policies import OnKnownText
 from raysafe.stores.files import File
-from raysafe.write.manifest.entries import Content, Manifest, Stamp
+from raysafe.stores.stamps import Stamp, stamp_of
+from raysafe.write.manifest.entries import Content, Manifest
 
 logger = logging.getLogger("raysafe")
 
@@ -113,11 +114,11 @@ class Recogniser:
         for name, each in self._result.inputs.items():
             source_id = self._evidence.source_named(each)
             stamp = None if source_id is None else self._known[source_id].stamp
-            if source_id is None or not has_stamp(self._store, each.file, stamp):
+            if source_id is None or not has_stamp(each.file, stamp):
                 continue
             # An ETag may be a hash of the text, and so be the same for another day of a log.
             is_of_log = source_id in self._evidence.log_places
-            if not is_of_log or has_time_and_size(self._store, each.file, stamp):
+            if not is_of_log or has_time_and_size(each.file, stamp):
                 unchanged[name] = HeldSource(source_id, Match(Likeness.SAME))
         return unchanged
 
@@ -134,7 +135,7 @@ class Recogniser:
         known = {
             name
             for name, stamp in self._manifest.twins.items()
-            if name in inputs and has_stamp(self._store, inputs[name].file, stamp)
+            if name in inputs and has_stamp(inputs[name].file, stamp)
         }
         for name in list(twins.hard_links(self._store, inputs.values(), self._evidence)):
             if name not in unchanged:
@@ -180,7 +181,7 @@ class Recogniser:
             return False
         if each.file.size > content.size + content.rest_size:
             return True
-        return source.name != each.name and has_time_and_size(self._store, each.file, source.stamp)
+        return source.name != each.name and has_time_and_size(each.file, source.stamp)
 
     def _leave_out_possible_copies(self) -> None:
         """Taken as a copy, the rotated file waits. So does a live log that has more than it.

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from raysafe.convert.sources.each_file import for_each_file
-from raysafe.convert.sources.evidence import inode_for, stamp_of
+from raysafe.convert.sources.evidence import inode_for
 from raysafe.convert.sources.hashing import head_of, measure
 from raysafe.convert.sources.names import sealed
 from raysafe.convert.sources.old_places import folder_ids
@@ -15,8 +15,9 @@ from raysafe.convert.sources.steps import Item, SourcePlan, Step
 from raysafe.corpus.request import Request
 from raysafe.framing.text import Texts
 from raysafe.stores.files import File
+from raysafe.stores.stamps import Stamp, stamp_of
 from raysafe.unpack.archives import is_archive
-from raysafe.write.manifest.entries import Content, Manifest, Source, Stamp
+from raysafe.write.manifest.entries import Content, Manifest, Source
 
 
 class SourceRecorder:

@@ -20,7 +20,8 @@ from raysafe.options import Options
 from raysafe.policies import OnBadFiles, OnChangedSource, OnKnownText
 from raysafe.stores.files import File
 from raysafe.stores.identity import id_of
-from raysafe.write.manifest.entries import START_AFRESH, Manifest, Source, Stamp
+from raysafe.stores.stamps import Stamp
+from raysafe.write.manifest.entries import START_AFRESH, Manifest, Source
 
 logger = logging.getLogger("raysafe")
 

@@ -20,7 +20,7 @@ from raysafe.framing.ranges import packing_damage
 from raysafe.messages import counted, listed
 from raysafe.rotation import unpacked_path
 from raysafe.stores.files import File
-from raysafe.stores.local import inode_of
+from raysafe.stores.stamps import inode_of
 from raysafe.stores.store import Store
 
 logger = logging.getLogger("raysafe")

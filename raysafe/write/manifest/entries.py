@@ -7,6 +7,7 @@ import msgspec
 
 from raysafe.advice import cure
 from raysafe.policies import OnBadFiles
+from raysafe.stores.stamps import Stamp
 from raysafe.write.manifest.runs import Run
 
 FORMAT, VERSION = "raysafe-manifest", 4
@@ -14,14 +15,6 @@ START_AFRESH = (
     f"Or start afresh with {cure(append=True, overwrite=True)}, which loses the rows of every "
     "source that is not among its input, such as logs that have been rotated away."
 )
-
-
-class Stamp(msgspec.Struct):
-    """What a listing says of a file. While that stays the same, so does the file."""
-
-    size: int
-    mtime_ns: int | None
-    version: str | None
 
 
 class Content(msgspec.Struct, frozen=True, omit_defaults=True):
