@@ -1,32 +1,27 @@
 """Make an index: scan the files that no earlier index or cache knows, and checksum them."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
-from itertools import chain
 from typing import NamedTuple
 
 import msgspec
 
+from raysafe.corpus.checksums import read_checksums
 from raysafe.corpus.kind_counts import CountedKinds, count_kinds_by_file
 from raysafe.corpus.request import Request
 from raysafe.corpus.scanning import ScannedInput, open_index, scan_input
 from raysafe.errors import DataError
 from raysafe.policies import Infer, OnExtraFields
-from raysafe.progress import progress_bar
 from raysafe.scan import index
 from raysafe.scan.findings import Findings
 from raysafe.scan.report import Report
 from raysafe.scan.stored_findings import Topic
 from raysafe.schema.mixed_shapes import conflicts_in
 from raysafe.schema.resolve import OR_CHOOSE_COLUMNS
-from raysafe.stores.files import CHECKED_BYTES, File
+from raysafe.stores.files import File
 from raysafe.stores.paths import PathLike
 from raysafe.stores.relative_names import top_folder
-from raysafe.stores.store import Store
-from raysafe.stores.stored_bytes import checksums_of
-from raysafe.tasks.mapping import batched, for_size, task_bytes
 
 
 class Indexed(NamedTuple):
@@ -35,14 +30,6 @@ class Indexed(NamedTuple):
     report: Report
     new_files: int  # The stored files that no earlier index knew.
     size: int  # How many bytes the index has.
-
-
-class _Steps(NamedTuple):
-    """Some stored bytes whose checksums one task takes. A file's last part has no `stop`."""
-
-    file: File
-    start: int
-    stop: int | None
 
 
 def write_index(request: Request, files: Sequence[File], path: PathLike) -> Indexed:
@@ -63,7 +50,7 @@ def write_index(request: Request, files: Sequence[File], path: PathLike) -> Inde
     request = replace(request, options=options)
     earlier, checksums = open_index(request, files), {}
     if earlier is not None:  # The new index vouches for these files in their present place.
-        checksums = _checksums(request, earlier.unproven)
+        checksums = read_checksums(request, earlier.unproven)
         earlier.forget_differing(checksums)
     try:
         scanned = scan_input(request, files, is_fine=True, on_file=kept.append, index=earlier)
@@ -76,7 +63,10 @@ def write_index(request: Request, files: Sequence[File], path: PathLike) -> Inde
     damaged = {file.stored.path for file in files if file.path in scanned.damaged_paths}
     stored = {f.stored.path: f.stored for f in files if f.stored.path not in damaged}
     new = [file for file in stored.values() if file.checksums is None]
-    checksums |= _checksums(request, [file for file in new if file.path not in checksums])
+    for file, found in zip(files, kept, strict=True):
+        if found.checksums and not file.member:  # The cache does not keep them.
+            checksums[file.path] = b"".join(found.checksums)
+    checksums |= read_checksums(request, [file for file in new if file.path not in checksums])
     indexed = {}
     for file in stored.values():
         digests = checksums[file.path] if file.checksums is None else file.checksums.digests
@@ -110,38 +100,7 @@ def _kinds(scanned: ScannedInput) -> dict[str, CountedKinds]:
 
 def _portable(found: Findings, has_objects: bool) -> bytes:
     """The findings without the file's name and version, and with no range that a read skips."""
-    found.version = None
+    found.version, found.checksums = None, []
     found.name_file("")
     found.join_ranges_without_rows(has_objects)
     return msgspec.msgpack.encode(found)
-
-
-def _checksums(request: Request, files: Sequence[File]) -> dict[str, bytes]:
-    """The checksums of each file's stored bytes, by its path. This reads, but parses nothing."""
-    size = sum(file.size for file in files)
-    most = task_bytes(size) // CHECKED_BYTES * CHECKED_BYTES or CHECKED_BYTES
-    parts = [part for file in files for part in _parts(file, most)]
-    tasks = batched(parts, _length, most)
-    results = for_size(request.mapper, size)(partial(_of_task, request.location.store), tasks)
-    found: dict[str, list[bytes]] = {}
-    with progress_bar("Taking checksums", size, request.shows_progress) as advance:
-        for part, digests in zip(parts, chain.from_iterable(results), strict=True):
-            found.setdefault(part.file.path, []).append(digests)
-            advance(_length(part))
-    return {path: b"".join(digests) for path, digests in found.items()}
-
-
-def _parts(file: File, most_bytes: int) -> Iterator[_Steps]:
-    start = 0
-    while start + most_bytes < file.size and not file.is_stream:
-        yield _Steps(file, start, start + most_bytes)
-        start += most_bytes
-    yield _Steps(file, start, None)
-
-
-def _length(part: _Steps) -> int:
-    return (part.stop or part.file.size) - part.start
-
-
-def _of_task(store: Store, parts: list[_Steps]) -> Sequence[bytes]:
-    return store.each(lambda part: checksums_of(store, *part), parts)

@@ -17,7 +17,7 @@ from raysafe.read.plan import OTHERS, Plan, scanned_plan, unscanned_plan
 from raysafe.read.schemas import observed_columns
 from raysafe.scan import inference
 from raysafe.scan.findings import Findings
-from raysafe.scan.full_scan import FullScan, fine_grid_for, grid_for
+from raysafe.scan.full_scan import FileScan, FullScan, fine_grid_for, grid_for
 from raysafe.scan.index import IndexedFiles, load_index
 from raysafe.scan.inference import Inference
 from raysafe.scan.range_scan import ScanSpec
@@ -45,6 +45,7 @@ class ScannedInput:
     report: Report
     sound_files: Sequence[File]  # The files that are not left out as damaged.
     damaged_paths: Collection[str] = ()
+    by_file: Sequence[FileScan] = ()  # Only after a pass over all the data.
 
     def stored_findings(self) -> StoredFindings:
         return StoredFindings(self.spec.store, self.spec.options, self.index)
@@ -119,7 +120,17 @@ def scan_input(
         inferred = replace(guess, wraps_rows=is_item)
     damaged = scan.total.damaged_paths
     return ScannedInput(
-        request, spec, index, partitions, inferred, found, plan, report, sound, damaged
+        request,
+        spec,
+        index,
+        partitions,
+        inferred,
+        found,
+        plan,
+        report,
+        sound,
+        damaged,
+        scan.by_file,
     )
 
 

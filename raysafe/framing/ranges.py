@@ -20,12 +20,13 @@ from raysafe.framing.text import Form, Text, Texts, WayIn
 from raysafe.framing.windows import NEAR_BYTES, Frames, Window, cut_at, keep_freed_memory
 from raysafe.messages import place
 from raysafe.options import Options
+from raysafe.stores.checksums import Checksummer
 from raysafe.stores.files import File, Restart
 from raysafe.stores.store import Store
 from raysafe.stores.stored_bytes import REQUEST_BYTES
 from raysafe.unpack.codecs import codec_by_name
 from raysafe.unpack.restarts import STEP_BYTES
-from raysafe.unpack.streams import BUFFER_BYTES, CHUNK_BYTES, chunks_of, skip
+from raysafe.unpack.streams import BUFFER_BYTES, CHUNK_BYTES, buffered, chunks_of, skip
 
 MAX_RANGE_BYTES = 64 << 20
 _RANGES_AHEAD = 16
@@ -147,6 +148,7 @@ class OpenRange:
         self._text: Text | None = None
         self._pages: Pages | None = None
         self._at = 0  # Where in the text the stream begins.
+        self.stored_checksums: bytes | None = None
         if isinstance(each, StoredRange) and each.start == each.file.start:
             self.end = each.file.skipped.text_bytes
             first, last = 0, BUFFER_BYTES if each.start else each.stop
@@ -179,24 +181,42 @@ class OpenRange:
         """For a damaged file: a second reading, which ends before the damage."""
         return OpenRange(self._texts, self.range, intact)
 
-    def windows(self, size: int, spacing: int | None = None) -> Iterator[Window]:
-        """With `spacing`, a compressed file gets restart points that far apart."""
+    def windows(
+        self, size: int, spacing: int | None = None, sums_bytes: bool = False
+    ) -> Iterator[Window]:
+        """With `spacing`, a compressed file gets restart points that far apart.
+
+        With `sums_bytes`, a range that no scan has seen ends with its `stored_checksums`.
+        """
         each = self.range
         try:
-            stored = self._texts.stored(each.file, self._source)
+            stored = opened = self._texts.stored(each.file, self._source)
             if self._source:
                 self.file = self._source.file
+            checksummer = None
+            if sums_bytes and not each.file.skipped.text_bytes:
+                read_into = self._source.readinto if self._source else opened.readinto1
+                checksummer = Checksummer(read_into, self._at, each.start)
+                stored = buffered(checksummer)
             if isinstance(each, TextRange):
                 yield from self._of_text(each, stored, size)
             elif each.start == each.file.start:
                 yield from self._of_first(each, stored, size, spacing)
             else:
                 yield from self._of_later(each, stored, size)
+            if checksummer:
+                self.stored_checksums = self._own_checksums(checksummer)
         except LongLine as line:
             raise self._long_line_error(line) from None
         finally:
             if self._source:
                 self._source.close()
+
+    def _own_checksums(self, checksummer: Checksummer) -> bytes:
+        """A file that is not shared belongs whole to its first range."""
+        if self.form is not None and self.form.is_shared:
+            return checksummer.finish(self.range.stop)
+        return b"" if self.range.start else checksummer.finish(None)
 
     def _long_line_error(self, long: LongLine) -> DataError:
         line = find_line(self._texts.store, self.file, self._options, long.offset)

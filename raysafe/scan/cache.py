@@ -22,7 +22,7 @@ from raysafe.stores.store import Store
 logger = logging.getLogger("raysafe")
 
 MAX_BYTES = 256 << 20
-_FILE_NAME = "scans-v7.sqlite"  # Rename when `Findings` or the meaning of a line changes.
+_FILE_NAME = "scans-v8.sqlite"  # Rename when `Findings` or the meaning of a line changes.
 _WRITE_BATCH = 2000
 _GRID = struct.Struct("<qq")
 

@@ -121,6 +121,10 @@ class Findings(msgspec.Struct, array_like=True):
 
     follows_objects: bool = False  # An earlier run of an append has found objects.
 
+    # Of one file's stored bytes, unless it is damaged or was not read from its start.
+    digest: str | None = None
+    checksums: list[bytes] = []  # Those of each range. They are too many to be cached.
+
     @property
     def has_objects(self) -> bool:
         """Then any other row is a bad line."""
@@ -170,6 +174,7 @@ class Findings(msgspec.Struct, array_like=True):
         """Add the findings of the range that comes next in the same file."""
         self.ranges += [each._replace(line=each.line + self.lines) for each in later.ranges]
         self.end = later.end if later.lines else self.end
+        self.checksums += later.checksums
         self.absorb(later, Place(0, self.lines), max_keys)
 
     def only(self, wanted: dict[str, Any]) -> Findings | None:

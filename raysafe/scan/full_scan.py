@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import chain, tee
+from typing import NamedTuple
 
 from raysafe.framing.ranges import MAX_RANGE_BYTES, StoredRange, cut
 from raysafe.progress import progress_bar
@@ -12,6 +13,7 @@ from raysafe.scan.index import IndexedFiles
 from raysafe.scan.range_scan import ScanSpec, scan_ranges
 from raysafe.scan.stored_findings import StoredFindings, findings_in
 from raysafe.scan.whole_input import WholeInput
+from raysafe.stores.checksums import digest_of
 from raysafe.stores.files import File, changed
 from raysafe.tasks.mapping import Mapper, batched, for_size, task_bytes
 from raysafe.unpack.restarts import STEP_BYTES
@@ -25,6 +27,14 @@ _FINE_RANGE_BYTES, _MOST_FINE_RANGES = 128 << 10, 1 << 20
 _FINE_RESTART_BYTES, _MOST_FINE_RESTARTS = 2 << 20, 1 << 14
 
 _Scanned = Iterator[tuple[StoredRange, Findings]]
+
+
+class FileScan(NamedTuple):
+    """What is kept of one file's findings, beside its ranges."""
+
+    digest: str | None  # Of its stored bytes, if the scan has read them all.
+    bad_count: int
+    others: int  # Rows that are not objects. Among objects, they are bad lines too.
 
 
 def grid_for(files: Sequence[File], max_block_bytes: int | None) -> Grid:
@@ -62,6 +72,7 @@ class FullScan:
         self._index = index
         self.total = WholeInput(spec.options, spec.follows_objects)
         self.cached_files = 0
+        self.by_file: list[FileScan] = []
 
     def run(
         self, files: Sequence[File], on_file: Callable[[Findings], None] | None = None
@@ -82,6 +93,7 @@ class FullScan:
                 else:
                     found = self._merge_file(scanned, index, file)
                     stored.put_findings(file, spec, found, self._finest_grid(found, file))
+                self.by_file.append(FileScan(found.digest, found.bad_count, found.others))
                 found.coarsen(spec.grid)
                 self.total.end_file(found, file)
                 if on_file is not None:
@@ -112,12 +124,18 @@ class FullScan:
     def _merge_file(self, parts: _Scanned, index: int, file: File) -> Findings:
         each, whole = next(parts)
         self.total.add(whole, index, 0, file)
+        ranges = 1
         while each.stop < file.size:
             each, later = next(parts)
             if not whole.damage and file.fingerprint is None and later.version != whole.version:
                 raise changed(file)
             self.total.add(later, index, whole.lines, file)
             whole.append(later, self._spec.options.max_struct_keys)
+            ranges += 1
+        if len(whole.checksums) == ranges:
+            whole.digest = digest_of(b"".join(whole.checksums))
+        else:
+            whole.checksums = []
         return whole
 
 

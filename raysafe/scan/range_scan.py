@@ -106,7 +106,9 @@ class _RangeScan:
 
     def run(self) -> Findings:
         found, opened, text_bytes = self._found, self._opened, 0
-        windows = opened.windows(int(min(WINDOW_BYTES, self._spec.budget)), self._spec.grid.packed)
+        is_whole = self._spec.budget == math.inf and opened.intact is None
+        size = int(min(WINDOW_BYTES, self._spec.budget))
+        windows = opened.windows(size, self._spec.grid.packed, sums_bytes=is_whole)
         for window in windows:
             found.layout.form = opened.form or Form()
             self._scan(window)
@@ -118,6 +120,8 @@ class _RangeScan:
             if text_bytes >= self._spec.budget:
                 break
         found.end, found.version = opened.end, opened.file.version
+        if opened.stored_checksums is not None:
+            found.checksums = [opened.stored_checksums]
         found.lines = opened.lines_passed or found.lines
         if len(found.ranges) > 1:
             found.layout.restarts, found.layout.checksums = opened.restarts, opened.checksums

@@ -85,6 +85,7 @@ class StoredFindings:
         return self.load([file], Topic.FINDINGS, (columns, spec.counts_items), spec.grid)
 
     def put_findings(self, file: File, spec: ScanSpec, found: Findings, grid: Grid) -> None:
+        found = msgspec.structs.replace(found, checksums=[])
         self.put([file], Topic.FINDINGS, found, (spec.options.columns, spec.counts_items), grid)
 
     def _key(self, files: Iterable[File], topic: Topic, variant: object) -> bytes | None:

@@ -46,7 +46,7 @@ class Skipped(NamedTuple):
 
 
 CHECKED_BYTES = 64 << 10  # An index has one checksum for each step of this many stored bytes.
-_CHECKSUM_BYTES = 8
+CHECKSUM_BYTES = 8
 
 
 class Checksums(NamedTuple):
@@ -57,14 +57,14 @@ class Checksums(NamedTuple):
 
     def at(self, step: int) -> bytes:
         """The checksum of one step. It is empty for a step that is not among these."""
-        start = (step - self.first_step) * _CHECKSUM_BYTES
-        return self.digests[start : start + _CHECKSUM_BYTES] if start >= 0 else b""
+        start = (step - self.first_step) * CHECKSUM_BYTES
+        return self.digests[start : start + CHECKSUM_BYTES] if start >= 0 else b""
 
     def between(self, start: int, stop: int) -> Checksums:
         """Only those of the steps that hold the stored bytes from `start` up to `stop`."""
         first = max(start // CHECKED_BYTES - self.first_step, 0)
         last = -(-stop // CHECKED_BYTES) - self.first_step
-        digests = self.digests[first * _CHECKSUM_BYTES : last * _CHECKSUM_BYTES]
+        digests = self.digests[first * CHECKSUM_BYTES : last * CHECKSUM_BYTES]
         return Checksums(digests, self.first_step + first)
 
 

@@ -11,6 +11,7 @@ from typing import Any
 import xxhash
 
 from raysafe.errors import MissingFileError
+from raysafe.stores.checksums import whole_steps
 from raysafe.stores.files import CHECKED_BYTES, File, changed, misreported, vanished
 from raysafe.stores.local import LocalStore
 from raysafe.stores.store import Handle, Store
@@ -34,16 +35,6 @@ def open_stored(store: Store, file: File, start: int, stop: int) -> "StoredBytes
     if file.checksums is not None:
         return _CheckedBytes(store, file, start, stop)
     return _open(store, file, start, stop)
-
-
-def checksums_of(store: Store, file: File, start: int, stop: int | None) -> bytes:
-    """The checksums of the steps from `start` up to `stop`, or else to the file's end."""
-    with io.BufferedReader(_open(store, file, start, stop or file.size), CHECKED_BYTES) as stream:
-        digests = []
-        while (stop is None or start < stop) and (step := stream.read(CHECKED_BYTES)):
-            digests.append(xxhash.xxh3_64_digest(step))
-            start += len(step)
-    return b"".join(digests)
 
 
 def _open(store: Store, file: File, start: int, stop: int) -> "StoredBytes":
@@ -105,14 +96,14 @@ class _CheckedBytes(StoredBytes):
         self._checksums = file.checksums
         self._step = memoryview(b"")  # The last step that a reader took only a part of.
         self._step_start = self._inner_offset = start - start % CHECKED_BYTES
-        self._inner = _open(store, file, self._inner_offset, _whole_steps(stop))
+        self._inner = _open(store, file, self._inner_offset, whole_steps(stop))
 
     @property
     def file(self) -> File:
         return self._inner.file
 
     def expect(self, stop: int) -> None:
-        self._inner.expect(_whole_steps(stop))
+        self._inner.expect(whole_steps(stop))
 
     def readinto(self, buffer: Any) -> int:
         view, inside = memoryview(buffer).cast("B"), self._offset % CHECKED_BYTES
@@ -150,10 +141,6 @@ class _CheckedBytes(StoredBytes):
             if found != expected and (expected or self.file.is_stream):
                 raise changed(self._file)
         return count
-
-
-def _whole_steps(size: int) -> int:
-    return -(-size // CHECKED_BYTES) * CHECKED_BYTES
 
 
 class _LocalBytes(StoredBytes):

@@ -14,10 +14,16 @@ from unittest import mock
 import pytest
 
 from raysafe import Corpus, DataError, FileError, OptionError, SafeJSONDatasource, SchemaError
+from raysafe.corpus.arguments import request_for
+from raysafe.corpus.checksums import read_checksums
+from raysafe.corpus.scanning import scan_input
 from raysafe.scan import full_scan
+from raysafe.stores.checksums import digest_of
+from raysafe.tasks import mapping
 from raysafe.unpack.codecs import zstd
 from tests.support import stores
 from tests.support.commands import run
+from tests.support.corpora import draw_corpus, small_limits
 from tests.support.reading import bytes_read, jsonl, put, rows_of
 
 ROWS = [{"id": n, "text": f"value {n:05}", "any": [n] if n % 2 else "s"} for n in range(9000)]
@@ -226,3 +232,26 @@ def test_indexing_a_copy_checks_its_bytes(tmp_path):
     assert set(counts) == {len("raysafe-index ")}  # No data is read.
     corpus = Corpus(folder, on_mixed_types="json", **options)
     assert list(corpus) == [{"id": 100}, {"id": "x"}]
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_the_scan_takes_the_checksums_that_a_plain_read_takes(tmp_path, seed):
+    rng = random.Random(seed)
+    task_bytes = rng.choice([700, 1024, 10**6])
+    with small_limits(), mock.patch.object(mapping, "_MIN_TASK_BYTES", task_bytes):
+        drawn = draw_corpus(rng, tmp_path, bad_lines=True, bad_files=False)
+        put(tmp_path, [{"long": "x" * 5000}], "long.jsonl")
+        paths = [tmp_path / name for name in (*drawn.stored, "long.jsonl")]
+        request = request_for(paths, {"on_bad_lines": "skip"})
+        files = request.list_files()
+        expected = [digest_of(each) for each in read_checksums(request, files).values()]
+        for _ in ("scanned", "cached"):
+            assert [each.digest for each in scan_input(request, files).by_file] == expected
+
+
+def test_indexing_reads_each_byte_once(tmp_path):
+    path = put(tmp_path, [{"id": n} for n in range(50_000)])
+    with bytes_read() as counts:
+        run("index", path, tmp_path / "x.index")
+    assert sum(counts) == path.stat().st_size
+    assert len(list(Corpus(path, index=tmp_path / "x.index"))) == 50_000

@@ -170,7 +170,7 @@ def test_the_file_gets_a_new_name_when_its_layout_changes():
 
     seen = []
     names = " ".join(layout(msgspec.inspect.type_info(Findings)))
-    assert (cache._FILE_NAME, zlib.crc32(names.encode())) == ("scans-v7.sqlite", 3707334673)
+    assert (cache._FILE_NAME, zlib.crc32(names.encode())) == ("scans-v8.sqlite", 1274122970)
 
 
 @pytest.mark.parametrize("pack", [bytes, gzip.compress], ids=["plain", "gzip"])
