@@ -17,7 +17,6 @@ from raysafe.options import choice, names_of, positive_int
 from raysafe.policies import OnChangedSource, OnKnownText
 from raysafe.stores.paths import PathLike, resolve_output
 from raysafe.workers import Workers
-from raysafe.write.mirror.names import not_with_a_mirror
 from raysafe.write.outputs import OutputKind
 from raysafe.write.staging import checked_limits
 
@@ -62,7 +61,7 @@ def convert_json(
         partition_by: Columns whose values become `key=value` folders. "day(ts)", and year, month
             and hour, make such a column from a field that holds a time.
         mirror: Write one file for each input file, under its name. With `append`, only the inputs
-            that have no output yet are converted.
+            that the mirror's record does not have are converted.
         compression: The output's codec, such as "zstd", "gzip" or "none". Default: zstd for
             Parquet, and none for JSONL, except that a mirror keeps each input's codec.
         max_rows_per_file: No new file has more rows.
@@ -70,6 +69,7 @@ def convert_json(
             size by a quarter.
         on_changed_source: In an append, for a file that no longer holds what was converted:
             "error" (the default), "replace" its old rows, or "keep" them beside its new ones.
+            In a mirror, "keep" leaves the output as it is.
         on_known_text: In an append, for converted text in a file that may or may not be its
             source: "error" (the default), "skip" that text, or "add" it again.
         out_filesystem: The filesystem of `out`, if its path does not say which. Default: the
@@ -99,8 +99,6 @@ def convert_json(
     for name, value in (("on_changed_source", on_changed_source), ("on_known_text", on_known_text)):
         if value is not None and not append:
             raise OptionError(f"{option(name)} needs {cure(append=True)}.")
-        if value is not None and mirror:
-            raise not_with_a_mirror(name)
     request = request_for(paths, options)
     target = Target(
         resolve_output(out, out_filesystem, options.get("filesystem")),

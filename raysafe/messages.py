@@ -18,6 +18,14 @@ def listed(names: Iterable[str], most: int = 12) -> str:
     return f"{shown} and {len(names) - most:,} more" if len(names) > most else shown
 
 
+def indented(entries: list[str], most: int = 100) -> list[str]:
+    """The first entries of a list in a message, each on a line, and how many more there are."""
+    lines = [f"  {entry}" for entry in entries[:most]]
+    if len(entries) > most:
+        lines.append(f"  and {len(entries) - most:,} more")
+    return lines
+
+
 def place(path: str, line: int | None, offset: int | None = None) -> str:
     """Where a row stands, such as `a.jsonl, line 7 (byte 512)`."""
     if line is None:

@@ -1,4 +1,4 @@
-"""`convert --mirror`: one output file for each input file, and no manifest."""
+"""`convert --mirror`: one output file for each input file."""
 
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -12,11 +12,13 @@ import pyarrow as pa
 from raysafe.advice import cure
 from raysafe.blocks.layout import offsets_of
 from raysafe.convert.commit_timer import CommitTimer
+from raysafe.convert.losses import warn_about_losses
 from raysafe.convert.outcome import Outcome
 from raysafe.convert.output_schema import settle_schema
 from raysafe.convert.target import Target
 from raysafe.corpus.reader import Reader
 from raysafe.corpus.request import Request
+from raysafe.corpus.row_options import Settings
 from raysafe.corpus.scanning import scan_input
 from raysafe.errors import OptionError
 from raysafe.progress import progress_bar
@@ -24,30 +26,30 @@ from raysafe.read.plan import FILE
 from raysafe.read.schemas import with_a_column
 from raysafe.read.task import Task
 from raysafe.tasks.mapping import batched, for_size, task_bytes
-from raysafe.unpack.codecs import codec_by_name
 from raysafe.write.destinations.folder import Folder
 from raysafe.write.files import DataFile
 from raysafe.write.mirror import names
 from raysafe.write.mirror.assembling import stage_output
-from raysafe.write.mirror.layout import MirroredFile, columns_in_folders, mirrored_files
+from raysafe.write.mirror.inputs import listed_inputs, read_digests, scanned_inputs, with_versions
+from raysafe.write.mirror.output import Mirror, MirroredFile, plan_for
+from raysafe.write.mirror.planning import MirrorPlan, Policies
 from raysafe.write.mode import Mode
 from raysafe.write.outputs import OutputKind
 from raysafe.write.staging import Stager
-from raysafe.write.stored_files import StoredFiles
 from raysafe.write.transaction import Transaction
 
 _BLOCK_BYTES = 64 << 20
 
 
 class _Work(NamedTuple):
-    """Some input files, and the task that reads all of them. Files without rows need none."""
+    """Some output files, and the task that reads their inputs. Inputs without rows need none."""
 
     files: list[MirroredFile]
     rows: list[int]  # Of each file.
     task: Task | None
 
 
-def convert_to_mirror(request: Request, target: Target) -> Outcome:
+def convert_to_mirror(request: Request, target: Target, settings: Settings) -> Outcome:
     names.require_no_other_layout("partition_by", target.partition_by, target.limits)
     if request.options.growing:
         raise names.not_with_a_mirror("growing")
@@ -56,41 +58,54 @@ def convert_to_mirror(request: Request, target: Target) -> Outcome:
     store, (path,), _ = target.location
     names.InputPlace.of(request.location).require_apart(store, path)
     files = request.list_files()
-    relative = names.relative_names(request.location, files)
-    names.require_own_names(relative)
-    by_name = [MirroredFile(name, codec_by_name(name), {}) for name in relative]
-    names.require_storable(store, path, [file.output_name(target.format) for file in by_name])
+    versioned = with_versions(request, files) if target.mode is Mode.APPEND else files
+    inputs = listed_inputs(request, versioned, settings)
 
-    outcome = Outcome(path, target.format.title, target.appends)
     with Folder(store, path, target.format, marks_success=True, is_mirror=True) as folder:
-        left = list(range(len(files)))
         target.require_room(folder)
-        if target.mode is Mode.APPEND:
-            if folder.contents.manifest is not None:
-                raise names.not_a_mirror_error(folder.name)
-            left = names.remaining(files, relative, store, path)
-        outcome.new_sources, outcome.unchanged_sources = len(left), len(files) - len(left)
-        transaction = Transaction(StoredFiles(folder, target.format, target.mode, request.mapper))
-        if left:
+        policies = Policies(target.on_changed_source, target.on_known_text)
+        digests = partial(read_digests, request, versioned)
+        plan = plan_for(folder, target.mode, inputs, policies, digests)
+        mirror = Mirror(folder, target.format, target.mode, request.mapper, plan)
+        mirror.files_to_make(inputs)  # A name that no output can have must not wait for the scan.
+        if target.overwrites:
+            warn_about_losses(request, target, folder, [])
+        transaction, outcome = Transaction(mirror.stored), _outcome_of(plan, target, path)
+        outcome.renamed_sources = [files[number].name for number in plan.renamed]
+        if plan.left:
             scanned = scan_input(request, files, counts_rows=True)
             scanned.require_rows()
-            _convert(Reader(scanned), left, target, transaction, outcome)
+            reader = Reader(scanned)
+            reader.finish_plan()
+            _convert(reader, plan.left, settings, target, mirror, transaction, outcome)
         elif not transaction.is_up_to_date():
             transaction.commit([])
     outcome.note_effects(transaction.effects)
     return outcome
 
 
+def _outcome_of(plan: MirrorPlan, target: Target, path: str) -> Outcome:
+    outcome = Outcome(path, target.format.title, target.appends)
+    outcome.replaced_sources = len(plan.replaced)
+    outcome.new_sources = len(plan.left) - len(plan.replaced)
+    outcome.unchanged_sources = len(plan.names) - len(plan.left)
+    return outcome
+
+
 def _convert(
-    reader: Reader, left: Sequence[int], target: Target, transaction: Transaction, outcome: Outcome
+    reader: Reader,
+    left: Sequence[int],
+    settings: Settings,
+    target: Target,
+    mirror: Mirror,
+    transaction: Transaction,
+    outcome: Outcome,
 ) -> None:
     """Convert the files at the positions `left`. An append commits as it goes."""
-    reader.finish_plan()
-    files = mirrored_files(reader)
-    store, (path,), _ = target.location  # The scan may have found other codecs than the names say.
-    names.require_storable(store, path, [files[at].output_name(target.format) for at in left])
+    inputs = scanned_inputs(reader, settings)
+    files = dict(zip(left, mirror.files_to_make(inputs), strict=True))
     if target.format.has_schema:
-        in_folders = columns_in_folders(reader, files)
+        in_folders = mirror.columns_in_folders(inputs)
         schema = settle_schema(reader, transaction, in_folders, has_dropped_rows=False)
         schema = with_a_column(pa.schema([f for f in schema if f.name not in in_folders]))
     else:
@@ -100,7 +115,7 @@ def _convert(
 
     size = sum(reader.plan.files[number].size for number in left)
     mapper = reader.request.mapper if target.uses_cluster else for_size(reader.request.mapper, size)
-    tasks = _work(reader, schema, files, left, task_bytes(size))
+    tasks = _work(reader, schema, files, task_bytes(size))
     staged: list[DataFile] = []
     timer = CommitTimer()
     with progress_bar("Writing", size, reader.request.shows_progress) as advance:
@@ -108,6 +123,7 @@ def _convert(
             numbers = left[outcome.output_files : outcome.output_files + len(done)]
             advance(sum(reader.plan.files[number].size for number in numbers))
             staged += done
+            mirror.note(done)
             outcome.note_files(done)
             if target.mode is Mode.APPEND and outcome.output_files < len(left) and timer.is_due():
                 with timer.timing():
@@ -118,16 +134,13 @@ def _convert(
 
 
 def _work(
-    reader: Reader,
-    schema: pa.Schema,
-    files: Sequence[MirroredFile],
-    left: Sequence[int],
-    most_bytes: int,
+    reader: Reader, schema: pa.Schema, files: dict[int, MirroredFile], most_bytes: int
 ) -> Iterator[_Work]:
-    """The members of an archive that are unpacked in one go share a task."""
+    """`files` are given by their inputs' positions. Members that share a stream share a task."""
+    left = list(files)
     plan = reader.plan.where(np.isin(reader.plan.ranges[:, FILE], left))
     spec = replace(reader.tasks.read_spec(schema, _BLOCK_BYTES), threads=2 if len(left) == 1 else 1)
-    bounds = plan.ranges[:, FILE].searchsorted(np.arange(len(files) + 1))
+    bounds = plan.ranges[:, FILE].searchsorted(np.arange(len(plan.files) + 1))
     rows = np.diff(offsets_of(np.asarray(plan.rows))[bounds])
     for numbers in batched(
         left,

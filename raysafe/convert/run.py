@@ -13,6 +13,7 @@ from raysafe.convert.target import Target
 from raysafe.convert.tasks import run_tasks
 from raysafe.corpus.reader import Reader
 from raysafe.corpus.request import Request
+from raysafe.corpus.row_options import row_options
 from raysafe.corpus.scanning import scan_input
 from raysafe.policies import Infer
 from raysafe.write.destinations.destination import Destination
@@ -22,7 +23,7 @@ from raysafe.write.transaction import Transaction
 
 
 def convert(request: Request, target: Target) -> Outcome:
-    shaping = settings.settings_of(request, target)
+    shaping, of_rows = settings.settings_of(request, target), row_options(request)
     if not target.format.has_schema:  # It gets the records as they are, and no column.
         settings.require_only_records(shaping)
         options = replace(request.options, columns=(), include_record=RECORD, infer=Infer.FULL)
@@ -30,7 +31,7 @@ def convert(request: Request, target: Target) -> Outcome:
     if target.is_mirror:
         from raysafe.convert.mirroring import convert_to_mirror
 
-        return convert_to_mirror(request, target)
+        return convert_to_mirror(request, target, of_rows)
     with target.open() as destination:
         if target.appends:
             from raysafe.convert.appending import append

@@ -2,29 +2,19 @@
 
 import contextlib
 import json
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import fields
-from typing import Any
-
-import msgspec
-import pyarrow as pa
 
 from raysafe.advice import cure, option, options_in
-from raysafe.blocks.json_text import is_json_text
 from raysafe.convert.target import Target
 from raysafe.corpus.request import Request
+from raysafe.corpus.row_options import Settings, option_of, row_options
 from raysafe.errors import OptionError, RaySafeError
 from raysafe.messages import printable
 from raysafe.options import Options
 from raysafe.policies import OnExtraFields
-from raysafe.scan.schema_file import declared_schema
-from raysafe.schema.declared import counts_epoch_seconds
-from raysafe.schema.overrides import checked_overrides
-from raysafe.schema.saved import schema_to_dict
 from raysafe.write.manifest.entries import START_AFRESH
 from raysafe.write.outputs import NO_CODEC, OutputKind
-
-Settings = dict[str, Any]  # By option, as plain JSON values.
 
 # These say where the records are, and not what becomes of their values.
 _ABOUT_RECORDS = {
@@ -45,27 +35,14 @@ _FIXED_OPTIONS = {
 
 def settings_of(request: Request, target: Target) -> Settings:
     """Defaults are left out, so that new options need no migration."""
-    options = request.options
-    values = {each.name: getattr(options, each.name) for each in fields(options)}
-    if schema := declared_schema(options.schema):
-        values["schema"] = schema_to_dict(schema)["fields"]
-    overrides = checked_overrides(options.schema_overrides)
-    if isinstance(overrides, Mapping):
-        values["schema_overrides"] = {str(n): _type_name(f) for n, f in overrides.items()} or None
-    settings = {
-        each.name: values[each.name]
-        for each in fields(options)
-        if each.metadata["shapes_rows"] and values[each.name] != each.default
-    }
+    settings = row_options(request)
     if target.to is not OutputKind.PARQUET:
-        settings["to"] = target.to
+        settings["to"] = target.to.value
     if target.to is OutputKind.JSONL and target.compression not in (None, NO_CODEC):
         settings["compression"] = target.compression  # A file that is rewritten keeps its suffix.
     if target.partition_by:
-        settings["partition_by"] = target.partition_by
-    if request.parse_partition is None:
-        settings["no_partitions"] = True
-    return dict(msgspec.json.decode(msgspec.json.encode(settings)))
+        settings["partition_by"] = list(target.partition_by)
+    return settings
 
 
 def require_only_records(settings: Settings) -> None:
@@ -73,7 +50,7 @@ def require_only_records(settings: Settings) -> None:
     if unfit := settings.keys() - _ABOUT_RECORDS:
         raise OptionError(
             f"{cure(to=settings['to'])} writes the records as they are, so it takes no "
-            f"{_spelt(min(unfit))}."
+            f"{option_of(min(unfit))}."
         )
 
 
@@ -84,7 +61,7 @@ def require_compatible(
     for name in before | now:
         if before.get(name) == now.get(name) or _may_follow(name, before, now, is_stored):
             continue
-        flag = _spelt(name)
+        flag = option_of(name)
         was = (
             f"with {flag} {printable(json.dumps(before[name]))}"
             if name in before
@@ -111,11 +88,6 @@ def telling_what_is_fixed(output: str) -> Iterator[None]:
         ) from None
 
 
-def _spelt(name: str) -> str:
-    """The option that a setting comes from, for a message."""
-    return cure(partitioning=None) if name == "no_partitions" else option(printable(name))
-
-
 def _may_follow(
     name: str, before: Settings, now: Settings, is_stored: Callable[[str], bool]
 ) -> bool:
@@ -125,9 +97,3 @@ def _may_follow(
     if name == "on_extra_fields":
         return now.get(name) == OnExtraFields.RESCUE.value
     return name == "schema" and name in now
-
-
-def _type_name(field: pa.Field) -> str:
-    if is_json_text(field):
-        return "json"
-    return f"{field.type} of epoch seconds" if counts_epoch_seconds(field) else str(field.type)

@@ -30,7 +30,8 @@ class Read(NamedTuple):
     gaps: Gaps | None
     file_count: int
     size: int  # About how many bytes it has in Arrow.
-    packed_layout: bytes | None  # A read with row ids has a `MirrorLayout`.
+    packed_files: bytes | None  # A read with row ids has a `NumberedRead`.
+    round_of: str | None = None  # For a round of `read_remaining`, the real path of its mirror.
 
     @property
     def schema(self) -> pa.Schema:

@@ -21,6 +21,7 @@ from ray.data.datasource import Partitioning, PathPartitionFilter
 from raysafe.corpus.arguments import request_for, shuffle_for
 from raysafe.corpus.reader import Reader, open_reader
 from raysafe.corpus.request import Request
+from raysafe.corpus.row_options import row_options
 from raysafe.decode.row_spec import pack
 from raysafe.errors import ArgumentError
 from raysafe.messages import counted, listed, printable
@@ -38,7 +39,8 @@ from raysafe.read.plan import FILE
 from raysafe.read.schemas import with_a_column
 from raysafe.scan.report import Report
 from raysafe.stores.paths import PathLike
-from raysafe.write.mirror.layout import MirrorLayout
+from raysafe.write.mirror.inputs import scanned_inputs
+from raysafe.write.mirror.layout import NumberedRead
 
 logger = logging.getLogger("raysafe")
 
@@ -153,13 +155,16 @@ class SafeJSONDatasource(Datasource):
         self._shuffle = shuffle_for(shuffle)
         request = ray_request(paths, locals())
         files = request.list_files()
-        self._use(open_reader(request, files), range(len(files)))
+        reader, numbered = open_reader(request, files), None
+        if request.options.include_row_id:
+            inputs = scanned_inputs(reader, row_options(request))
+            numbered = NumberedRead.of(reader, inputs, range(len(files)))
+        self._use(reader, numbered)
 
-    def _use(self, reader: Reader, file_numbers: Iterable[int]) -> None:
-        """Read the files that have these numbers in the reader's plan."""
-        self._reader, layout = reader, None
-        if reader.request.options.include_row_id:
-            layout = MirrorLayout.of(reader, file_numbers).packed()
+    def _use(
+        self, reader: Reader, numbered: NumberedRead | None, round_of: str | None = None
+    ) -> None:
+        self._reader = reader
         self._read = context_notes.Read(
             uuid.uuid4().hex,
             pack(reader.schema),
@@ -167,7 +172,8 @@ class SafeJSONDatasource(Datasource):
             reader.inference.gaps,
             file_count=len(np.unique(reader.plan.ranges[:, FILE])),
             size=int(reader.tasks.sizes(reader.plan).sum()) if len(reader.plan.ranges) else 0,
-            packed_layout=layout,
+            packed_files=None if numbered is None else numbered.packed(),
+            round_of=round_of,
         )
         self._driver_only = reader.request.location.driver_only
         self._max_block_bytes = reader.request.options.max_block_bytes
@@ -282,16 +288,14 @@ def ray_request(paths: PathLike | Iterable[PathLike], given: Mapping[str, Any]) 
     return replace(request, mapper=mapper, shows_progress=context.enable_progress_bars)
 
 
-def source_of_files(
-    reader: Reader, file_numbers: Sequence[int], shuffle: Any
+def source_of_round(
+    reader: Reader, numbered: NumberedRead, output: str, shuffle: Any
 ) -> SafeJSONDatasource:
-    """A datasource for only some files of an input, with the schema and row ids of all of it."""
-    part = copy.copy(reader)
-    part.plan = reader.plan.where(np.isin(reader.plan.ranges[:, FILE], file_numbers))
+    """A datasource for one round of `read_remaining`, whose reader has only its own ranges."""
     source = SafeJSONDatasource.__new__(SafeJSONDatasource)
     Datasource.__init__(source)
     source._shuffle = shuffle_for(shuffle)
-    source._use(part, file_numbers)
+    source._use(reader, numbered, output)
     return source
 
 

@@ -1,4 +1,4 @@
-"""Whether a dataset has put the rows of several datasets together.
+"""Whether a union has added rows to a dataset of which its context knows nothing.
 
 The context of a union tells only of its first dataset, so Ray's own records are looked at: the
 plan for the steps to come, and the statistics for the steps that `materialize` has run. Each side
@@ -15,11 +15,6 @@ from ray.data import Dataset
 
 _OUR_READ = "Read[ReadSafeJSON]"
 _JOIN_SIDE = "MapBatches(pack_side)"  # In `join.py`, one union follows each such step.
-
-
-def has_united_rows(ds: Dataset) -> bool:
-    """Whether `union` or `mix` is among the steps of this dataset."""
-    return _has_a_union(_plan_of(ds)) or _has_run_a_union(ds)
 
 
 def may_have_foreign_rows(ds: Dataset) -> bool:

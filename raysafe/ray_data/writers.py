@@ -2,8 +2,8 @@
 
 import contextlib
 import logging
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Literal
 
@@ -13,6 +13,7 @@ from ray.exceptions import RayError
 from raysafe.blocks.fields import path_text
 from raysafe.blocks.values import EVERY_FIELD
 from raysafe.convert.migrations.versions import load_manifest
+from raysafe.corpus.row_options import Settings
 from raysafe.errors import DataError, OptionError, RaySafeError
 from raysafe.messages import listed
 from raysafe.options import (
@@ -27,7 +28,7 @@ from raysafe.policies import OnMixedTypes
 from raysafe.ray_data.context_notes import schema_if_known
 from raysafe.ray_data.history import may_have_foreign_rows
 from raysafe.ray_data.mapper import ray_map
-from raysafe.ray_data.mirror import MirrorSink, checked_layout
+from raysafe.ray_data.mirror import MirrorSink, open_mirror, require_append_of_rounds
 from raysafe.ray_data.sink import StagingSink
 from raysafe.schema.lost_marks import joined_blocks_error
 from raysafe.stores.paths import PathLike, resolve
@@ -111,6 +112,7 @@ def write_json(
         checked_limits(max_rows_per_file=max_rows_per_file, max_bytes_per_file=max_bytes_per_file),
         mirror,
         restores_absence=omit_nulls is None and column is None,
+        row_options={"column": column, "omit_nulls": omit_nulls},
     )
     codec = None if compression == NO_CODEC else compression
     lines = JsonLines(codec, column, EVERY_FIELD if omit_nulls else (), compression is None)
@@ -203,6 +205,7 @@ class _Job:
     limits: FileLimits
     is_mirror: bool
     restores_absence: bool = False
+    row_options: Settings = field(default_factory=dict)  # Those that a mirror records.
 
     def write(
         self,
@@ -230,17 +233,22 @@ class _Job:
         # Files without a schema need not agree, so such appends may run beside each other.
         is_exclusive = file_format.has_schema or self.mode is not Mode.APPEND or self.is_mirror
         with Folder(store, plain, file_format, is_exclusive, is_mirror=self.is_mirror) as folder:
+            require_append_of_rounds(self.ds, folder, self.mode, self.is_mirror)
             if self.mode is Mode.ERROR:
                 require_empty(folder, 'Pass mode="append" or "overwrite", or name another folder.')
-            manifest = None if self.mode is Mode.OVERWRITE else load_manifest(folder)
-            stored = StoredFiles(folder, file_format, self.mode, mapper, manifest)
+            make_sink: Callable[..., StagingSink] = StagingSink
+            if self.is_mirror:
+                mirror, layout = open_mirror(
+                    self.ds, folder, file_format, self.mode, mapper, self.row_options
+                )
+                stored, make_sink = mirror.stored, partial(MirrorSink, layout)
+            else:
+                manifest = None if self.mode is Mode.OVERWRITE else load_manifest(folder)
+                stored = StoredFiles(folder, file_format, self.mode, mapper, manifest)
             transaction = Transaction(stored, partition_by, self.limits, self.on_mixed_types)
             splits_kinds = file_format.has_schema and self.on_mixed_types is not OnMixedTypes.JSON
-            layout = checked_layout(self.ds, stored) if self.is_mirror else None
-            restores_absence = self.restores_absence
-            if restores_absence and not self.is_mirror:  # A mirror has refused any union by now.
-                restores_absence = not may_have_foreign_rows(self.ds)
-            sink = (MirrorSink if self.is_mirror else StagingSink)(
+            restores_absence = self.restores_absence and not may_have_foreign_rows(self.ds)
+            sink = make_sink(
                 transaction.stager, driver_only, splits_kinds, json_fields, restores_absence
             )
             with _without_traceback(), self._dropping_no_task():
@@ -249,12 +257,12 @@ class _Job:
                 )
             if sink.joined_fields:
                 raise joined_blocks_error(sink.joined_fields)
-            if layout is None:
-                staged = [file for of_task in sink.results for file in of_task]
+            if self.is_mirror:
+                schema = schema_if_known(self.ds)
+                staged = assemble(transaction, layout, sink.results, mapper, schema)
+                mirror.note(staged)
             else:
-                staged = assemble(
-                    transaction, layout, sink.results, mapper, schema_if_known(self.ds)
-                )
+                staged = [file for of_task in sink.results for file in of_task]
             transaction.commit(staged)
         transaction.warn()
         if sink.ambiguous_fields:

@@ -8,7 +8,9 @@ from functools import partial
 
 import pyarrow as pa
 
+from raysafe.advice import cure
 from raysafe.blocks.fields import FieldPath, walk_fields
+from raysafe.errors import FileError
 from raysafe.messages import listed
 from raysafe.schema.merge import changed_fields, normalized
 from raysafe.tasks.mapping import Mapper, for_size
@@ -17,6 +19,7 @@ from raysafe.write.destinations.destination import Destination
 from raysafe.write.files import DataFile
 from raysafe.write.formats.format import Format
 from raysafe.write.manifest.entries import Manifest
+from raysafe.write.mirror.record import MirrorRecord
 from raysafe.write.mode import Mode
 from raysafe.write.schemas.file_schemas import by_schema, with_schemas
 from raysafe.write.staging import Stager
@@ -38,6 +41,7 @@ class StoredFiles:
         mode: With `Mode.ERROR`, the caller has made sure that the output is empty.
         mapper: Runs the tasks that read or rewrite stored files.
         manifest: The record of sources that each commit keeps true, if the output is to have one.
+        record: The same for a mirror.
     """
 
     def __init__(
@@ -47,9 +51,10 @@ class StoredFiles:
         mode: Mode,
         mapper: Mapper,
         manifest: Manifest | None = None,
+        record: MirrorRecord | None = None,
     ) -> None:
         self.destination, self.format, self.mapper = destination, file_format, mapper
-        self.manifest = manifest
+        self.manifest, self.record = manifest, record
         self.kept: dict[str, DataFile] = {}  # The files that stay, or what is to replace them.
         self.replaced: set[str] = set()  # The names in `kept` whose files are replaced.
         self.removed: list[str] = []
@@ -59,16 +64,22 @@ class StoredFiles:
         if mode is Mode.OVERWRITE:
             self.removed = [*contents.files, *contents.other_files]
             destination.require_deletable(self.removed)
-            if contents.lookalikes:
+            left = contents.listed.keys() - set(self.removed)
+            if lookalikes := sorted(filter(file_format.resembles, left)):
                 logger.warning(
                     "The overwrite leaves %s in %s, since their suffix is not the output's own. A "
                     "read of the folder takes them for rows, unless it leaves them out.",
-                    listed(contents.lookalikes, 3),
+                    listed(lookalikes, 3),
                     destination.name,
                 )
         else:
             self.kept = dict(contents.files)
             assert manifest is not None or contents.manifest is None
+            if contents.markers and record is None:
+                raise FileError(
+                    f"{destination.name} is a mirror, so other files cannot be appended to it. "
+                    f"Pass {cure(mirror=True)}, or name another folder."
+                )
 
     def find_sources(self) -> int:
         """Learn from the manifest which source gave each row. Returns how many have expired."""

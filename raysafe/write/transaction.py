@@ -116,6 +116,8 @@ class Transaction:
         """Whether a commit without new rows would change nothing."""
         stored, contents = self._stored, self._destination.contents
         manifest = None if stored.manifest is None else stored.manifest.encode()
+        if stored.record is not None and stored.record.markers() != contents.markers:
+            return False
         return contents.is_finished and not stored.replaced and manifest == contents.manifest
 
     def commit(self, staged: Sequence[DataFile], is_last: bool = True) -> None:
@@ -203,9 +205,11 @@ class Transaction:
         return added | map_files(stored.mapper, work, differing)
 
     def _publish(self, change: Change) -> None:
-        """Add the schema and the manifest to a change, and hand it to the destination."""
+        """Add the schema and the record of sources to a change, and hand it to the destination."""
         destination, manifest = self._destination, self._stored.manifest
         change = replace(change, schema=self._schema)
+        if self._stored.record is not None:
+            change = replace(change, markers=self._stored.record.markers())
         if manifest is not None:
             for name in change.removed:
                 manifest.files.pop(name, None)

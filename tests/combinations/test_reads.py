@@ -149,7 +149,7 @@ def _convert(case, **arguments):
     if arguments["append"]:
         again = raysafe.convert_json(case.paths, case.top / "out", **arguments, **case.options)
         assert again.rows == 0
-    return sorted(path for path in (case.top / "out").rglob("[!._]*") if path.is_file())
+    return sorted(path for path in (case.top / "out").rglob("[!._]*.*") if path.is_file())
 
 
 def _written(path):

@@ -14,6 +14,7 @@ from raysafe import DataError
 from raysafe.convert import commit_timer
 from raysafe.tasks import mapping
 from raysafe.unpack.codecs import WRITABLE
+from raysafe.write.mirror.record import RECORD_FOLDER
 from tests.support.commands import run
 from tests.support.outputs import failing_at
 from tests.support.reading import bytes_read, jsonl, put, read
@@ -68,7 +69,10 @@ def test_a_kill_at_any_step_is_made_good_by_the_next_run(site, monkeypatch):
         with failing_at(step) as was_killed:
             raysafe.convert_json(f"{site.top}/in", f"{site.top}/out{step}", **options)
         raysafe.convert_json(f"{site.top}/in", f"{site.top}/out{step}", **options)
-        assert site.snapshot(f"out{step}") == inputs | {"_SUCCESS": b""}
+        found = site.snapshot(f"out{step}").items()
+        assert {n: data for n, data in found if not n.startswith(RECORD_FOLDER)} == inputs | {
+            "_SUCCESS": b""
+        }
         if not was_killed():
             break
     assert step > 5
@@ -78,7 +82,6 @@ def test_a_kill_at_any_step_is_made_good_by_the_next_run(site, monkeypatch):
     "flags",
     [
         ["--growing"],
-        ["--on-changed-source", "keep"],
         ["--partition-by", "id"],
         ["--max-rows-per-file", "5"],
         ["--to", "delta"],

@@ -3,7 +3,6 @@
 import gzip
 import json
 import os
-import time
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -13,6 +12,7 @@ import ray.data
 import raysafe
 from raysafe import FileError, OptionError, SchemaError
 from raysafe.blocks.json_text import json_text_paths
+from raysafe.ray_data import lineage
 from tests.support.outputs import failing_at
 from tests.support.reading import dataset_blocks, jsonl, put
 
@@ -76,7 +76,7 @@ def test_after_actors_and_duplicates(documents, tmp_path):
 
     ds = raysafe.read_json(documents, include_row_id=True)
     ds = raysafe.map_batches(ds, Same, compute=ray.data.ActorPoolStrategy(size=1), num_cpus=0.5)
-    raysafe.write_json(raysafe.drop_duplicates(ds.materialize(), "id"), tmp_path / "o", mirror=True)
+    raysafe.write_json(raysafe.drop_duplicates(ds, "id"), tmp_path / "o", mirror=True)
     assert lines_in(tmp_path / "o") == expected(lambda row: [row])
 
 
@@ -102,10 +102,8 @@ def test_a_rerun_does_only_what_is_left(documents, tmp_path):
     out = tmp_path / "out"
     run_job(documents, out)
     assert list(raysafe.read_remaining(documents, out)) == []
-    later = time.time_ns()
-    os.utime(documents / "a.jsonl", ns=(later, later))
-    with pytest.raises(FileError, match=r"out/a\.jsonl\. Delete such an output"):
-        raysafe.read_remaining(documents, out)
+    os.utime(documents / "a.jsonl")
+    assert list(raysafe.read_remaining(documents, out)) == []
     (out / "a.jsonl").unlink()
     assert [ds.count() for ds in raysafe.read_remaining(documents, out)] == [90]
     run_job(documents, out)
@@ -136,6 +134,77 @@ def test_a_kill_at_any_step_of_a_commit(site):
     assert step > 4
 
 
+def test_lines_that_are_added_during_a_round_are_noticed(tmp_path):
+    path, out = put(tmp_path, [{"id": 0}], "in/a.jsonl"), tmp_path / "out"
+    for ds in raysafe.read_remaining(path.parent, out, include_paths=True):
+        ds = ds.materialize()
+        put(tmp_path, [{"id": 0}, {"id": 2}], "in/a.jsonl")
+        raysafe.write_json(ds, out, mirror=True, mode="append")
+    with pytest.raises(FileError, match="has changed"):
+        raysafe.read_remaining(path.parent, out, include_paths=True)
+    with pytest.raises(OptionError, match="made with include_paths"):
+        raysafe.read_remaining(path.parent, out, on_changed_source="replace")
+    run_job(path.parent, out, include_paths=True, on_changed_source="replace")
+    assert [row["id"] for row in lines_in(out)["a.jsonl"]] == [0, 2]
+
+
+def test_a_round_can_only_be_appended(documents, tmp_path):
+    out = tmp_path / "out"
+    ds = next(raysafe.read_remaining(documents, out, round_bytes=1))
+    for dataset, mode, mirror in (
+        (ds, "overwrite", True),
+        (ds, "error", True),
+        (ds.materialize(), "overwrite", False),
+    ):
+        with pytest.raises(OptionError, match="A round of read_remaining"):
+            raysafe.write_json(dataset, out, mirror=mirror, mode=mode)
+    raysafe.write_json(ds, out, mirror=True, mode="append")
+    with pytest.raises(FileError, match="is a mirror"):
+        raysafe.write_json(ds, out, mode="append")
+    with pytest.raises(OptionError, match="another omit_nulls"):
+        for later in raysafe.read_remaining(documents, out):
+            raysafe.write_json(later, out, mirror=True, mode="append", omit_nulls=False)
+    assert list(lines_in(out)) == ["a.jsonl"]
+
+
+def test_a_part_of_the_input_keeps_the_names_that_the_mirror_gave(documents, tmp_path):
+    run_job(documents, out := tmp_path / "out", exclude="web")
+    ds = raysafe.read_json(documents / "web", include_row_id=True)
+    raysafe.write_json(ds, out, mirror=True, mode="append")
+    assert list(lines_in(out)) == OUTPUTS
+
+
+def test_after_a_split_each_row_is_checked_against_its_file(tmp_path):
+    a, b = (put(tmp_path, [{"id": n} for n in range(8)], f"{name}/x.jsonl") for name in "ab")
+
+    def read(path):
+        return raysafe.read_json(path, include_row_id=True, include_paths=True)
+
+    mixed = read(a).union(read(b).materialize()).train_test_split(0.25)[0]
+    with pytest.raises(OptionError, match=r"a/x\.jsonl, but .*b/x\.jsonl in its column path"):
+        raysafe.write_json(mixed, tmp_path / "out", mirror=True)
+    train = read(a).train_test_split(0.25)[0]
+    with pytest.raises(OptionError, match="nothing in its column path"):
+        raysafe.write_json(train.drop_columns(["path"]), tmp_path / "out", mirror=True)
+    raysafe.write_json(train, tmp_path / "out", mirror=True)
+    assert lines_in(tmp_path / "out") == {"x.jsonl": [{"id": n, "path": str(a)} for n in range(6)]}
+
+
+def test_rays_plan_shows_where_a_column_comes_from(documents):
+    """The contract with Ray: its private plan has the steps, their inputs and their schemas."""
+    ds = raysafe.read_json(documents, include_row_id=True)
+    (read,) = lineage.reads_behind(raysafe.protect(ds.limit(5).union(ds)))
+    stars, ids = (ray.data.from_arrow(pa.table({name: [1]})) for name in ("id", "_row_id"))
+    for dataset, is_shown in (
+        (ds.union(ds).random_shuffle(), True),
+        (raysafe.join(ds, stars, "inner", 1), True),
+        (raysafe.join(ds, ids, "inner", 1, on=["_row_id"]), False),
+        (ds.union(stars), False),
+        (ds.materialize(), False),
+    ):
+        assert lineage.has_column_only_from(dataset, read, "_row_id") == is_shown
+
+
 def test_refusals(documents, tmp_path):
     out, ds = tmp_path / "out", raysafe.read_json(documents, include_row_id=True)
     other = raysafe.read_json(documents / "a.jsonl", include_row_id=True)
@@ -145,7 +214,8 @@ def test_refusals(documents, tmp_path):
         (raysafe.map(ds, lambda row: {"id": 1}), out, {}, "let every step keep that column"),
         (raysafe.map(ds, lambda row: row | {"_row_id": 999}), out, {}, "did not give"),
         (ds.union(other), out, {}, "union of several"),
-        (ds.materialize().union(other.materialize()), out, {}, "union of several"),
+        (ds.materialize().union(other.materialize()), out, {}, "include_paths=True"),
+        (ds.union(other.materialize()).train_test_split(0.25)[0], out, {}, "include_paths=True"),
         (ds, documents / "clean", {}, "lies inside the input"),
         (ds, out, {"partition_cols": ["id"]}, "does not go with partition_cols"),
         (ds, out, {"max_bytes_per_file": 9}, "does not go with max_bytes_per_file"),
@@ -156,7 +226,7 @@ def test_refusals(documents, tmp_path):
     with pytest.raises(SchemaError, match="'lang' came from the folder"):
         raysafe.write_json(raysafe.map(ds, lambda r: r | {"lang": "de"}), out, mirror=True)
     raysafe.write_json(other, out, mirror=True)
-    with pytest.raises(FileError, match=r"has a\.jsonl already"):
+    with pytest.raises(FileError, match=r"output of a\.jsonl already"):
         raysafe.write_json(ds, out, mirror=True, mode="append", compression="zstd")
 
 
@@ -181,11 +251,10 @@ def test_a_union_is_refused_behind_other_steps(documents, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("is_materialized", [False, True])
-def test_a_join_is_no_union(documents, tmp_path, is_materialized):
+def test_a_join_is_no_union(documents, tmp_path):
     ds = raysafe.filter(raysafe.read_json(documents, include_row_id=True), lambda row: True)
     ds = raysafe.join(ds, raysafe.from_arrow(pa.table({"id": [2, 100]})), "left_semi", 1)
-    raysafe.write_json(ds.materialize() if is_materialized else ds, tmp_path / "out", mirror=True)
+    raysafe.write_json(ds, tmp_path / "out", mirror=True)
     assert lines_in(tmp_path / "out") == expected(lambda row: [row] * (row["id"] in (2, 100)))
 
 

@@ -11,8 +11,9 @@ from raysafe.stores.paths import resolve
 from raysafe.write.destinations.folder import Folder
 from raysafe.write.formats.parquet import Parquet
 from raysafe.write.mirror import assembling, layout, names, spilling
+from raysafe.write.mirror.output import Mirror, plan_for
+from raysafe.write.mirror.planning import Policies
 from raysafe.write.mode import Mode
-from raysafe.write.stored_files import StoredFiles
 from raysafe.write.transaction import Transaction
 from tests.support.reading import put
 
@@ -21,11 +22,15 @@ def mirror(tmp_path, tasks):
     """Write these tasks' tables as the mirror of two files of 200 rows."""
     for name in ("a", "b"):
         put(tmp_path, [{"text": "x" * 50}] * 200, f"in/{name}.jsonl")
-    source = SafeJSONDatasource(tmp_path / "in", include_row_id=True)
-    files = layout.MirrorLayout.of(source._reader, range(2))
+    read = SafeJSONDatasource(tmp_path / "in", include_row_id=True)._read
+    numbered = layout.NumberedRead.unpacked(read.packed_files)
     store, (path,), _ = resolve(tmp_path / "out")
     with Folder(store, path, Parquet(), is_mirror=True) as folder:
-        transaction = Transaction(StoredFiles(folder, Parquet(), Mode.ERROR, map))
+        plan = plan_for(folder, Mode.ERROR, numbered.inputs, Policies(), list)
+        output = Mirror(folder, Parquet(), Mode.ERROR, map, plan)
+        made = output.files_to_make(numbered.inputs)
+        files = layout.MirrorLayout(made, numbered.sections, "_row_id", [])
+        transaction = Transaction(output.stored)
         spilled = [spilling.spill_rows(transaction.stager, files, tables) for tables in tasks]
         transaction.commit(assembling.assemble(transaction, files, spilled, map, None))
     assert sorted(path.name for path in (tmp_path / "out").iterdir()) == ["a.parquet", "b.parquet"]

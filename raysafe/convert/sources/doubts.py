@@ -6,9 +6,7 @@ from typing import NamedTuple
 
 from raysafe.advice import cure
 from raysafe.errors import DataError
-from raysafe.messages import counted, printable
-
-_LISTED_FILES = 20
+from raysafe.messages import counted, indented, printable
 
 
 class Reason(Enum):
@@ -46,11 +44,3 @@ def doubts_error(doubts: Sequence[Doubt]) -> DataError:
         f"  {cure(on_known_text='add')}",
     ]
     return DataError("\n".join(lines))
-
-
-def indented(entries: list[str]) -> list[str]:
-    """The first entries of a list in a message, and how many more there are."""
-    lines = [f"  {entry}" for entry in entries[:_LISTED_FILES]]
-    if len(entries) > _LISTED_FILES:
-        lines.append(f"  and {len(entries) - _LISTED_FILES:,} more")
-    return lines

@@ -8,14 +8,14 @@ from enum import Enum
 
 from raysafe.advice import argument, cure
 from raysafe.convert.sources.comparing import Likeness
-from raysafe.convert.sources.doubts import doubts_error, indented
+from raysafe.convert.sources.doubts import doubts_error
 from raysafe.convert.sources.names import Input
 from raysafe.convert.sources.old_places import Absent
 from raysafe.convert.sources.pairing import HeldSource
 from raysafe.convert.sources.recognition import Recogniser
 from raysafe.corpus.request import Request
 from raysafe.errors import DataError
-from raysafe.messages import counted, listed, printable
+from raysafe.messages import counted, indented, listed, printable
 from raysafe.options import Options
 from raysafe.policies import OnBadFiles, OnChangedSource, OnKnownText
 from raysafe.stores.files import File

@@ -1,13 +1,14 @@
 """Where a write goes: a destination takes one change at a time, and commits it or refuses."""
 
 import posixpath
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Sequence, Set
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 import pyarrow as pa
 
 from raysafe.schema.merge import Part
+from raysafe.stores.files import File
 from raysafe.stores.store import Store
 from raysafe.write.files import DataFile
 from raysafe.write.manifest.entries import Manifest
@@ -27,7 +28,8 @@ class Contents:
     is_finished: bool  # False after a write that ended between two of its commits.
     partitions: set[str]  # The folders that are there, such as "day=1".
     why_no_append: str | None = None  # The message, if the manifest no longer fits the files.
-    lookalikes: Sequence[str] = ()  # No data files, though readers may take them for such.
+    listed: dict[str, File] = field(default_factory=dict)  # All visible files, of any kind.
+    markers: Set[str] = frozenset()  # The record of a mirror.
 
     def has_expired(self, name: str) -> bool:
         """Whether a file went with its whole partition, which is how people delete old data."""
@@ -43,6 +45,7 @@ class Change:
     removed: list[str] = field(default_factory=list)
     schema: pa.Schema | None = None  # What all files have afterwards, if the format has a schema.
     manifest: bytes | None = None  # The record of sources. None: there is none afterwards.
+    markers: Set[str] = frozenset()  # The whole record of a mirror afterwards.
     is_last: bool = True  # No further commit of this write follows.
     changes_rows: bool = True  # False if the same rows only move to other files.
 

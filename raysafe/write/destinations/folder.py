@@ -4,12 +4,13 @@ Tasks write into a hidden folder of the write's own, which also holds its lease 
 """
 
 import contextlib
+import io
 import posixpath
 import re
 import uuid
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Sequence, Set
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from types import TracebackType
 from typing import NamedTuple
 
@@ -22,7 +23,7 @@ from raysafe.messages import listed, printable
 from raysafe.scan.bad_lines import is_kept_lines_file
 from raysafe.schema.merge import Part
 from raysafe.stores.files import File
-from raysafe.stores.output import put
+from raysafe.stores.identity import id_of
 from raysafe.stores.store import Store, name_below
 from raysafe.write.destinations.destination import DELTA_LOG, Change, Contents, TracedFiles
 from raysafe.write.destinations.journal import SUCCESS, Journal, Move, Steps
@@ -31,6 +32,7 @@ from raysafe.write.files import DataFile
 from raysafe.write.formats.format import Format
 from raysafe.write.manifest import checking
 from raysafe.write.manifest.entries import Manifest
+from raysafe.write.mirror.record import RECORD_FOLDER, recorded_ids
 from raysafe.write.partitioning.partitions import Partition
 from raysafe.write.reader_warnings import warn_about_guessed_types
 from raysafe.write.schemas.file_schemas import differing
@@ -88,6 +90,7 @@ class Folder:
         self._is_new = False
         self._named_files = 0
         self._manifest: bytes | None = None  # As this write last read or wrote it.
+        self._markers: Set[str] = frozenset()  # Likewise.
 
     def __enter__(self) -> "Folder":
         there = self.store.find(self.path)
@@ -132,26 +135,32 @@ class Folder:
 
     @cached_property
     def contents(self) -> Contents:
-        """Data files are the visible ones in the folder and in its `key=value` folders."""
+        """Data files are the visible ones in the folder and in its `key=value` folders.
+
+        In a mirror, they may lie in any folder that is not hidden.
+        """
         found = self.store.list(self.path, True)
-        for folder in found.denied:
-            if self._may_hold_data(name_below(self.path, folder)):
-                raise FileError(f"Cannot list {printable(folder)}: permission denied.")
         listed = {name_below(self.path, file.path): file for file in found.files}
+        in_record = (name for name in listed if name.startswith(f"{RECORD_FOLDER}/"))
+        self._markers = {name for name in map(posixpath.basename, in_record) if name[0] != "."}
+        for folder in found.denied:
+            name = name_below(self.path, folder)
+            if self._may_hold_data(name) or name == RECORD_FOLDER:
+                raise FileError(f"Cannot list {printable(folder)}: permission denied.")
         manifest_time = (listed[MANIFEST].mtime_ns or 0) if MANIFEST in listed else 0
-        files, other_files, lookalikes, touched = {}, {}, [], set()
+        recorded = set(recorded_ids(self._markers))
+        files, other_files, visible, touched = {}, {}, {}, set()
         for name, file in sorted(listed.items()):
             folder, base = posixpath.split(name)
             if not self._may_hold_data(folder) or is_hidden(base) or is_kept_lines_file(base):
                 continue
+            visible[name] = file
             partition = Partition() if self._is_mirror else Partition(name.removesuffix(base))
             data_file = DataFile(self._below(name), file.size, partition)
             if self._format.owns(base):
                 files[name] = data_file
-            elif is_part_file(base):
+            elif is_part_file(base) or id_of(name) in recorded:
                 other_files[name] = data_file
-            elif self._format.resembles(base):
-                lookalikes.append(name)
             if (file.mtime_ns or 0) > manifest_time:
                 touched.add(name)
         partitions = {posixpath.dirname(name) for name in files}
@@ -164,7 +173,8 @@ class Folder:
             touched,
             SUCCESS in listed,
             partitions,
-            lookalikes=lookalikes,
+            listed=visible,
+            markers=self._markers,
         )
 
     def with_sources(self, files: dict[str, DataFile], manifest: Manifest) -> TracedFiles:
@@ -244,7 +254,7 @@ class Folder:
             if self._journal.exists():
                 self._journal.replay()
             raise
-        self._manifest = change.manifest
+        self._manifest, self._markers = change.manifest, change.markers
 
     def _require_distinct_spellings(self, change: Change) -> None:
         """On such a disk `k=A` and `k=a` are one folder, so some rows would get another value."""
@@ -265,6 +275,9 @@ class Folder:
             moves = steps.replacing if name in removed else steps.new
             moves.append(Move(posixpath.basename(file.path), name))
         steps.deleted = [name for name in change.removed if name not in change.added]
+        new_markers = (f"{RECORD_FOLDER}/{name}" for name in sorted(change.markers - self._markers))
+        steps.new += self.store.each(partial(self._stage, b""), new_markers)
+        steps.deleted += [f"{RECORD_FOLDER}/{name}" for name in self._markers - change.markers]
         if change.manifest is not None:
             steps.last.append(self._stage(change.manifest, MANIFEST))
         elif self._manifest is not None:
@@ -321,7 +334,7 @@ class Folder:
 
     def _stage(self, data: bytes, path: str) -> Move:
         name = f"{uuid.uuid4().hex}.tmp"
-        put(self.store, posixpath.join(self.staging, name), data)
+        self.store.upload(io.BytesIO(data), posixpath.join(self.staging, name))
         return Move(name, path)
 
     def _below(self, name: str) -> str:
@@ -330,13 +343,6 @@ class Folder:
     def _may_hold_data(self, folder: str) -> bool:
         if is_hidden(f"{folder}/"):
             return False
-        return self._is_mirror or not folder or all("=" in name for name in folder.split("/"))
-
-
-def finish_killed_writes(store: Store, path: str, file_format: Format) -> None:
-    """Complete or clear away what a killed write has left, as the next write would do first."""
-    if any(
-        _STAGING.fullmatch(posixpath.basename(each)) for each in store.list(path, False).folders
-    ):
-        with Folder(store, path, file_format):
-            pass
+        if self._is_mirror or self._markers:
+            return True
+        return not folder or all("=" in name for name in folder.split("/"))

@@ -19,7 +19,8 @@ from raysafe.write.files import DataFile
 from raysafe.write.formats import spill
 from raysafe.write.formats.spill import RowsWithIds
 from raysafe.write.manifest.runs import NO_SOURCE, Run, TracedRows
-from raysafe.write.mirror.layout import MirroredFile, MirrorLayout
+from raysafe.write.mirror.layout import MirrorLayout
+from raysafe.write.mirror.output import MirroredFile
 from raysafe.write.mirror.spilling import Segment, Spilled
 from raysafe.write.partitioning.partitions import Partition
 from raysafe.write.staging import Stager
@@ -57,7 +58,7 @@ def assemble(
         kept = {**merged.kept_kinds, **merged.kept_types}
     by_file = defaultdict(list)
     for segment in (segment for each in spilled for segment in each.segments):
-        by_file[int(layout.owners[segment.section])].append(segment)
+        by_file[int(layout.sections.owners[segment.section])].append(segment)
     outputs = [_Output(file, by_file[at]) for at, file in enumerate(layout.files)]
     tasks = batched(outputs, lambda each: each.size, task_bytes(sum(o.size for o in outputs)))
     return list(chain.from_iterable(mapper(partial(_stage_all, transaction.stager, kept), tasks)))
@@ -75,7 +76,7 @@ def stage_output(stager: Stager, file: MirroredFile, prepared: Iterable[pa.Table
     """Write one input's output, from tables that have been through the format's `prepare`."""
     own = replace(stager, format=stager.format.packed_like(file.codec))
     rows = (TracedRows(table, [Run(NO_SOURCE, table.num_rows)]) for table in prepared)
-    return replace(own.stage_prepared(Partition(), rows), name=file.output_name(stager.format))
+    return replace(own.stage_prepared(Partition(), rows), name=file.name)
 
 
 def _stage_all(stager: Stager, kept: Targets, outputs: list[_Output]) -> list[DataFile]:

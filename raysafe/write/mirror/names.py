@@ -1,8 +1,7 @@
-"""The name that each input file has in a mirror, and which inputs have their output already.
+"""The name that each input file has in a mirror, and what cannot be mirrored.
 
 `web/a.json.gz` becomes `web/a.jsonl.gz` or `web/a.parquet`. What these share, `web/a`, is the
-*stem*. An input is done if the output has a data file of its stem, since a file appears in the
-output only when it is complete.
+*stem*.
 """
 
 import glob
@@ -12,19 +11,16 @@ from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from raysafe.advice import cure, option
-from raysafe.errors import FileError, OptionError
+from raysafe.errors import OptionError
 from raysafe.listing import is_hidden, may_hold_matches
-from raysafe.messages import counted, listed, printable
+from raysafe.messages import printable
 from raysafe.options import JSON_EXTENSIONS
-from raysafe.stores.files import File
 from raysafe.stores.paths import Location
-from raysafe.stores.relative_names import top_folder, without_host
-from raysafe.stores.store import MAX_NAME_BYTES, Store, name_below
+from raysafe.stores.store import MAX_NAME_BYTES, Store
 from raysafe.unpack.codecs import strip_codec_suffix
 from raysafe.write.staging import FileLimits
 
 _DATA_EXTENSIONS = (*JSON_EXTENSIONS, "parquet")
-_SECOND_NS = 10**9
 _SURROGATE = re.compile("[\ud800-\udfff]")  # Python's stand-in for a byte that is not UTF-8.
 
 
@@ -65,17 +61,6 @@ def require_no_other_layout(partition_option: str, keys: Sequence[str], limits: 
     for name in ("max_rows_per_file", "max_bytes_per_file"):
         if getattr(limits, name) is not None:
             raise not_with_a_mirror(name)
-
-
-def not_a_mirror_error(output_name: str) -> FileError:
-    """For an output that has a manifest, which no mirror has."""
-    return FileError(f"{output_name} was written by an append, not as a mirror.")
-
-
-def relative_names(location: Location, files: Sequence[File]) -> list[str]:
-    """Each file's name below the folder that the read names."""
-    top = top_folder(location.paths, files)
-    return [without_host(file.name.removeprefix(top)) for file in files]
 
 
 def stem_of(name: str) -> str:
@@ -126,44 +111,10 @@ def require_storable(store: Store, output: str, names: Collection[str]) -> None:
             )
 
 
-def require_absent(names: Iterable[str], stored: Collection[str], output: str) -> None:
-    """Refuse an append for inputs of which the output has a file already."""
-    by_stem = {stem_of(name): name for name in stored}
-    if there := [by_stem[stem] for stem in map(stem_of, names) if stem in by_stem]:
-        raise FileError(
-            f"{output} has {listed(there, 3)} already, and an append replaces no file. "
-            "raysafe.read_remaining reads only the inputs that have no output yet."
-        )
-
-
-def remaining(files: Sequence[File], names: Sequence[str], store: Store, output: str) -> list[int]:
-    """The positions of the files that have no output yet. It raises if an output is out of date."""
-    outputs = {}
-    for file in store.list(output, True).files:
-        name = name_below(output, file.path)
-        if not is_hidden(name) and stem_of(name) != strip_codec_suffix(name):
-            outputs[stem_of(name)] = file
-    left, outdated = [], []
-    for position, (file, name) in enumerate(zip(files, names, strict=True)):
-        made = outputs.get(stem_of(name))
-        if made is None:
-            left.append(position)
-        elif _is_newer(file, made):
-            outdated.append(made.name)
-    if outdated:
-        raise FileError(
-            f"The input of {counted(len(outdated), 'output file')} is newer than its output: "
-            f"{listed(outdated)}. Delete such an output to have it made again."
-        )
-    return left
-
-
-def _is_newer(file: File, made: File) -> bool:
-    """Some stores give a time in whole seconds, which may then be up to a second early."""
-    if file.mtime_ns is None or made.mtime_ns is None:
-        return False
-    slack = _SECOND_NS if made.mtime_ns % _SECOND_NS == 0 else 0
-    return file.mtime_ns > made.mtime_ns + slack
+def format_suffix(name: str) -> str | None:
+    """The suffix of its format, if a mirror can have a data file of this name."""
+    suffix = strip_codec_suffix(name).rpartition(".")[2]
+    return suffix if suffix in ("jsonl", "parquet") else None
 
 
 def _kind_of(store: Store) -> str:

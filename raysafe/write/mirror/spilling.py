@@ -18,7 +18,8 @@ from raysafe.stores.output import writing
 from raysafe.write.files import DataFile
 from raysafe.write.formats import spill
 from raysafe.write.formats.spill import RowsWithIds
-from raysafe.write.mirror.layout import MirroredFile, MirrorLayout
+from raysafe.write.mirror.layout import MirrorLayout
+from raysafe.write.mirror.output import MirroredFile
 from raysafe.write.partitioning.partitions import Partition
 from raysafe.write.staging import MAX_FILE_BYTES, Stager
 
@@ -106,14 +107,18 @@ def _prepared(
     stager: Stager, layout: MirrorLayout, rows: RowsWithIds
 ) -> Iterator[tuple[int, RowsWithIds]]:
     """The rows of each section in turn, without the columns that are not written."""
-    sections = layout.starts.searchsorted(rows.ids, "right") - 1
-    if sections[0] < 0 or (rows.ids >= layout.stops[sections]).any():
+    starts, stops, owners = layout.sections
+    sections = starts.searchsorted(rows.ids, "right") - 1
+    if sections[0] < 0 or (rows.ids >= stops[sections]).any():
         raise _foreign_ids_error(layout.id_column)
     bounds = [0, *(np.flatnonzero(np.diff(sections)) + 1).tolist(), len(sections)]
     for start, stop in pairwise(bounds):
         section, table = int(sections[start]), rows.table.slice(start, stop - start)
         in_folders = [name for name in layout.folder_columns if name in table.column_names]
-        _require_folder_values(table, in_folders, layout.files[layout.owners[section]])
+        file = layout.files[owners[section]]
+        _require_folder_values(table, in_folders, file)
+        if layout.path_column is not None:
+            _require_path(table, layout.path_column, file)
         table = table.drop_columns([layout.id_column, *in_folders])
         if not table.num_columns:
             table = make_table(table.schema, [], stop - start)
@@ -128,10 +133,21 @@ def _require_folder_values(table: pa.Table, names: Iterable[str], file: Mirrored
         value = file.folder_values.get(name)
         if any(str(each) != str(value) for each in table[name].unique().to_pylist()):
             raise SchemaError(
-                f"The column '{printable(name)}' came from the folder of {printable(file.name)}, "
-                "which a mirror keeps, but a step has changed its values. Give the new values a "
-                "column of their own."
+                f"The column '{printable(name)}' came from the folder of "
+                f"{printable(file.input_path)}, which a mirror keeps, but a step has changed its "
+                "values. Give the new values a column of their own."
             )
+
+
+def _require_path(table: pa.Table, column: str, file: MirroredFile) -> None:
+    paths = table[column].unique().to_pylist() if column in table.column_names else [None]
+    if others := [path for path in paths if path != file.input_path]:
+        found = "nothing" if others[0] is None else printable(str(others[0]))
+        raise OptionError(
+            f"A row has the id of a row of {printable(file.input_path)}, but {found} in its column "
+            f"{printable(column)}. After materialize, split or a union, a mirror needs that column "
+            "as it was read, and takes no rows of another read."
+        )
 
 
 def _foreign_ids_error(column: str) -> OptionError:

@@ -1,0 +1,51 @@
+"""Where the rows of a dataset come from, by Ray's plan of its steps.
+
+Ray has no public way to its plan, so `_plan_of` reads one private attribute. A materialized
+dataset has no steps left, and so shows nothing.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+from ray.data import Dataset
+
+from raysafe.ray_data.context_notes import Read
+from raysafe.ray_data.datasource import SafeJSONDatasource
+
+_ADD_COLUMNS = ("Join", "Zip")
+
+
+def reads_behind(ds: Dataset) -> list[Read]:
+    """The reads by raysafe that a run of the dataset would start, each once."""
+    return list({read.id: read for read in _reads_in(_plan_of(ds))}.values())
+
+
+def has_column_only_from(ds: Dataset, read: Read, column: str) -> bool:
+    """Whether the plan shows that no other source can bring values into this column.
+
+    Another source may only be joined to the rows, and must be known to lack the column.
+    """
+
+    def is_clear(step: Any, is_joined: bool) -> bool:
+        if any(each.id == read.id for each in _reads_in(step)):
+            is_joined = is_joined or type(step).__name__ in _ADD_COLUMNS
+        elif (schema := step.infer_schema()) is not None:
+            return is_joined and column not in schema.names
+        elif not step.input_dependencies:
+            return False
+        return all(is_clear(earlier, is_joined) for earlier in step.input_dependencies)
+
+    return is_clear(_plan_of(ds), is_joined=False)
+
+
+def _plan_of(ds: Dataset) -> Any:
+    """The last step. Each step has those before it as its `input_dependencies`."""
+    return ds._logical_plan.dag
+
+
+def _reads_in(step: Any) -> Iterator[Read]:
+    source = getattr(step, "datasource", None)
+    if isinstance(source, SafeJSONDatasource):
+        yield source._read
+    for earlier in step.input_dependencies:
+        yield from _reads_in(earlier)
