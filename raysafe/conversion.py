@@ -14,7 +14,7 @@ from raysafe.convert.target import Target
 from raysafe.corpus.arguments import OPTION_NAMES, ReadOptions, request_for, require_known
 from raysafe.errors import OptionError
 from raysafe.options import choice, names_of, positive_int
-from raysafe.policies import OnChangedSource, OnKnownText
+from raysafe.policies import OnChangedSource, OnKnownText, Policies
 from raysafe.stores.paths import PathLike, resolve_output
 from raysafe.workers import Workers
 from raysafe.write.outputs import OutputKind
@@ -107,10 +107,10 @@ def convert_json(
         overwrite,
         names_of("partition_by", partition_by) if partition_by else (),
         uses_cluster=address is not None,
-        on_changed_source=choice(
-            "on_changed_source", on_changed_source or "error", OnChangedSource
+        policies=Policies(
+            choice("on_changed_source", on_changed_source or "error", OnChangedSource),
+            choice("on_known_text", on_known_text or "error", OnKnownText),
         ),
-        on_known_text=choice("on_known_text", on_known_text or "error", OnKnownText),
         compression=compression,
         limits=checked_limits(
             max_rows_per_file=max_rows_per_file, max_bytes_per_file=max_bytes_per_file

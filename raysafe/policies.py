@@ -1,6 +1,7 @@
 """The choices that options offer. Users give their values as strings."""
 
 from enum import Enum
+from typing import NamedTuple
 
 
 class OnBadLines(Enum):
@@ -55,3 +56,10 @@ class OnKnownText(Enum):
     ERROR = "error"
     SKIP = "skip"
     ADD = "add"
+
+
+class Policies(NamedTuple):
+    """What the user has decided for the inputs that would stop an append."""
+
+    on_changed_source: OnChangedSource = OnChangedSource.ERROR
+    on_known_text: OnKnownText = OnKnownText.ERROR

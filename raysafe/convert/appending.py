@@ -1,5 +1,6 @@
 """`convert --append`: convert only what is new since the last run."""
 
+import logging
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -17,10 +18,11 @@ from raysafe.convert.migrations.versions import load_manifest
 from raysafe.convert.outcome import Outcome
 from raysafe.convert.output_schema import schema_to_read_under
 from raysafe.convert.overlap import refuse_overlap
-from raysafe.convert.sources.names import inputs_of, with_rotations
+from raysafe.convert.sources.names import inputs_of
 from raysafe.convert.sources.record import SourceRecorder
 from raysafe.convert.sources.scanned import Scanned, scanned_sources, warn_about_harmed
 from raysafe.convert.sources.steps import Item, SourcePlan, Step, plan_sources
+from raysafe.convert.sources.survey import survey
 from raysafe.convert.target import Target
 from raysafe.convert.tasks import Done, run_tasks
 from raysafe.corpus.reader import Reader
@@ -38,6 +40,8 @@ from raysafe.write.manifest.entries import START_AFRESH, Manifest
 from raysafe.write.mode import Mode, require_empty
 from raysafe.write.stored_files import StoredFiles
 from raysafe.write.transaction import Transaction
+
+logger = logging.getLogger("raysafe")
 
 _NO_MANIFEST = (
     "It has no manifest that says where its rows came from, so nothing can be appended. Name "
@@ -69,7 +73,7 @@ class _Append:
         files = store.each(store.with_version, request.stored_files(self._finder))
         refuse_overlap(request, target, destination, files)
         self._manifest = manifest = self._manifest_to_keep(destination, shaping, files)
-        self._inputs = with_rotations(inputs_of(store, files), manifest)
+        self._inputs = inputs_of(store, files, manifest)
         self._stored = StoredFiles(
             destination, target.format, target.mode, request.mapper, manifest
         )
@@ -120,16 +124,13 @@ class _Append:
         return manifest or Manifest(settings=shaping)
 
     def _plan_sources(self) -> SourcePlan:
-        request, target, manifest = self._request, self._target, self._manifest
-        hash_older_sources(request, self._stored, self._inputs, target.on_changed_source)
-        return plan_sources(
-            request,
-            manifest,
-            self._old_rows,
-            self._inputs,
-            target.on_changed_source,
-            target.on_known_text,
-        )
+        request, policies, manifest = self._request, self._target.policies, self._manifest
+        hash_older_sources(request, self._stored, self._inputs, policies.on_changed_source)
+        found = survey(request, manifest, self._inputs)
+        source_plan = plan_sources(manifest, self._old_rows, found, request.options, policies)
+        for warning in source_plan.warnings:
+            logger.warning("%s", warning)
+        return source_plan
 
     def _begin_retyping(self, manifest: Manifest) -> None:
         """Retype the stored files, unless some sources must first take their rows out of them."""
@@ -151,7 +152,7 @@ class _Append:
             self._retype()
 
     def _require_reread(self, source_plan: SourcePlan) -> None:
-        missing = self._reread - {item.source_id for item in source_plan.items if item.drops_rows}
+        missing = self._reread - _dropped_sources(source_plan.items)
         if missing:
             rows = sum(self._old_rows[source_id] for source_id in missing)
             raise retyping.lost_digits_error(self._lossy_fields, rows)
@@ -221,7 +222,7 @@ class _Append:
     def _follows_objects(self, items: list[Item]) -> bool:
         """Whether the rows that stay in the output are objects. Other rows are then bad lines."""
         known = self._manifest.sources
-        dropped = {item.source_id for item in items if item.drops_rows}
+        dropped = _dropped_sources(items)
         staying = [known.get(each) for each in self._old_rows if each not in dropped]
         have_objects = {source.has_objects if source else None for source in staying}
         if True in have_objects:
@@ -232,7 +233,7 @@ class _Append:
 
     def _convert(self, reader: Reader, items: list[Item]) -> None:
         transaction, outcome = self._transaction, self._outcome
-        stale = {item.source_id for item in items if item.drops_rows} & self._old_rows.keys()
+        stale = _dropped_sources(items) & self._old_rows.keys()
         self._stored.drop_sources(stale)
         if self._reread:
             self._retype()
@@ -276,3 +277,7 @@ class _Append:
 
 def _to_read(source_plan: SourcePlan) -> list[Item]:
     return [item for item in source_plan.items if item.step not in (Step.LEAVE, Step.HOLD)]
+
+
+def _dropped_sources(items: list[Item]) -> set[str]:
+    return {source_id for item in items if item.drops_rows for source_id in item.held_sources}

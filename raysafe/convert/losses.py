@@ -7,14 +7,16 @@ from raysafe.advice import cure
 from raysafe.convert.migrations.older_sources import hash_older_sources
 from raysafe.convert.migrations.versions import load_manifest
 from raysafe.convert.sources.comparing import Likeness
-from raysafe.convert.sources.names import Input, inputs_of, with_rotations
+from raysafe.convert.sources.names import inputs_of
 from raysafe.convert.sources.recognition import Recogniser
+from raysafe.convert.sources.survey import survey
 from raysafe.convert.target import Target
 from raysafe.corpus.request import Request
 from raysafe.errors import RaySafeError
 from raysafe.messages import counted
-from raysafe.policies import OnChangedSource, OnKnownText
+from raysafe.policies import OnChangedSource, OnKnownText, Policies
 from raysafe.stores.files import File
+from raysafe.stores.identity import file_id
 from raysafe.write.destinations.destination import Destination
 from raysafe.write.manifest.entries import Manifest
 from raysafe.write.mode import Mode
@@ -27,14 +29,14 @@ def warn_about_losses(
     request: Request, target: Target, destination: Destination, files: Sequence[File]
 ) -> Manifest | None:
     """Returns the manifest that is to be replaced, if there is a usable one."""
-    contents, inputs = destination.contents, inputs_of(request.location.store, files)
+    contents, store = destination.contents, request.location.store
     count = len(contents.files) + len(contents.other_files)
     try:
-        manifest = load_manifest(destination, {name: each.file for name, each in inputs.items()})
+        manifest = load_manifest(destination, {file_id(store, file): file for file in files})
         if manifest is not None:
             old = StoredFiles(destination, target.format, Mode.APPEND, request.mapper, manifest)
             old.find_sources()
-            _warn_by_source(request, old, manifest, inputs, destination.name)
+            _warn_by_source(request, old, manifest, files)
             return manifest
     except RaySafeError:  # A folder that cannot be appended to can still be overwritten.
         pass
@@ -49,13 +51,16 @@ def warn_about_losses(
 
 
 def _warn_by_source(
-    request: Request, old: StoredFiles, manifest: Manifest, inputs: dict[str, Input], output: str
+    request: Request, old: StoredFiles, manifest: Manifest, files: Sequence[File]
 ) -> None:
-    inputs = with_rotations(inputs, manifest)
+    inputs = inputs_of(request.location.store, files, manifest)
     hash_older_sources(request, old, inputs, OnChangedSource.KEEP)
     rows = old.rows_by_source()
-    held = Recogniser(request, manifest, rows, OnKnownText.SKIP).recognise(inputs).held.values()
-    sound = {each.source_id for each in held if each.match.likeness is not Likeness.DAMAGED}
+    found, skipping = survey(request, manifest, inputs), Policies(on_known_text=OnKnownText.SKIP)
+    sound = set()
+    for held in Recogniser(found, manifest.sources, rows, skipping).recognise().held.values():
+        if held.match.likeness is not Likeness.DAMAGED:
+            sound.update([held.source_id, *held.parts, *manifest.sources[held.source_id].parts])
     lost = [count for source_id, count in rows.items() if source_id not in sound]
     if lost:
         logger.warning(
@@ -63,6 +68,6 @@ def _warn_by_source(
             cure(overwrite=True),
             f"{sum(lost):,}",
             counted(rows.total(), "row"),
-            output,
+            old.destination.name,
             counted(len(lost), "source"),
         )

@@ -32,7 +32,7 @@ from raysafe.write.mirror import names
 from raysafe.write.mirror.assembling import stage_output
 from raysafe.write.mirror.inputs import listed_inputs, read_digests, scanned_inputs, with_versions
 from raysafe.write.mirror.output import Mirror, MirroredFile, plan_for
-from raysafe.write.mirror.planning import MirrorPlan, Policies
+from raysafe.write.mirror.planning import MirrorPlan
 from raysafe.write.mode import Mode
 from raysafe.write.outputs import OutputKind
 from raysafe.write.staging import Stager
@@ -63,9 +63,8 @@ def convert_to_mirror(request: Request, target: Target, settings: Settings) -> O
 
     with Folder(store, path, target.format, marks_success=True, is_mirror=True) as folder:
         target.require_room(folder)
-        policies = Policies(target.on_changed_source, target.on_known_text)
         digests = partial(read_digests, request, versioned)
-        plan = plan_for(folder, target.mode, inputs, policies, digests)
+        plan = plan_for(folder, target.mode, inputs, target.policies, digests)
         mirror = Mirror(folder, target.format, target.mode, request.mapper, plan)
         mirror.files_to_make(inputs)  # A name that no output can have must not wait for the scan.
         if target.overwrites:

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from raysafe.advice import cure
 from raysafe.corpus.reader import Reader
-from raysafe.policies import OnChangedSource, OnKnownText
+from raysafe.policies import Policies
 from raysafe.stores.paths import Location
 from raysafe.tasks.mapping import Mapper, for_size
 from raysafe.write.destinations.destination import Destination
@@ -31,8 +31,7 @@ class Target:
     overwrites: bool = False
     partition_by: Sequence[str] = ()
     uses_cluster: bool = False  # Even a small input is then read by tasks on the cluster.
-    on_changed_source: OnChangedSource = OnChangedSource.ERROR
-    on_known_text: OnKnownText = OnKnownText.ERROR
+    policies: Policies = field(default_factory=Policies)
     compression: str | None = None  # None: the format's default.
     limits: FileLimits = NO_LIMITS
     is_mirror: bool = False

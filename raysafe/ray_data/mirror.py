@@ -11,7 +11,7 @@ from raysafe.advice import cure
 from raysafe.corpus.row_options import Settings
 from raysafe.errors import FileError, OptionError
 from raysafe.messages import listed
-from raysafe.policies import OnChangedSource, OnKnownText
+from raysafe.policies import OnChangedSource, OnKnownText, Policies
 from raysafe.ray_data import context_notes, lineage
 from raysafe.ray_data.context_notes import Read
 from raysafe.ray_data.sink import StagingSink
@@ -21,7 +21,7 @@ from raysafe.write.formats.format import Format
 from raysafe.write.mirror.inputs import MirrorInputs, option_ids
 from raysafe.write.mirror.layout import MirrorLayout, NumberedRead
 from raysafe.write.mirror.output import Mirror, plan_for
-from raysafe.write.mirror.planning import MirrorPlan, Policies
+from raysafe.write.mirror.planning import MirrorPlan
 from raysafe.write.mirror.spilling import Spilled, missing_ids_error, spill_rows
 from raysafe.write.mode import Mode
 from raysafe.write.staging import Stager

@@ -15,7 +15,7 @@ from raysafe.corpus.reader import open_reader
 from raysafe.corpus.request import Request
 from raysafe.corpus.row_options import row_options
 from raysafe.options import choice, positive_int
-from raysafe.policies import OnChangedSource, OnKnownText
+from raysafe.policies import OnChangedSource, OnKnownText, Policies
 from raysafe.ray_data.connect import ensure_ray
 from raysafe.ray_data.datasource import (
     ray_request,
@@ -33,7 +33,7 @@ from raysafe.write.mirror.inputs import listed_inputs, read_digests, scanned_inp
 from raysafe.write.mirror.layout import NumberedRead
 from raysafe.write.mirror.names import InputPlace
 from raysafe.write.mirror.output import plan_for, save_record
-from raysafe.write.mirror.planning import Policies, plan_mirror
+from raysafe.write.mirror.planning import plan_mirror
 from raysafe.write.mirror.record import MirrorRecord
 from raysafe.write.mode import Mode
 

@@ -31,6 +31,14 @@ def skip(stream: Any, size: int) -> None:
         size -= len(data)
 
 
+def move_to(stream: io.BufferedReader, offset: int) -> None:
+    """For a stream that is at its start."""
+    if stream.seekable():
+        stream.seek(offset)
+    else:
+        skip(stream, offset)
+
+
 class _Chunks(io.RawIOBase):
     """A stream that reads from an iterator of bytes."""
 

@@ -20,6 +20,7 @@ from tests.support.reading import jsonl
 
 PART = "part-0a1b2c3d-000000.parquet"
 HASH = xxhash.xxh3_64_hexdigest(b'{"id": 1}\n')
+MARK = xxhash.xxh3_64_hexdigest(b'{"id": 1}')[:6]
 
 
 def saved(site):
@@ -41,23 +42,22 @@ def as_listed(path):
     return {"size": status.st_size, "mtime_ns": status.st_mtime_ns, "version": version}
 
 
-def test_version_4_names_no_path_and_no_host(site):
+def test_version_5_names_no_path_and_no_host(site):
     site.put("logs/private.jsonl", [{"id": 1}])
     site.append(options={"schema_overrides": {"id": "int32"}})
     (source,), (part,) = saved(site)["sources"], site.parts()
     assert saved(site) == {
         "format": "raysafe-manifest",
-        "version": 4,
+        "version": 5,
         "serial": 1,
         "settings": {"schema_overrides": {"id": "int32"}},
         "sources": {
             source: {
                 "name": mock.ANY,
                 "stamp": {"size": 10, "mtime_ns": mock.ANY, "version": mock.ANY},
-                "content": {"size": 10, "lines": 1, "head": HASH, "pieces": [HASH]},
-                "folders": mock.ANY,
+                "content": {"size": 10, "lines": 1, "head": HASH, "pieces": [HASH], "marks": MARK},
+                "listing": mock.ANY,
                 "inode": {"number": mock.ANY, "birth_ns": mock.ANY},
-                "sealed_name": mock.ANY,
                 "has_objects": True,
             }
         },
@@ -154,8 +154,9 @@ def as_version_3(site):
     manifest = saved(site) | {"version": 3}
     del manifest["twins"]
     for source in manifest["sources"].values():
-        for key in ("inode", "sealed_name", "is_open"):
+        for key in ("inode", "listing", "is_open"):
             source.pop(key, None)
+        source["content"].pop("marks", None)
     site.put(f"lake/{MANIFEST}", json.dumps(manifest).encode())
 
 
@@ -170,4 +171,4 @@ def test_version_3_goes_on_across_a_rotation(site, scheme):
         log.rotate()
     site.append(options={"growing": True}, changed="keep")
     assert site.ids() == list(range(6))
-    assert saved(site)["version"] == 4
+    assert saved(site)["version"] == 5

@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from raysafe import DataError
-from raysafe.convert.sources import twins
+from raysafe.convert.sources import survey
 from tests.support.logrotate import LINKED, SCHEMES, Log
 from tests.support.reading import jsonl
 
@@ -70,7 +70,7 @@ class Lake:
 
 @pytest.fixture(autouse=True)
 def without_waiting(monkeypatch):
-    monkeypatch.setattr(twins, "QUIET_SECONDS", 0)
+    monkeypatch.setattr(survey, "QUIET_SECONDS", 0)
 
 
 def logs_of_two_hosts(site, seed, days_are_alike):

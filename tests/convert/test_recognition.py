@@ -10,7 +10,7 @@ from unittest import mock
 import pytest
 
 from raysafe import DataError
-from raysafe.convert.sources import comparing, hashing, twins
+from raysafe.convert.sources import comparing, hashing, survey
 from raysafe.stores.local import LocalStore
 from raysafe.write.destinations.folder import MANIFEST
 from tests.support.commands import run
@@ -46,7 +46,7 @@ def asks(site, *words):
 
 @pytest.fixture(autouse=True)
 def with_a_short_wait(monkeypatch):
-    monkeypatch.setattr(twins, "QUIET_SECONDS", 0.1)
+    monkeypatch.setattr(survey, "QUIET_SECONDS", 0.1)
 
 
 @pytest.fixture(params=["with birth times", "without"])
@@ -61,7 +61,7 @@ def test_snapshots_that_each_continue_the_last_are_all_added(site):
         site.put(f"logs/dt={day}/users.jsonl", ids(*range(10 + day)))
         if day > 3:
             site.delete(f"logs/dt={day - 3}/users.jsonl")
-            asks(site, f"dt={day}/users.jsonl", f"dt={day - 3}/users.jsonl", f"{7 + day} rows")
+            asks(site, f"dt={day}/users.jsonl", f"{7 + day} rows")
         recipe(site, "add")
     assert len(site.rows()) == 81
 
@@ -72,7 +72,7 @@ def test_equal_exports_under_dated_names_ask(site, answer, rows):
     for day in range(1, 5):
         site.put(f"logs/users-2031-03-0{day}.jsonl", ids(1, 2, 3))
         if day > 1:
-            asks(site, f"users-2031-03-0{day}.jsonl", f"users-2031-03-0{day - 1}.jsonl", "3 rows")
+            asks(site, f"users-2031-03-0{day}.jsonl", "3 rows")
         recipe(site, answer)
         site.delete(f"logs/users-2031-03-0{day}.jsonl")
     assert len(site.rows()) == rows
@@ -165,7 +165,7 @@ def test_an_inode_that_is_used_again_is_no_evidence(site, on_any_disk):
     for source in manifest["sources"].values():
         source["inode"]["number"] = os.stat(f"{site.top}/logs/b.jsonl").st_ino
     site.put(f"lake/{MANIFEST}", json.dumps(manifest).encode())
-    asks(site, "a.jsonl", "b.jsonl")
+    asks(site, "b.jsonl")
 
 
 def test_the_command_names_its_flag(site):

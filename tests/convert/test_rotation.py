@@ -40,7 +40,7 @@ def test_a_grown_file_adds_only_its_new_records(site, pack):
 
 
 @pytest.mark.parametrize("name", ["a.jsonl", "a.jsonl.1"])
-def test_the_bytes_read_follow_the_new_ones(site, monkeypatch, name):
+def test_the_bytes_read_of_a_growing_log_follow_the_new_ones(site, monkeypatch, name):
     monkeypatch.setattr(hashing, "PIECE_BYTES", 64 << 10)
     old = jsonl({"id": n, "text": "x" * 1000} for n in range(20_000))
     site.put("logs/a.jsonl", old)
@@ -55,7 +55,7 @@ def test_the_bytes_read_follow_the_new_ones(site, monkeypatch, name):
         return counts[-1]
 
     with mock.patch.object(stored_bytes._LocalBytes, "readinto", counting):
-        assert site.append().rows == 1
+        assert site.append(options={"growing": True}).rows == 1
     assert sum(counts) < len(old) / 15
 
 
@@ -110,14 +110,18 @@ def test_two_files_that_are_alike_stay_two_sources_also_in_two_runs(site):
     site.put("logs/b.jsonl", ids(1))
     site.append()
     site.put("logs/c.jsonl", ids(1))
-    site.append(options={"exclude": ["deep", "b.jsonl"]})
+    with pytest.raises(DataError, match="not among this input"):
+        site.append(options={"exclude": ["deep", "b.jsonl"]})
+    site.append()
     assert site.ids() == [1, 1, 1]
 
 
-def test_a_copy_in_another_input_folder_is_a_source_of_its_own(site):
+def test_a_copy_in_another_input_folder_asks(site):
     for folder in ("monday", "tuesday"):
         site.put(f"{folder}/a.jsonl", ids(1))
-        append(site, logs=folder)
+    append(site, logs="monday")
+    assert "--on-known-text add" in append(site, logs="tuesday", code=1).stderr
+    append(site, "--on-known-text", "add", logs="tuesday")
     assert site.ids() == [1, 1]
 
 

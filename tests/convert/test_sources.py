@@ -16,7 +16,7 @@ from raysafe.convert.run import convert
 from raysafe.convert.target import Target
 from raysafe.corpus.request import Request
 from raysafe.options import Options
-from raysafe.policies import OnChangedSource
+from raysafe.policies import OnChangedSource, Policies
 from raysafe.stores.paths import resolve
 from tests.support.commands import run
 from tests.support.outputs import STORES
@@ -117,7 +117,7 @@ def test_a_store_without_times(site, keeps):
         fsspec.filesystem("memory").pipe("/timeless.jsonl", jsonl(ids(number)))
         request = Request(resolve("/timeless.jsonl", Timeless()), Options())
         target = Target(
-            site.location("lake"), appends=True, on_changed_source=OnChangedSource.REPLACE
+            site.location("lake"), appends=True, policies=Policies(OnChangedSource.REPLACE)
         )
         outcome = convert(request, target)
         assert site.ids() == [number]

@@ -16,7 +16,7 @@ from raysafe.convert.run import convert
 from raysafe.convert.target import Target
 from raysafe.corpus.request import Request
 from raysafe.options import Options, checked
-from raysafe.policies import OnChangedSource, OnKnownText, OnMixedTypes
+from raysafe.policies import OnChangedSource, OnKnownText, OnMixedTypes, Policies
 from raysafe.stores.paths import resolve
 from raysafe.stores.store import Store
 from raysafe.write.destinations.folder import Folder
@@ -90,8 +90,7 @@ class Site:
         return convert(request, Target(self.location(out), OutputKind(to), **target))
 
     def append(self, out="lake", options=None, changed="error", known="error", **target):
-        target["on_known_text"] = OnKnownText(known)
-        target["on_changed_source"] = OnChangedSource(changed)
+        target["policies"] = Policies(OnChangedSource(changed), OnKnownText(known))
         return self.convert(out, options, appends=True, **target)
 
     def write(self, tasks, to=None, mode=Mode.APPEND, partition_by=(), mixed="error"):

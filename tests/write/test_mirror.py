@@ -7,12 +7,12 @@ import pyarrow.parquet as pq
 import pytest
 
 from raysafe import OptionError, SafeJSONDatasource, SchemaError
+from raysafe.policies import Policies
 from raysafe.stores.paths import resolve
 from raysafe.write.destinations.folder import Folder
 from raysafe.write.formats.parquet import Parquet
 from raysafe.write.mirror import assembling, layout, names, spilling
 from raysafe.write.mirror.output import Mirror, plan_for
-from raysafe.write.mirror.planning import Policies
 from raysafe.write.mode import Mode
 from raysafe.write.transaction import Transaction
 from tests.support.reading import put

@@ -14,17 +14,16 @@ import pyarrow as pa
 
 from raysafe.blocks.values import decode_table
 from raysafe.convert.sources.each_file import for_each_file
-from raysafe.convert.sources.evidence import Evidence, has_stamp, has_time_and_size, inode_for
+from raysafe.convert.sources.evidence import Evidence
 from raysafe.convert.sources.hashing import measure
 from raysafe.convert.sources.names import Input
 from raysafe.corpus.reader import Reader
 from raysafe.corpus.request import Request
 from raysafe.corpus.scanning import scan_input
-from raysafe.framing.text import Texts
 from raysafe.policies import OnBadLines, OnChangedSource, OnMixedTypes
 from raysafe.read.plan import FILE
 from raysafe.stores.files import File
-from raysafe.write.manifest.entries import Content, Source
+from raysafe.write.manifest.entries import Source
 from raysafe.write.partitioning.time_keys import folder_columns
 from raysafe.write.stored_files import StoredFiles
 
@@ -47,21 +46,15 @@ def hash_older_sources(
     starts with the stored rows, and is then converted again in their place.
     """
     assert stored.manifest is not None
-    known, store, rows = stored.manifest.sources, request.location.store, stored.rows_by_source()
+    known, rows = stored.manifest.sources, stored.rows_by_source()
     older = {key: source for key, source in known.items() if source.content is None}
     if not older:
         return
-    unchanged = {
-        source.name: key
-        for key, source in known.items()
-        if source.name
-        and source.name in inputs
-        and has_stamp(inputs[source.name].file, source.stamp)
-    }
+    unchanged = Evidence(inputs.values(), known).unchanged_sources()
     chosen = {name: key for name, key in unchanged.items() if key in older}
     others = {name: each for name, each in inputs.items() if name not in unchanged}
     others = {n: e._replace(file=request.finder().as_it_is_now(e.file)) for n, e in others.items()}
-    missing = {key: source for key, source in older.items() if source.name not in unchanged}
+    missing = {key: older[key] for key in older.keys() - set(chosen.values())}
     with_rows = {key: source for key, source in missing.items() if rows[key]}
     redone = _by_first_rows(request, stored, others, with_rows)
     for key, source in with_rows.items():
@@ -70,23 +63,18 @@ def hash_older_sources(
         if is_unfinished and source.name in others and on_changed is not OnChangedSource.KEEP:
             redone.setdefault(source.name, key)
 
-    files = {name: others.get(name, inputs[name]).file for name in chosen | redone}
-    files = {name: request.finder().as_it_is_now(file) for name, file in files.items()}
-    contents = for_each_file(request, _measure, [(file, None) for file in files.values()])
-    for (name, key), content in zip((chosen | redone).items(), contents, strict=True):
-        source = known[key]
+    sources, pinned = chosen | redone, request.finder().as_it_is_now
+    calls = {name: (pinned(others.get(name, inputs[name]).file),) for name in sources}
+    for name, content in for_each_file(request, measure, calls).items():
+        source = known[sources[name]]
         source.content, source.is_open = content, content.can_resume and content.rest_size > 0
         if name in redone:
             for other in known.values():
                 other.name = None if other.name == name else other.name
             source.name, source.stamp, source.lacks_rows = name, None, True
-            source.inode = inode_for(store, files[name])
+            source.inode = inputs[name].inode
     for key in missing.keys() - with_rows.keys():
         del known[key]
-
-
-def _measure(texts: Texts, file: File, _: None) -> Content:
-    return measure(texts, file, None, None)
 
 
 def _by_first_rows(
@@ -96,8 +84,7 @@ def _by_first_rows(
     sources: Mapping[str, Source],
 ) -> dict[str, str]:
     """By name, the source whose rows a file starts with, where there is also other evidence."""
-    store, rows = request.location.store, stored.rows_by_source()
-    evidence = Evidence(store, inputs.values(), sources)
+    rows, evidence = stored.rows_by_source(), Evidence(inputs.values(), sources)
     by_size: dict[int, list[str]] = {}
     for key, source in sources.items():
         if source.stamp is not None:
@@ -109,7 +96,7 @@ def _by_first_rows(
             *evidence.sources_of_same_file(each),
             *evidence.sources_in_place(each),
             *(key for key in evidence.log_places if evidence.is_rotation(key, each)),
-            *(key for key in alike if has_time_and_size(each.file, sources[key].stamp)),
+            *(key for key in alike if evidence.is_untouched(key, each)),
         ]
 
     likely = {name: keys for name, each in inputs.items() if (keys := likely_sources(each))}

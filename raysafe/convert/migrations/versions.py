@@ -39,6 +39,8 @@ def load_manifest(
             saved = _from_version_2(saved)
         if (saved["format"], saved["version"]) == (FORMAT, 3):
             saved = _from_version_3(saved)
+        if (saved["format"], saved["version"]) == (FORMAT, 4):
+            saved["version"] = 5  # Its `folders` and `sealed_name` are passed over.
         if (saved["format"], saved["version"]) != (FORMAT, VERSION):
             raise ValueError(f"it has version {saved['version']}; upgrade raysafe")
         return msgspec.convert(saved, Manifest)

@@ -1,8 +1,9 @@
 """Tell whether a file starts with the text of a source, or with that of another file."""
 
+import contextlib
 import random
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from enum import Enum
 from io import BufferedReader
 from typing import NamedTuple
@@ -10,15 +11,22 @@ from typing import NamedTuple
 import xxhash
 
 from raysafe.convert.sources import hashing
-from raysafe.convert.sources.hashing import HEAD_BYTES, hash_of, open_text, rest_hash
+from raysafe.convert.sources.hashing import (
+    HEAD_BYTES,
+    MARK_DIGITS,
+    MARKED_LINES,
+    hash_of,
+    open_text,
+    rest_hash,
+)
 from raysafe.errors import Damage
 from raysafe.framing.text import Texts
 from raysafe.framing.windows import byte_before
 from raysafe.stores.files import File, Skipped
-from raysafe.unpack.streams import BUFFER_BYTES
+from raysafe.unpack.streams import BUFFER_BYTES, move_to
 from raysafe.write.manifest.entries import Content
 
-# Of a file that has grown in place, so many pieces are compared, and more for each new piece.
+# Of a file that only grows, so many pieces are compared, and more for each new piece.
 _FEWEST_SAMPLED, _SAMPLED_FOR_EACH_NEW = 8, 4
 
 
@@ -37,6 +45,22 @@ class Match(NamedTuple):
     skipped: Skipped | None = None  # What need not be read again. None: all must be.
 
 
+class Sequel(NamedTuple):
+    """A known text that follows others in a file. `match` is for all of them together."""
+
+    first: Content
+    text: Content
+    match: Match
+
+
+class Start(Enum):
+    """Whether a text is only the start of a known one, of which there are only hashes."""
+
+    YES = "yes"
+    NO = "no"
+    PERHAPS = "perhaps"  # It agrees with all hashes, but ends between two of them.
+
+
 class Overlap(NamedTuple):
     """How the texts of two files stand, of which one starts with the whole of the other."""
 
@@ -44,6 +68,9 @@ class Overlap(NamedTuple):
     first_goes_on: bool
     second_goes_on: bool
     is_cut: bool  # The compressed data of one of them is cut short.
+
+
+Overlaps = Mapping[tuple[str, str], Overlap]  # By the names of the two files.
 
 
 class _Piece(NamedTuple):
@@ -76,10 +103,11 @@ class KnownTexts:
             self._ending[way].setdefault(length, {}).setdefault(last, []).append(content)
             self._most_bytes = max(self._most_bytes, content.size + content.rest_size + 1)
 
-    def in_file(self, texts: Texts, file: File) -> dict[Content, Match]:
-        """The texts that the file starts with. Every byte of them is compared."""
+    def in_file(self, texts: Texts, file: File, offset: int = 0) -> dict[Content, Match]:
+        """The texts that the file has at this offset. Every byte of them is compared."""
         try:
             with open_text(texts, file, BUFFER_BYTES) as stream:
+                move_to(stream, offset)
                 return self._in_stream(stream)
         except Damage:  # Its first bytes are damaged, so it shows no text.
             return {}
@@ -110,7 +138,8 @@ class KnownTexts:
         for content in self._passing.get(way, ()) if damage else ():
             if content.size > offset + len(data) and content.head == hash_of(head):
                 found[content] = Match(Likeness.DAMAGED)
-        return found
+        # Every file starts with an empty text, so only an empty file holds an empty source.
+        return {c: each for c, each in found.items() if c.size or each.likeness is Likeness.SAME}
 
     def _ending_in(self, way: str, data: bytes) -> Iterator[tuple[Content, int]]:
         """The texts that end in this piece, each with how many of its bytes they take."""
@@ -124,19 +153,72 @@ class KnownTexts:
                 yield content, length
 
 
-def match(texts: Texts, file: File, content: Content, may_sample: bool = False) -> Match | None:
-    """None if the file does not start with that text.
+def sequels(
+    texts: Texts, file: File, known: KnownTexts, first: Content, match: Match
+) -> list[Sequel]:
+    """The known texts that follow one with which the file starts, as after `cat`."""
+    found = []
+    while (before := match.skipped) is not None:
+        following = known.in_file(texts, file, before.text_bytes)
+        text = max(following, key=lambda each: each.size, default=None)
+        if text is None or not text.size or (more := following[text].skipped) is None:
+            break
+        together = more._replace(
+            text_bytes=before.text_bytes + more.text_bytes,
+            lines=before.lines + more.lines,
+            stored_bytes=before.stored_bytes + more.stored_bytes,
+        )
+        match = Match(Likeness.GROWN, together)
+        found.append(Sequel(first, text, match))
+    return found
 
-    With `may_sample`, only some pieces of a large, plain file are compared.
-    """
-    if may_sample and content.can_resume and (sample := _sample(file, content)):
-        try:
-            with open_text(texts, file, BUFFER_BYTES) as stream:
-                if stream.seekable():
-                    return _match_by_sample(stream, content, sample)
-        except Damage:
+
+def has_head(known: Content, head: bytes) -> bool:
+    """Whether a text with these first bytes may be the start of a known one."""
+    if len(head) >= HEAD_BYTES:
+        return hash_of(head) == known.head
+    return _agree(hashing.marks_of(head[: head.rfind(b"\n") + 1]), known.marks)
+
+
+def as_start_of(own: Content, known: Content) -> Start:
+    """A text that ends inside a line is not finished, so nothing is lost if it waits."""
+    whole = own.size // hashing.PIECE_BYTES
+    if (
+        own.size + own.rest_size >= known.size
+        or own.pieces[:whole] != known.pieces[:whole]
+        or (own.size >= HEAD_BYTES and own.head != known.head)
+        or not _agree(own.marks, known.marks)
+    ):
+        return Start.NO
+    lines = len(own.marks) // MARK_DIGITS
+    is_proven = own.lines <= lines <= MARKED_LINES and known.marks.startswith(own.marks)
+    is_torn = own.rest_size > 0 and own.can_resume and known.can_resume
+    return Start.YES if (is_proven and (lines or not own.size)) or is_torn else Start.PERHAPS
+
+
+def _agree(marks: str, others: str) -> bool:
+    return marks.startswith(others) or others.startswith(marks)
+
+
+def match_by_sample(texts: Texts, file: File, content: Content) -> Match | None:
+    """Compare only some pieces of a large, plain file. None also for any other file."""
+    count, piece_bytes = len(content.pieces), hashing.PIECE_BYTES
+    new_bytes = max(file.size - content.size - content.rest_size, 0)
+    most = _FEWEST_SAMPLED + _SAMPLED_FOR_EACH_NEW * new_bytes // piece_bytes
+    if count <= most or not content.can_resume:
+        return None
+    between = random.Random(file.size).sample(range(1, count - 1), most - 2)  # New in each run.
+    with contextlib.suppress(Damage), open_text(texts, file, BUFFER_BYTES) as stream:
+        if not stream.seekable():
             return None
-    return KnownTexts([content]).in_file(texts, file).get(content)
+        for index in (0, *sorted(between), count - 1):
+            data = stream.read(min(piece_bytes, content.size - stream.seek(index * piece_bytes)))
+            if hash_of(data) != content.pieces[index]:
+                return None
+        is_same = _is_same_rest(content, stream.read(content.rest_size + 1))
+        skipped = _skipped(stream, content, byte_before(data, len(data)))
+        return Match(Likeness.SAME if is_same else Likeness.GROWN, skipped)
+    return None
 
 
 def overlap_of(texts: Texts, first: File, second: File) -> Overlap | None:
@@ -172,30 +254,6 @@ def _read(stream: BufferedReader, size: int) -> _Piece:
 
 def _next_way(way: str, piece_hash: str) -> str:
     return hash_of((way + piece_hash).encode())
-
-
-def _sample(file: File, content: Content) -> Sequence[int]:
-    """Both end pieces, and others that differ from run to run. Empty if all are few enough."""
-    count = len(content.pieces)
-    new_bytes = max(file.size - content.size - content.rest_size, 0)
-    most = _FEWEST_SAMPLED + _SAMPLED_FOR_EACH_NEW * new_bytes // hashing.PIECE_BYTES
-    if count <= most:
-        return ()
-    between = random.Random(file.size).sample(range(1, count - 1), most - 2)
-    return [0, *sorted(between), count - 1]
-
-
-def _match_by_sample(
-    stream: BufferedReader, content: Content, sample: Sequence[int]
-) -> Match | None:
-    for index in sample:
-        start = stream.seek(index * hashing.PIECE_BYTES)
-        data = stream.read(min(hashing.PIECE_BYTES, content.size - start))
-        if hash_of(data) != content.pieces[index]:
-            return None
-    is_same = _is_same_rest(content, stream.read(content.rest_size + 1))
-    skipped = _skipped(stream, content, byte_before(data, len(data)))
-    return Match(Likeness.SAME if is_same else Likeness.GROWN, skipped)
 
 
 def _is_same_rest(content: Content, rest: bytes) -> bool:

@@ -1,53 +1,55 @@
-"""Notice a rotation by `copytruncate` that has copied the live log, and not yet emptied it.
+"""Notice a live log whose lines are also in its latest rotated file.
 
-At that moment `app.log.1` and `app.log` hold the same lines, and only one of them may count. Two
-days of a log that are alike look the same, so nothing is decided here.
+`copytruncate` leaves them so between its copy and its truncation. So does `rsync`, which keeps the
+old `app.log` after it has brought `app.log.1`. Two days of a log that are alike look the same.
 """
 
-from collections.abc import Collection, Iterator, Mapping
-from typing import NamedTuple
+from collections.abc import Collection, Mapping
+from enum import Enum
 
-from raysafe.convert.sources.comparing import Overlap, overlap_of
-from raysafe.convert.sources.each_file import for_each_file
+from raysafe.convert.sources.comparing import Overlap
 from raysafe.convert.sources.evidence import Evidence
 from raysafe.convert.sources.names import Input
-from raysafe.corpus.request import Request
 from raysafe.rotation import unpacked_path
 from raysafe.stores.identity import id_of
-from raysafe.stores.store import Store
 
 
-class PossibleCopy(NamedTuple):
-    """The latest rotated file of a log, with whose whole text the live file starts."""
+class Relation(Enum):
+    """How a live log stands to a rotated file, if the text of one starts that of the other."""
 
-    rotated: Input
-    live: Input
-    overlap: Overlap
+    NEW_DAY = "new day"
+    LEFT_BEHIND = "left behind"  # It is an earlier state of the rotated file.
+    PERHAPS_COPIED = "perhaps copied"  # The rotated file may be a copy of it that is in progress.
 
 
-def possible_copies(
-    request: Request, inputs: Mapping[str, Input], evidence: Evidence, recognised: Collection[str]
-) -> Iterator[PossibleCopy]:
-    """`recognised` are the names of the files that are known to be older than any such copy."""
-    store, pairs = request.location.store, []
+def log_pairs(
+    inputs: Mapping[str, Input], evidence: Evidence, settled: Collection[str]
+) -> list[tuple[Input, Input]]:
+    """Each log's latest rotated file and its live one, if the former is new under its name."""
+    pairs = []
     for path, rotated in evidence.logs.items():
-        latest, live = _latest(rotated), inputs.get(id_of(path))
-        if live is None or latest.name not in inputs or latest.name in recognised:
-            continue
-        latest = inputs[latest.name]
-        is_plain = unpacked_path(latest.path) == latest.path
-        if (
-            is_plain
-            and 0 < latest.file.size <= live.file.size
-            and not _is_older(store, latest, live)
-        ):
+        latest, live = inputs[_latest(rotated).name], inputs.get(id_of(path))
+        if live is not None and latest.name not in settled and latest.file.size and live.file.size:
             pairs.append((latest, live))
-    files = [(latest.file, live.file) for latest, live in pairs]
-    for (latest, live), overlap in zip(
-        pairs, for_each_file(request, overlap_of, files), strict=True
-    ):
-        if overlap is not None and not _is_followed_by_a_new_day(latest, live, overlap):
-            yield PossibleCopy(latest, live, overlap)
+    return pairs
+
+
+def relation(rotated: Input, live: Input, overlap: Overlap) -> Relation:
+    """A file's times can rule a copy out. They never show that a file is one."""
+    rotated_ns, live_ns = rotated.file.mtime_ns, live.file.mtime_ns
+    lead_ns = None if rotated_ns is None or live_ns is None else live_ns - rotated_ns
+    if overlap.first_goes_on:
+        return Relation.LEFT_BEHIND if lead_ns is not None and lead_ns < 0 else Relation.NEW_DAY
+    if unpacked_path(rotated.path) != rotated.path or _is_older(rotated, live):
+        return Relation.NEW_DAY
+    if lead_ns is None:
+        return Relation.PERHAPS_COPIED
+    # A write after the copy would have made the live log longer. And one line is copied in no time,
+    # so a rotated file of one line is a quiet day, which has only the banner that starts each day.
+    is_new = lead_ns > 0
+    if overlap.second_goes_on:
+        is_new = overlap.shared_lines == 1 and lead_ns >= 0
+    return Relation.NEW_DAY if is_new else Relation.PERHAPS_COPIED
 
 
 def _latest(rotated: list[Input]) -> Input:
@@ -59,21 +61,7 @@ def _latest(rotated: list[Input]) -> Input:
     return max(rotations, key=lambda pair: pair[0].tag)[1]
 
 
-def _is_older(store: Store, rotated: Input, live: Input) -> bool:
+def _is_older(rotated: Input, live: Input) -> bool:
     """A copy is created after its original."""
-    ours, theirs = store.birth_ns(rotated.file), store.birth_ns(live.file)
-    return ours is not None and theirs is not None and ours < theirs
-
-
-def _is_followed_by_a_new_day(rotated: Input, live: Input, overlap: Overlap) -> bool:
-    """Whether the live log was written to after the rotated file, in a way that a copy rules out.
-
-    A write after the copy would have made the live log longer. And one line is copied in no time,
-    so a rotated file of one line is a quiet day, which has only the banner that starts each day.
-    """
-    rotated_ns, live_ns = rotated.file.mtime_ns, live.file.mtime_ns
-    if rotated_ns is None or live_ns is None:
-        return False
-    if overlap.second_goes_on:
-        return overlap.shared_lines == 1 and live_ns >= rotated_ns
-    return live_ns > rotated_ns
+    ours, theirs = (each.inode and each.inode.birth_ns for each in (rotated, live))
+    return bool(ours and theirs and ours < theirs)

@@ -12,7 +12,9 @@ from raysafe.messages import counted, indented, printable
 class Reason(Enum):
     """Why a file's text may or may not be in the output already. Each value is the sentence."""
 
-    PERHAPS_MOVED = "{file} starts with the text of {other}, whose file has gone"
+    PERHAPS_MOVED = "{file} starts with the text of {other} whose file is not among this input"
+    ALSO_STARTS_SO = "{file} starts with the same known text as {other}"
+    PERHAPS_A_START = "{file} may be only the start of what was converted, as in a copy under way"
     PERHAPS_A_COPY = "{file} is also the start of {other}, as in the middle of a rotation"
     PERHAPS_A_LIKE_DAY = "{file} has its old text, but may be a later day of {other} that is alike"
 
@@ -22,21 +24,20 @@ class Doubt(NamedTuple):
 
     reason: Reason
     file: str
-    other: str | None  # None if the manifest does not have its name.
+    other: str
     rows: int  # Those that one reading adds and the other does not.
 
     def __str__(self) -> str:
-        other = printable(self.other or "a source that an earlier release converted")
-        sentence = self.reason.value.format(file=printable(self.file), other=other)
-        return f"{sentence}: {counted(self.rows, 'row')}"
+        sentence = self.reason.value.format(file=printable(self.file), other=printable(self.other))
+        return f"{sentence}: {counted(self.rows, 'row')}" if self.rows else sentence
 
 
 def doubts_error(doubts: Sequence[Doubt]) -> DataError:
     at_stake = counted(sum(doubt.rows for doubt in doubts), "row")
     lines = ["Equal text does not show that two files are one source, so nothing was changed:"]
     lines += indented(list(map(str, doubts)))
-    if any(doubt.reason is Reason.PERHAPS_A_COPY for doubt in doubts):
-        lines.append("If a rotation is under way, run this again once it has ended.")
+    if any(doubt.reason in (Reason.PERHAPS_A_COPY, Reason.PERHAPS_A_START) for doubt in doubts):
+        lines.append("If a rotation or a copy is under way, run this again once it has ended.")
     lines += [
         f"If these are the same rows under another name, count the {at_stake} once:",
         f"  {cure(on_known_text='skip')}",

@@ -1,17 +1,15 @@
 """What shows, apart from its text, that a file is a source: the file itself, or its name."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from raysafe.convert.sources.names import Input
 from raysafe.rotation import unpacked_path
-from raysafe.stores.files import File
 from raysafe.stores.identity import id_of
-from raysafe.stores.stamps import Stamp, inode_of, is_unchanged, stamp_of
-from raysafe.stores.store import Store
+from raysafe.stores.stamps import is_unchanged, stamp_of
 from raysafe.unpack.codecs import SUFFIXES
-from raysafe.write.manifest.entries import Inode, Source
+from raysafe.write.manifest.entries import Source
 
 LIVE = -1  # The number of a live log. Those of its rotated files start at 0 or at 1.
 _CODEC_SUFFIXES = ("", *(suffix for suffixes in SUFFIXES.values() for suffix in suffixes))
@@ -24,21 +22,6 @@ class LogPlace(NamedTuple):
     number: int
 
 
-def inode_for(store: Store, file: File) -> Inode | None:
-    number = inode_of(file.version)
-    return None if number is None else Inode(number, store.birth_ns(file))
-
-
-def has_stamp(file: File, stamp: Stamp | None) -> bool:
-    """Whether the listing alone shows that the file has the bytes that it had."""
-    return is_unchanged(stamp, stamp_of(file))
-
-
-def has_time_and_size(file: File, stamp: Stamp | None) -> bool:
-    """Whether nothing has been written to the file since that stamp. It may have been moved."""
-    return is_unchanged(stamp, stamp_of(file).without_version())
-
-
 class Evidence:
     """Finds the sources that a file may be, by what the listing shows.
 
@@ -46,8 +29,8 @@ class Evidence:
     are looked up.
     """
 
-    def __init__(self, store: Store, inputs: Iterable[Input], known: Mapping[str, Source]) -> None:
-        self._store, self._known = store, known
+    def __init__(self, inputs: Collection[Input], known: Mapping[str, Source]) -> None:
+        self._inputs, self._known = inputs, known
         self._by_name = {source.name: source_id for source_id, source in known.items()}
         self._by_inode: dict[int, list[str]] = defaultdict(list)
         for source_id, source in known.items():
@@ -60,7 +43,26 @@ class Evidence:
         self.log_places: dict[str, LogPlace] = {}  # By source.
         for live, rotated in self.logs.items():
             self._find_places(live, rotated)
-        self._known_logs = {place.live for place in self.log_places.values()}
+        self._sources_of_logs: dict[str, list[str]] = defaultdict(list)
+        for source_id, place in self.log_places.items():
+            self._sources_of_logs[place.live].append(source_id)
+
+    def unchanged_sources(self) -> dict[str, str]:
+        """By name, the files that need not be read, since the listing shows them as they were."""
+        by_source: dict[str, str] = {}
+        for each in sorted(self._inputs, key=lambda each: each.name not in self._by_name):
+            source_id = self.source_named(each) or self._by_name.get(each.target)
+            stamp = self._known[source_id].stamp if source_id else None
+            if source_id is None or not is_unchanged(stamp, stamp_of(each.file)):
+                continue
+            # An ETag may be a hash of the text, and so be the same for another day of a log.
+            if source_id not in self.log_places or self.is_untouched(source_id, each):
+                by_source.setdefault(source_id, each.name)
+        return {name: source_id for source_id, name in by_source.items()}
+
+    def is_untouched(self, source_id: str, each: Input) -> bool:
+        """Whether nothing has been written since the source was seen. It may have been moved."""
+        return is_unchanged(self._known[source_id].stamp, stamp_of(each.file).without_version())
 
     def source_named(self, each: Input) -> str | None:
         """The source that was last seen under the file's very name."""
@@ -69,13 +71,24 @@ class Evidence:
     def sources_in_place(self, each: Input) -> list[str]:
         """The sources that had the file's name, or that name with or without a codec's suffix."""
         found = [self.source_named(each), *self._under_any_codec(unpacked_path(each.path))]
-        return list(dict.fromkeys(filter(None, found)))
+        return list(dict.fromkeys(filter(None, [*found, self._by_name.get(each.target)])))
+
+    def sources_by_name(self, each: Input) -> set[str]:
+        """The sources in the file's place, and those that a rotator gives the file's name."""
+        of_log = self._sources_of_logs.get(each.rotation.live, ()) if each.rotation else ()
+        return {*self.sources_in_place(each), *(k for k in of_log if self.is_rotation(k, each))}
+
+    def sources_to_wait_for(self, each: Input) -> set[str]:
+        """Those of which the file may be a partial copy. Other copies may have their names."""
+        found = self.sources_by_name(each)
+        if each.rotation is not None and self.is_of_known_log(each):
+            found.update(key for key, source in self._known.items() if source.name is None)
+        return {source_id for source_id in found if self._known[source_id].content is not None}
 
     def sources_of_same_file(self, each: Input) -> list[str]:
         """The sources that were this very file, also under another name."""
-        source_ids = self._by_inode.get(inode_of(each.file.version) or 0, [])
-        birth_ns = self._store.birth_ns(each.file) if source_ids else None
-        found = [one for one in source_ids if self._is_same_file(each, birth_ns, one)]
+        source_ids = self._by_inode.get(each.inode.number, []) if each.inode else []
+        found = [source_id for source_id in source_ids if self._is_same_file(each, source_id)]
         return sorted(found, key=lambda source_id: self._known[source_id].name != each.name)
 
     def is_rotation(self, source_id: str, each: Input) -> bool:
@@ -94,16 +107,16 @@ class Evidence:
     def is_of_known_log(self, each: Input) -> bool:
         """Whether earlier runs have seen the log that the file is a day of."""
         if each.rotation is None:
-            return each.name in self._by_name or each.path in self._known_logs
-        return each.rotation.live in self._known_logs
+            return each.name in self._by_name or each.path in self._sources_of_logs
+        return each.rotation.live in self._sources_of_logs
 
-    def _is_same_file(self, each: Input, birth_ns: int | None, source_id: str) -> bool:
+    def _is_same_file(self, each: Input, source_id: str) -> bool:
         """For a file with the source's inode, which may have been freed and used again."""
         source = self._known[source_id]
-        assert source.inode is not None
-        if birth_ns is not None and source.inode.birth_ns is not None:
-            return birth_ns == source.inode.birth_ns
-        if has_time_and_size(each.file, source.stamp):
+        assert source.inode is not None and each.inode is not None
+        if each.inode.birth_ns is not None and source.inode.birth_ns is not None:
+            return each.inode == source.inode
+        if self.is_untouched(source_id, each):
             return True
         if each.rotation is not None and each.rotation.number is not None:
             return self.is_rotation(source_id, each)  # Each rotation gives its name to another.

@@ -20,17 +20,32 @@ from raysafe.framing.text import Texts
 from raysafe.framing.windows import SPACE, count_byte
 from raysafe.stores.files import File, changed
 from raysafe.unpack.archives import is_archive
-from raysafe.unpack.streams import BUFFER_BYTES, chunks_of, limited, skip
+from raysafe.unpack.streams import BUFFER_BYTES, chunks_of, limited, move_to
 from raysafe.write.manifest.entries import Content
 
 HEAD_BYTES = 1 << 10
 PIECE_BYTES = 1 << 20
+MARKED_LINES, MARK_DIGITS = 64, 6
+_MARKED_BYTES = 256 << 10
 _END_OF_ARRAY = re.compile(rb"(?<=\})\s*\]\s*\Z")
 _END_BYTES = 256
 
 
 def hash_of(data: bytes | bytearray) -> str:
     return xxhash.xxh3_64_hexdigest(data)
+
+
+def marks_of(text: bytes) -> str:
+    """A hash up to the end of each of the first lines, then of the 128th, the 256th and so on."""
+    state, marks, start, number = xxhash.xxh3_64(), [], 0, 0
+    while start < len(text):
+        end = text.find(b"\n", start)
+        end, number = len(text) if end < 0 else end, number + 1
+        state.update(text[max(start - 1, 0) : end])
+        if number <= MARKED_LINES or number.bit_count() == 1:
+            marks.append(state.hexdigest()[:MARK_DIGITS])
+        start = end + 1
+    return "".join(marks)
 
 
 def head_of(texts: Texts, file: File) -> bytes | None:
@@ -40,7 +55,9 @@ def head_of(texts: Texts, file: File) -> bytes | None:
     return None
 
 
-def measure(texts: Texts, file: File, earlier: Content | None, intact: int | None) -> Content:
+def measure(
+    texts: Texts, file: File, earlier: Content | None = None, intact: int | None = None
+) -> Content:
     """The content of a file that has been scanned.
 
     Args:
@@ -130,7 +147,7 @@ class _Hasher:
     def __init__(self, earlier: Content | None) -> None:
         self._earlier = earlier
         self._pieces: list[str] = []
-        self._head = self._piece = b""
+        self._start = self._piece = b""
         self.size = self._lines = 0
 
     def catch_up(self, stream: BufferedReader, file: File) -> None:
@@ -139,18 +156,15 @@ class _Hasher:
         if earlier is None:
             return
         whole, in_last = divmod(earlier.size, PIECE_BYTES)
-        if stream.seekable():
-            stream.seek(whole * PIECE_BYTES)
-        else:
-            skip(stream, whole * PIECE_BYTES)
+        move_to(stream, whole * PIECE_BYTES)
         self._pieces, self._piece = list(earlier.pieces[:whole]), stream.read(in_last)
         if in_last and hash_of(self._piece) != earlier.pieces[whole]:
             raise changed(file)
-        self._head = self._piece[:HEAD_BYTES]
+        self._start = self._piece
         self.size, self._lines = earlier.size, earlier.lines
 
     def add(self, data: bytes) -> None:
-        self._head += data[: HEAD_BYTES - len(self._head)]
+        self._start += data[: _MARKED_BYTES - len(self._start)]
         self.size += len(data)
         self._lines += count_byte(data, b"\n")
         data = self._piece + data
@@ -164,9 +178,10 @@ class _Hasher:
         pieces = list(self._pieces)
         if self._piece:
             pieces.append(hash_of(self._piece))
-        head = hash_of(self._head)
-        if self._earlier is not None and self._earlier.size >= HEAD_BYTES:
-            head = self._earlier.head
-        return Content(
-            self.size, self._lines, head, tuple(pieces), len(rest), rest_hash(rest), can_resume
-        )
+        start, earlier = self._start[:_MARKED_BYTES], self._earlier
+        marked = start if self.size <= _MARKED_BYTES else start[: start.rfind(b"\n") + 1]
+        head, marks = hash_of(start[:HEAD_BYTES]), marks_of(marked)
+        if earlier is not None and earlier.size >= PIECE_BYTES:  # Its start was not read again.
+            head, marks = earlier.head, earlier.marks
+        ending = len(rest), rest_hash(rest), can_resume
+        return Content(self.size, self._lines, head, tuple(pieces), *ending, marks)

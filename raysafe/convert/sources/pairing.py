@@ -19,17 +19,14 @@ class HeldSource(NamedTuple):
 
     source_id: str
     match: Match
+    parts: tuple[str, ...] = ()  # Further sources, whose texts follow its own in the file.
 
 
 class Pairings(NamedTuple):
     """By name, the source of each file. The two differ only if whole days of a log are alike."""
 
-    in_place: dict[
-        str, HeldSource
-    ]  # A rotated file that was written anew with its old text has stayed.
-    moved_on: dict[
-        str, HeldSource
-    ]  # Or else that file has been deleted, and a like day has its name.
+    in_place: dict[str, HeldSource]  # A file that was written anew with its old text has stayed.
+    moved_on: dict[str, HeldSource]  # Or else it has been deleted, and a like day has its name.
 
 
 class Pairer:
@@ -110,7 +107,7 @@ class Pairer:
         places = self._evidence.log_places
         by_place = {places[each]: each for each in self._contents if each in places}
         by_log = defaultdict(list)
-        for name, (source_id, _) in held.items():
+        for name, (source_id, _, _) in held.items():
             if source_id in places and self._inputs[name].rotation is not None:
                 by_log[places[source_id].live].append((self._inputs[name], source_id))
         moved = set()

@@ -1,8 +1,6 @@
-"""From the recognised files to what an append does with each of them."""
+"""The plan of an append: what it does with each file, by the manifest and the survey alone."""
 
-import logging
 from collections import Counter
-from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from enum import Enum
 
@@ -10,20 +8,17 @@ from raysafe.advice import argument, cure
 from raysafe.convert.sources.comparing import Likeness
 from raysafe.convert.sources.doubts import doubts_error
 from raysafe.convert.sources.names import Input
-from raysafe.convert.sources.old_places import Absent
 from raysafe.convert.sources.pairing import HeldSource
 from raysafe.convert.sources.recognition import Recogniser
-from raysafe.corpus.request import Request
+from raysafe.convert.sources.survey import Survey
 from raysafe.errors import DataError
 from raysafe.messages import counted, indented, listed, printable
 from raysafe.options import Options
-from raysafe.policies import OnBadFiles, OnChangedSource, OnKnownText
+from raysafe.policies import OnBadFiles, OnChangedSource, OnKnownText, Policies
 from raysafe.stores.files import File
 from raysafe.stores.identity import id_of
 from raysafe.stores.stamps import Stamp
 from raysafe.write.manifest.entries import START_AFRESH, Manifest, Source
-
-logger = logging.getLogger("raysafe")
 
 
 class Step(Enum):
@@ -45,6 +40,7 @@ class Item:
     input: Input
     source_id: str
     earlier: Source | None = None
+    new_parts: tuple[str, ...] = ()  # Further sources that the file has been found to hold.
 
     @property
     def file(self) -> File:
@@ -55,6 +51,11 @@ class Item:
         return self.step in (Step.REDO, Step.REPLACE)
 
     @property
+    def held_sources(self) -> tuple[str, ...]:
+        """The ids under which the output has rows of this file."""
+        return self.source_id, *(self.earlier.parts if self.earlier else ()), *self.new_parts
+
+    @property
     def is_renamed(self) -> bool:
         return self.earlier is not None and self.earlier.name != self.input.name
 
@@ -63,36 +64,32 @@ class Item:
 class SourcePlan:
     """What a run has to do."""
 
+    listing: str  # As in the survey.
     items: list[Item] = field(default_factory=list)
     displaced: list[str] = field(default_factory=list)  # Sources whose names others have now.
     forgotten: list[str] = field(default_factory=list)  # Sources without a file or a row.
     twins: dict[str, Stamp] = field(default_factory=dict)  # By name, files that add nothing.
+    warnings: list[str] = field(default_factory=list)
 
 
 def plan_sources(
-    request: Request,
-    manifest: Manifest,
-    rows: Counter[str],
-    inputs: Mapping[str, Input],
-    on_changed: OnChangedSource,
-    on_known_text: OnKnownText,
+    manifest: Manifest, rows: Counter[str], survey: Survey, options: Options, policies: Policies
 ) -> SourcePlan:
     """Raises where the user must decide. `rows` are those that the output has of each source."""
-    known = manifest.sources
+    known, on_changed = manifest.sources, policies.on_changed_source
     given = rows + Counter({key: sum(each.expired_rows.values()) for key, each in known.items()})
-    recogniser = Recogniser(request, manifest, given, on_known_text)
-    found = recogniser.recognise(inputs)
-    if found.doubts and on_known_text is OnKnownText.ERROR:
+    found = Recogniser(survey, known, given, policies).recognise()
+    if found.doubts and policies.on_known_text is OnKnownText.ERROR:
         raise doubts_error(found.doubts)
 
     taken = {held.source_id for held in found.held.values()}
     by_name = {source.name: key for key, source in known.items() if key not in taken}
-    source_plan = SourcePlan(twins=found.twins)
+    source_plan = SourcePlan(survey.listing, twins=found.twins, warnings=found.warnings)
     for name, each in found.inputs.items():
         before = None if name in found.new_days else by_name.get(name)
         if name in found.held:
             held = found.held[name]
-            item = _of_held(each, held, known[held.source_id], request.options)
+            item = _of_held(each, held, known[held.source_id], options)
         elif before is None or not given[before] or on_changed is OnChangedSource.KEEP:
             item = Item(Step.ADD, each, _new_id(manifest, name))
         else:
@@ -109,12 +106,19 @@ def plan_sources(
         if source_id in taken:
             continue
         is_displaced = source.name in found.inputs
-        if rows[source_id]:
-            if is_displaced:
-                source_plan.displaced.append(source_id)
-                _warn_about_lost_end(source, found.inputs[source.name or ""])
-        elif is_displaced or recogniser.old_places.find(source) is Absent.GONE:
+        # The rows of a deleted partition would come back with a file that is only left out today.
+        is_missing = source.listing == survey.listing and source.name not in survey.inputs
+        has_gone = is_displaced or is_missing or source.name is None
+        if not given[source_id] or (has_gone and not rows[source_id]):
             source_plan.forgotten.append(source_id)
+        elif is_displaced:
+            source_plan.displaced.append(source_id)
+            text = source.content
+            if source.is_open and text and text.can_resume and text.rest_size:
+                source_plan.warnings.append(
+                    f"The earlier {printable(found.inputs[source.name or ''].file.name)} ended in "
+                    "an unfinished line, and is no longer among the input."
+                )
     return source_plan
 
 
@@ -130,7 +134,7 @@ def _of_held(each: Input, held: HeldSource, source: Source, options: Options) ->
         step = Step.REDO
     else:
         step, each = Step.RESUME, each._replace(file=each.file._replace(skipped=skipped))
-    return Item(step, each, held.source_id, source)
+    return Item(step, each, held.source_id, source, held.parts)
 
 
 def _has_unjudged_end(source: Source, file: File, options: Options) -> bool:
@@ -143,14 +147,6 @@ def _has_unjudged_end(source: Source, file: File, options: Options) -> bool:
     if source.content.can_resume:
         return source.content.rest_size > 0
     return source.content.rest_size == 0 and not source.untraced_rows
-
-
-def _warn_about_lost_end(source: Source, successor: Input) -> None:
-    if source.is_open and source.content and source.content.can_resume and source.content.rest_size:
-        logger.warning(
-            "The earlier %s ended in an unfinished line, and is no longer among the input.",
-            printable(successor.file.name),
-        )
 
 
 def _may_give_more(source: Source, options: Options) -> bool:

@@ -10,7 +10,7 @@ from raysafe.policies import OnBadFiles
 from raysafe.stores.stamps import Stamp
 from raysafe.write.manifest.runs import Run
 
-FORMAT, VERSION = "raysafe-manifest", 4
+FORMAT, VERSION = "raysafe-manifest", 5
 START_AFRESH = (
     f"Or start afresh with {cure(append=True, overwrite=True)}, which loses the rows of every "
     "source that is not among its input, such as logs that have been rotated away."
@@ -28,6 +28,7 @@ class Content(msgspec.Struct, frozen=True, omit_defaults=True):
     rest_size: int = 0
     rest: str = ""
     can_resume: bool = True  # What is added to it can be read alone.
+    marks: str = ""  # Hashes up to the ends of its first lines, by which a short start is known.
 
 
 class Inode(msgspec.Struct, frozen=True):
@@ -40,12 +41,12 @@ class Inode(msgspec.Struct, frozen=True):
 class Source(msgspec.Struct, omit_defaults=True):
     """One input as it was when its rows were written. It keeps its id under any name."""
 
-    name: str | None  # The `file_id` under which it was last seen. None: another has that now.
+    name: str | None  # The id of the path where it was last seen. None: another has that now.
     stamp: Stamp | None = None  # None: its file must be looked at again.
     content: Content | None = None  # None: its text is not known, so no file is taken for it.
-    folders: tuple[str, ...] = ()  # Ids of the folders above it, from the top.
+    listing: str | None = None  # The id of the paths and filters under which it was last listed.
     inode: Inode | None = None
-    sealed_name: str | None = None  # The end of its path, which only its own text unseals.
+    parts: tuple[str, ...] = ()  # The earlier sources whose texts were joined to its own.
     is_rotated: bool = False  # Its name was that of a rotated log, such as app.log.1.
     is_open: bool = False  # It was read as a growing file, so its end may have been cut off.
     has_objects: bool | None = None  # Whether its rows are objects. None: not known.
@@ -73,7 +74,7 @@ class Manifest(msgspec.Struct):
     settings: dict[str, Any] = {}  # The options that shape the rows.
     sources: dict[str, Source] = {}  # By their ids.
     files: dict[str, FileEntry] = {}  # By name in the output.
-    twins: dict[str, Stamp] = {}  # By `file_id`, the files that only repeat a source.
+    twins: dict[str, Stamp] = {}  # By name, the files that only repeat a source.
 
     def encode(self) -> bytes:
         """Python's `json` also takes the names that are not UTF-8."""

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from raysafe.errors import FileError, OptionError
 from raysafe.messages import listed
+from raysafe.policies import Policies
 from raysafe.read.columns import FolderValues
 from raysafe.stores.identity import id_of
 from raysafe.tasks.mapping import Mapper
@@ -16,7 +17,7 @@ from raysafe.write.formats.format import Format
 from raysafe.write.mirror import adoption
 from raysafe.write.mirror.inputs import MirrorInputs
 from raysafe.write.mirror.names import format_suffix, require_storable, stem_of
-from raysafe.write.mirror.planning import Digests, MirrorPlan, Policies, plan_mirror
+from raysafe.write.mirror.planning import Digests, MirrorPlan, plan_mirror
 from raysafe.write.mirror.record import MirrorRecord, Origin, load_record
 from raysafe.write.mode import Mode
 from raysafe.write.stored_files import StoredFiles

@@ -7,13 +7,12 @@ listing of the output, the inputs' stamps and, where those leave a doubt, the in
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from raysafe.advice import cure
 from raysafe.corpus.row_options import option_of
 from raysafe.errors import DataError, FileError, OptionError
 from raysafe.messages import indented, listed, printable
-from raysafe.policies import OnChangedSource, OnKnownText
+from raysafe.policies import OnChangedSource, OnKnownText, Policies
 from raysafe.stores.identity import id_of
 from raysafe.stores.relative_names import without_host
 from raysafe.stores.stamps import is_unchanged
@@ -25,13 +24,6 @@ from raysafe.write.mirror.record import MirrorRecord, Origin, Standing
 WRITER_OPTIONS = ("column", "omit_nulls")  # Only a write knows these, and always names them.
 
 Digests = Callable[[Sequence[int]], Sequence[str | None]]  # Of the inputs at these positions.
-
-
-class Policies(NamedTuple):
-    """What the user has decided for the inputs that would stop a run."""
-
-    on_changed_source: OnChangedSource = OnChangedSource.ERROR
-    on_known_text: OnKnownText = OnKnownText.ERROR
 
 
 @dataclass
