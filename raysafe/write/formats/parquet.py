@@ -125,7 +125,8 @@ class RowGroupWriter:
             fields = walk_fields(table.schema)
             self._fixed_lists = [p for p, f in fields if pa.types.is_fixed_size_list(f.type)]
         _require_readable(table, self._fixed_lists)
-        self._writer.write_table(table, row_group_size=table.num_rows or None)
+        if table.num_rows:  # Hugging Face `datasets` fails on an empty row group.
+            self._writer.write_table(table, row_group_size=table.num_rows)
 
     def close(self) -> None:
         self._writer.close()
