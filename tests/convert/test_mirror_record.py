@@ -263,3 +263,40 @@ def test_on_an_object_store(site):
         append()
     assert append(on_changed_source="replace").rows == 1
     assert (site.get("lake/a.jsonl"), len(site.names())) == (jsonl(ids(2)), 3)
+
+
+def test_the_same_bytes_in_another_partition_are_other_rows(tmp_path):
+    for folder in ("dt=1", "dt=2", "copy/dt=1"):
+        put(tmp_path, ids(1), f"{folder}/a.jsonl")
+    mirror("dt=1")
+    refused(tmp_path, FileError, "came from another folder", "dt=2")
+    refused(tmp_path, FileError, "came from another folder", "copy/dt=1", on_known_text="add")
+    assert mirror("copy/dt=1").rows == 0
+
+
+@pytest.mark.parametrize("known", ["error", "skip"])
+def test_a_rename_is_seen_where_the_other_name_has_changed(tmp_path, known):
+    mirror()
+    os.rename("in/en/a.jsonl", "in/en/z.jsonl")
+    put(tmp_path, ids(7), "in/en/a.jsonl")
+    refused(tmp_path, DataError, "delete those", on_changed_source="keep", on_known_text=known)
+    mirror(on_changed_source="replace")
+    os.replace("in/en/z.jsonl", "in/en/b.jsonl")
+    refused(tmp_path, DataError, "delete those", on_changed_source="replace", on_known_text=known)
+    os.remove("out/en/z.jsonl")
+    mirror(on_changed_source="replace")
+    assert outputs() == {"en/a.jsonl": [7], "en/b.jsonl": [1, 2]}
+
+
+def test_damage_does_not_empty_a_good_output(tmp_path):
+    packed = gzip.compress(jsonl(ids(*range(100))))
+    (tmp_path / "in/c.jsonl.gz").write_bytes(packed)
+    mirror()
+    (tmp_path / "in/c.jsonl.gz").write_bytes(packed[:-20])
+    refused(tmp_path, FileError, "is damaged", on_changed_source="replace", on_bad_files="skip")
+
+
+def test_an_empty_output_has_no_row_group(tmp_path):
+    (tmp_path / "in/en/0.jsonl").touch()
+    mirror(to="parquet")
+    assert pq.read_metadata("out/en/0.parquet").num_row_groups == 0

@@ -12,7 +12,7 @@ from raysafe.corpus.reader import Reader
 from raysafe.corpus.request import Request
 from raysafe.corpus.row_options import Settings
 from raysafe.policies import OnBadFiles, OnBadLines
-from raysafe.read.columns import FolderValues
+from raysafe.read.columns import FolderValues, hive_partition
 from raysafe.read.plan import FILE
 from raysafe.stores.checksums import digest_of
 from raysafe.stores.files import File
@@ -66,7 +66,7 @@ def listed_inputs(request: Request, files: Sequence[File], settings: Settings) -
         [MirrorInput(file.name, _lasting_stamp(file), codec_by_name(file.name)) for file in files],
         place,
         top,
-        {folder: id_of(f"{place.store_kind} {store.real_path(folder)}") for folder in folders},
+        {each: _folder_id(f"{place.store_kind} {store.real_path(each)}", each) for each in folders},
         option_ids(settings),
         leniency,
     )
@@ -110,6 +110,16 @@ def read_digests(request: Request, files: Sequence[File], numbers: Sequence[int]
 
 def option_ids(settings: Settings) -> dict[str, str]:
     return {name: id_of(json.dumps(value, sort_keys=True)) for name, value in settings.items()}
+
+
+def gives_same_values(folder_id: str, other_id: str) -> bool:
+    """Whether the `key=value` folders down to these two give a row the same columns."""
+    return folder_id.partition("-")[2] == other_id.partition("-")[2]
+
+
+def _folder_id(place: str, folder: str) -> str:
+    values = hive_partition(folder)
+    return f"{id_of(place)}-{id_of(ascii(values))[:8]}" if values else id_of(place)
 
 
 def _lasting_stamp(file: File) -> Stamp:

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from raysafe.errors import FileError, OptionError
-from raysafe.messages import listed
-from raysafe.policies import Policies
+from raysafe.messages import listed, printable
+from raysafe.policies import OnBadFiles, Policies
 from raysafe.read.columns import FolderValues
 from raysafe.stores.identity import id_of
 from raysafe.tasks.mapping import Mapper
@@ -76,6 +76,7 @@ class Mirror:
             files.append(MirroredFile(each.path, name, each.codec, each.folder_values or {}))
             origin = Origin(id_of(stem), plan.top, each.stamp, each.digest, each.leniency)
             self._waiting[name] = origin, plan.replaced.get(at)
+        self._require_no_loss(inputs)
         names = [file.name for file in files]
         require_storable(self._folder.store, self._folder.path, names)
         if taken := [name for name in names if name in self.stored.kept]:
@@ -84,6 +85,17 @@ class Mirror:
                 "renamed since. Give the new input another name."
             )
         return files
+
+    def _require_no_loss(self, inputs: MirrorInputs) -> None:
+        """An input that is skipped for its damage has an empty output."""
+        for at, name in self._plan.replaced.items():
+            was, now = self._plan.record.files[name].leniency, inputs.files[at].leniency
+            if now.on_bad_files is OnBadFiles.SKIP and was.on_bad_files is not OnBadFiles.SKIP:
+                raise FileError(
+                    f"{printable(inputs.files[at].path)} is damaged, and an empty file would take "
+                    f"the place of {printable(name)}. Nothing was changed. Fetch the input again, "
+                    "or delete that output."
+                )
 
     def columns_in_folders(self, inputs: MirrorInputs) -> list[str]:
         """The columns that only `key=value` folders gave, where the mirror has those too."""

@@ -17,7 +17,7 @@ from raysafe.stores.identity import id_of
 from raysafe.stores.relative_names import without_host
 from raysafe.stores.stamps import is_unchanged
 from raysafe.write.mirror import adoption
-from raysafe.write.mirror.inputs import MirrorInputs
+from raysafe.write.mirror.inputs import MirrorInputs, gives_same_values
 from raysafe.write.mirror.names import require_own_names, stem_of
 from raysafe.write.mirror.record import MirrorRecord, Origin, Standing
 
@@ -72,8 +72,12 @@ class _Planner:
         others = self._origins.keys() - set(outputs.values())
         unclaimed = [each for each in others if self._origins[each].standing is Standing.UNCLAIMED]
         adoption.require_unmoved([plan.names[at] for at in new], unclaimed)
-        self._decide_about(self._changed(outputs))
-        self._find_renamed(new, sorted(others.difference(unclaimed)))
+        changed = self._changed(outputs)
+        staying = {name: self._origins[name] for name in sorted(others.difference(unclaimed))}
+        if self._policies.on_changed_source is OnChangedSource.KEEP:
+            staying |= {name: self._origins[name] for name in changed.values()}
+        self._decide_about(changed)
+        self._find_renamed([*new, *plan.replaced], staying)
         plan.left = sorted({*new, *plan.replaced} - set(plan.renamed))
 
     def _changed(self, outputs: Mapping[int, str]) -> dict[int, str]:
@@ -86,7 +90,8 @@ class _Planner:
                 adopted += 1
             elif origin.top != self._plan.top or not is_unchanged(origin.stamp, stamp):
                 changed[at] = name
-                if origin.digest is not None and origin.stamp.size == stamp.size:
+                is_alike = origin.digest is not None and origin.stamp.size == stamp.size
+                if is_alike and self._may_be_a_copy(origin):
                     unsure.append(at)
         for at, digest in zip(unsure, self._digests(unsure), strict=True):
             if digest == self._origins[outputs[at]].digest:
@@ -105,10 +110,11 @@ class _Planner:
     def _decide_about(self, changed: Mapping[int, str]) -> None:
         if foreign := [name for at, name in changed.items() if self._is_of_another_file(at, name)]:
             raise FileError(
-                f"{listed(foreign)} in the mirror came from another folder, and this input has "
-                "other bytes under the same names. Nothing was changed. To mirror several folders, "
-                "name the folder above them, or give each an output of its own. If the input has "
-                "moved and also changed, delete such an output to have it made again."
+                f"{listed(foreign)} in the mirror came from another folder, and this input gives "
+                "other rows under the same names. Nothing was changed. To mirror several folders, "
+                "give each an output of its own, or mirror the folder above them into a new one. "
+                "If the input has moved and also changed, delete such an output to have it made "
+                "again."
             )
         policy = self._policies.on_changed_source
         if policy is OnChangedSource.REPLACE:
@@ -126,15 +132,24 @@ class _Planner:
         origin = self._origins[name]
         if origin.standing is Standing.UNCLAIMED or origin.top == self._plan.top:
             return False
-        return origin.digest is not None or origin.stamp.size != self._inputs.files[at].stamp.size
+        if origin.digest is not None or not self._may_be_a_copy(origin):
+            return True
+        return origin.stamp.size != self._inputs.files[at].stamp.size
 
-    def _find_renamed(self, new: Sequence[int], orphans: Sequence[str]) -> None:
-        """`orphans` are the outputs whose inputs are not among this run's."""
+    def _may_be_a_copy(self, origin: Origin) -> bool:
+        """Whether the same bytes below this run's top folder would be the same rows."""
+        if origin.top == self._plan.top:
+            return True
+        is_other = self._policies.on_known_text is OnKnownText.ADD
+        return gives_same_values(origin.top, self._plan.top) and not is_other
+
+    def _find_renamed(self, to_make: Sequence[int], staying: Mapping[str, Origin]) -> None:
+        """`staying` are the outputs that stay although this run lacks what they were made of."""
         policy = self._policies.on_known_text
         by_size = defaultdict(list)
-        for name in orphans:
-            by_size[self._origins[name].stamp.size].append(name)
-        sizes = {at: self._inputs.files[at].stamp.size for at in new}
+        for name, origin in staying.items():
+            by_size[origin.stamp.size].append(name)
+        sizes = {at: self._inputs.files[at].stamp.size for at in to_make}
         suspects = [at for at, size in sizes.items() if size and size in by_size]
         if policy is OnKnownText.ADD:
             return
@@ -142,13 +157,18 @@ class _Planner:
         for at, digest in zip(suspects, self._digests(suspects), strict=True):
             alike = by_size[sizes[at]]
             for name in alike:
-                known = self._origins[name].digest
+                known = staying[name].digest
                 if known == digest or None in (known, digest):
                     pairs[at] = name
                     alike.remove(name)
                     break
-        if pairs and policy is OnKnownText.ERROR:
-            raise self._renamed_error(pairs)
+        # Where the new name has an output, or the old name an input, no rename can be noted.
+        is_tangled = any(
+            at in self._plan.replaced or staying[name].stem in self._stems
+            for at, name in pairs.items()
+        )
+        if pairs and (policy is OnKnownText.ERROR or is_tangled):
+            raise self._renamed_error(pairs, is_tangled)
         for at, name in pairs.items():
             self._restamp(name, at)
             self._plan.renamed.append(at)
@@ -182,7 +202,7 @@ class _Planner:
         ]
         return FileError("\n".join(lines))
 
-    def _renamed_error(self, pairs: Mapping[int, str]) -> DataError:
+    def _renamed_error(self, pairs: Mapping[int, str], is_tangled: bool) -> DataError:
         lines = ["These inputs may be earlier ones under new names, so nothing was changed:"]
         lines += indented(
             [
@@ -191,9 +211,12 @@ class _Planner:
                 for at, name in pairs.items()
             ]
         )
+        if is_tangled:
+            lines.append("If they were renamed, delete those outputs, and run this again.")
+        else:
+            lines.append("If they were renamed, keep their outputs under the old names:")
+            lines.append(f"  {cure(on_known_text='skip')}")
         lines += [
-            "If they were renamed, keep their outputs under the old names:",
-            f"  {cure(on_known_text='skip')}",
             "If they are other files that only look the same, give them outputs of their own:",
             f"  {cure(on_known_text='add')}",
         ]
