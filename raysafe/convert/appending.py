@@ -276,7 +276,10 @@ class _Append:
 
 
 def _to_read(source_plan: SourcePlan) -> list[Item]:
-    return [item for item in source_plan.items if item.step not in (Step.LEAVE, Step.HOLD)]
+    """Live logs come last. Alone in the record, one would pass for the start of its older days."""
+    items = [item for item in source_plan.items if item.step not in (Step.LEAVE, Step.HOLD)]
+    live = {item.input.rotation.live for item in items if item.input.rotation}
+    return sorted(items, key=lambda item: item.input.path in live)
 
 
 def _dropped_sources(items: list[Item]) -> set[str]:

@@ -238,3 +238,13 @@ def test_copies_of_a_rotating_log_are_right_or_ask(site, seed):
         if rng.random() < 0.8:
             run(is_copying=False)
             assert site.ids() == written
+
+
+def test_the_question_names_the_files_that_either_answer_adds(site):
+    site.put("logs/a.jsonl", [{"id": 1}])
+    site.append()
+    site.put("logs/moved.jsonl", [{"id": 1}])
+    site.put("logs/b.jsonl", [{"id": 2}])
+    site.delete("logs/a.jsonl")
+    with pytest.raises(DataError, match=r"Either answer takes \S*b\.jsonl'? for new"):
+        site.append()

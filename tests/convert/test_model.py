@@ -151,7 +151,10 @@ def test_every_row_of_a_delta_table_is_there_once(site, seed):
 
 @pytest.mark.parametrize(
     ("site", "seed"),
-    [*(("local", seed) for seed in range(SEEDS)), *(("s3", seed) for seed in range(SEEDS // 4))],
+    [
+        *(("local", seed) for seed in sorted({*range(SEEDS), 63})),
+        *(("s3", seed) for seed in range(SEEDS // 4)),
+    ],
     indirect=["site"],
 )
 @pytest.mark.slow

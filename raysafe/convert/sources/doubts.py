@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from raysafe.advice import cure
 from raysafe.errors import DataError
-from raysafe.messages import counted, indented, printable
+from raysafe.messages import counted, indented, listed, printable
 
 
 class Reason(Enum):
@@ -32,10 +32,13 @@ class Doubt(NamedTuple):
         return f"{sentence}: {counted(self.rows, 'row')}" if self.rows else sentence
 
 
-def doubts_error(doubts: Sequence[Doubt]) -> DataError:
+def doubts_error(doubts: Sequence[Doubt], new: Sequence[str]) -> DataError:
+    """`new` are the files that hold no known source."""
     at_stake = counted(sum(doubt.rows for doubt in doubts), "row")
     lines = ["Equal text does not show that two files are one source, so nothing was changed:"]
     lines += indented(list(map(str, doubts)))
+    if others := [name for name in new if all(doubt.file != name for doubt in doubts)]:
+        lines.append(f"Either answer takes {listed(others)} for new, and adds all rows there.")
     if any(doubt.reason in (Reason.PERHAPS_A_COPY, Reason.PERHAPS_A_START) for doubt in doubts):
         lines.append("If a rotation or a copy is under way, run this again once it has ended.")
     lines += [

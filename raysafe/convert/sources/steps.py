@@ -80,7 +80,8 @@ def plan_sources(
     given = rows + Counter({key: sum(each.expired_rows.values()) for key, each in known.items()})
     found = Recogniser(survey, known, given, policies).recognise()
     if found.doubts and policies.on_known_text is OnKnownText.ERROR:
-        raise doubts_error(found.doubts)
+        new = [each.file.name for name, each in found.inputs.items() if name not in found.held]
+        raise doubts_error(found.doubts, new)
 
     taken = {held.source_id for held in found.held.values()}
     by_name = {source.name: key for key, source in known.items() if key not in taken}
