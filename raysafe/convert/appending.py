@@ -78,7 +78,8 @@ class _Append:
             destination, target.format, target.mode, request.mapper, manifest
         )
         settings.require_compatible(manifest.settings, shaping, destination.name, self._is_stored)
-        self._transaction = Transaction(self._stored, target.partition_by, target.limits)
+        policy = request.options.on_mixed_types
+        self._transaction = Transaction(self._stored, target.partition_by, target.limits, policy)
         self._old_rows = self._stored.rows_by_source()
         self._reread: set[str] = set()  # The sources whose stored values cannot be retyped.
         self._lossy_fields: set[FieldPath] = set()  # The fields that hold those values.

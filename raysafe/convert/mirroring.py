@@ -69,7 +69,8 @@ def convert_to_mirror(request: Request, target: Target, settings: Settings) -> O
         mirror.files_to_make(inputs)  # A name that no output can have must not wait for the scan.
         if target.overwrites:
             warn_about_losses(request, target, folder, [])
-        transaction, outcome = Transaction(mirror.stored), _outcome_of(plan, target, path)
+        transaction = Transaction(mirror.stored, on_mixed_types=request.options.on_mixed_types)
+        outcome = _outcome_of(plan, target, path)
         outcome.renamed_sources = [files[number].name for number in plan.renamed]
         if plan.left:
             scanned = scan_input(request, files, counts_rows=True)

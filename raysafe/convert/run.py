@@ -50,7 +50,8 @@ def _convert_all(request: Request, target: Target, destination: Destination) -> 
 
         warn_about_losses(request, target, destination, sources)
     stored = StoredFiles(destination, target.format, target.mode, request.mapper)
-    transaction = Transaction(stored, target.partition_by, target.limits)
+    policy = request.options.on_mixed_types
+    transaction = Transaction(stored, target.partition_by, target.limits, policy)
 
     scanned = scan_input(request, finder.all_of(sources), not target.format.has_schema)
     scanned.require_rows()

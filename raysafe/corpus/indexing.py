@@ -17,8 +17,10 @@ from raysafe.scan import index
 from raysafe.scan.findings import Findings
 from raysafe.scan.report import Report
 from raysafe.scan.stored_findings import Topic
-from raysafe.schema.mixed_shapes import conflicts_in
+from raysafe.schema.merge import Part
 from raysafe.schema.resolve import OR_CHOOSE_COLUMNS
+from raysafe.schema.settle import doubtful_fields
+from raysafe.schema.shape import conflicts_in
 from raysafe.stores.files import File
 from raysafe.stores.paths import PathLike
 from raysafe.stores.relative_names import top_folder
@@ -93,8 +95,8 @@ def write_index(request: Request, files: Sequence[File], path: PathLike) -> Inde
 
 def _kinds(scanned: ScannedInput) -> dict[str, CountedKinds]:
     """The counts that `on_mixed_types` may need, so that a later read makes no pass for them."""
-    conflicts = conflicts_in(scanned.inference.shapes)
-    paths = list(dict.fromkeys([*conflicts.mixed_scalars, *conflicts.perhaps_strings]))
+    found = scanned.inference
+    paths = doubtful_fields([Part(found.schema, {}, conflicts_in(found.shapes))], found.schema)
     return count_kinds_by_file(scanned, paths) if paths else {}
 
 

@@ -70,7 +70,7 @@ def count_kinds_by_file(
             for path, found in of_task:
                 counted[path].counts += found
         for file in new.values():
-            stored.put([file], Topic.KINDS, counted[file.path])
+            stored.put(file, Topic.KINDS, counted[file.path])
     return counted
 
 
@@ -79,7 +79,7 @@ def _fields(scanned: ScannedInput, paths: Sequence[FieldPath]) -> Fields:
 
 
 def _known_counts(stored: StoredFindings, file: File, spec: Fields) -> list[_Count] | None:
-    for entry in (stored.indexed(file, Topic.KINDS), stored.load([file], Topic.KINDS)):
+    for entry in (stored.indexed(file, Topic.KINDS), stored.load(file, Topic.KINDS)):
         if entry is not None:
             known = msgspec.msgpack.decode(entry, type=CountedKinds)
             if known.wraps_rows == spec.wraps_rows and set(spec.paths) <= set(known.paths):

@@ -13,25 +13,20 @@ from raysafe.blocks.json_text import json_text_paths
 from raysafe.corpus.kind_counts import count_kinds
 from raysafe.corpus.request import Request
 from raysafe.corpus.scanning import ScannedInput, scan_input, spec_of_pass
-from raysafe.corpus.strays import not_plainly_mixed
 from raysafe.corpus.type_comparison import compare_input
 from raysafe.framing.ranges import MAX_RANGE_BYTES
 from raysafe.framing.text import Texts
-from raysafe.policies import OnMixedTypes
 from raysafe.read.long_tasks import warn_about_long_tasks
 from raysafe.read.save_bad_lines import save_bad_lines
 from raysafe.read.schemas import Schemas
 from raysafe.read.sizes import refined
 from raysafe.read.task_maker import TaskMaker
 from raysafe.scan.report import warn_about
-from raysafe.schema.comparison import Comparisons
-from raysafe.schema.merge import Facts, facts_of_shapes
-from raysafe.schema.mixed import choose_kinds
-from raysafe.schema.mixed_shapes import conflicts_in, shapes_of_kept_kinds
+from raysafe.schema.merge import NO_PART, Facts, Part, facts_of_shapes
 from raysafe.schema.origin import Origin
 from raysafe.schema.overrides import checked_overrides
-from raysafe.schema.rescued import RESCUED
-from raysafe.schema.stored_types import misfits_error
+from raysafe.schema.settle import Case, settled
+from raysafe.schema.shape import conflicts_in
 from raysafe.stores.files import File
 
 
@@ -44,7 +39,7 @@ def reader_of(scanned: ScannedInput) -> "Reader":
     """Run the stages that follow the scan."""
     scanned.require_rows()
     reader = Reader(scanned)
-    reader.settle_types(asks_about_strays=True)
+    reader.settle_types()
     reader.finish_plan()
     return reader
 
@@ -99,42 +94,36 @@ class Reader:
         added = [(name,) for name in self.folder_columns]
         return facts_of_shapes(self.inference.shapes, [*self.tasks.schemas.overridden, *added])
 
-    def keep_stored_types(self, stored: Comparisons) -> None:
-        """Give these fields the types that an output has for them, and rescue or refuse misfits."""
-        options = self.request.options
-        shapes, misfits = compare_input(self.scanned, stored)
-        if misfits and options.on_mixed_types is OnMixedTypes.ERROR:
-            raise misfits_error(misfits)
-        for each in misfits:
-            self.rescued[each.path] += each.seen.values or 0
-        self.inference = self.inference.with_shapes(shapes, options.max_struct_keys)
-        self.tasks = self._task_maker()
+    def part(self, without: Collection[str] = ()) -> Part:
+        """What these rows bring to a schema, apart from the columns `without`."""
+        fields = [field for field in self.own_schema if field.name not in without]
+        undecided = {
+            path: shape
+            for path, shape in conflicts_in(self.inference.shapes).items()
+            if not is_within(path, self.tasks.schemas.overridden)
+        }
+        return Part(pa.schema(fields, self.schema.metadata), self.facts(), undecided)
 
-    def settle_types(
-        self, stored_as_text: Collection[FieldPath] = (), asks_about_strays: bool = False
-    ) -> None:
-        """Apply `on_mixed_types` to the fields in conflict, and warn of what stays JSON text."""
-        options, found = self.request.options, self.inference
-        settled = {*self.tasks.schemas.overridden, *stored_as_text}
-        if options.rescues:
-            settled.add((RESCUED,))
-        unsettled = {path for path in json_text_paths(self.schema) if not is_within(path, settled)}
-        fields, strays = conflicts_in(found.shapes), []
-        if asks_about_strays and options.on_mixed_types is not OnMixedTypes.JSON and unsettled:
-            strays = not_plainly_mixed(self.scanned, fields.perhaps_strings)
-        kept, rescued = choose_kinds(
-            options.on_mixed_types,
-            [path for path in fields.mixed_scalars if path in unsettled],
-            partial(count_kinds, self.scanned),
-            may_have_strays=[path for path in strays if path in unsettled],
-            may_override=not self._follows_rows,
-        )
-        if kept:
-            shapes = shapes_of_kept_kinds(found.shapes, kept)
-            self.inference = found.with_shapes(shapes, options.max_struct_keys)
-            self.rescued.update(rescued)
+    def settle_types(self, stored: Part = NO_PART, without: Collection[str] = ()) -> pa.Schema:
+        """Apply `on_mixed_types`, and warn of what stays JSON text.
+
+        Returns the schema of these rows together with the `stored` ones, which lack the columns
+        `without`.
+        """
+        options = self.request.options
+        count, compare = partial(count_kinds, self.scanned), partial(compare_input, self.scanned)
+        new, keys = [self.part(without)], options.max_struct_keys
+        case = Case(new, options.on_mixed_types, stored, keys, not self._follows_rows)
+        answer = settled(case, count, compare)
+        if answer.shapes:
+            self.inference = self.inference.with_shapes(answer.shapes, keys)
+            self.rescued.update(answer.rescued)
             self.tasks = self._task_maker()
+            # The options apply to the new shapes too, and may declare a type inside them.
+            decided = self.part(without)._replace(undecided={})
+            answer = settled(case._replace(new=[decided]), count, compare)
         self._report_json_text()
+        return answer.whole.schema
 
     def finish_plan(self) -> None:
         """Save the bad lines that the scan has found, and keep only the ranges that hold rows."""

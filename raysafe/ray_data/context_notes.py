@@ -28,7 +28,6 @@ class Read(NamedTuple):
     packed_schema: bytes
     facts: Facts
     gaps: Gaps | None
-    file_count: int
     size: int  # About how many bytes it has in Arrow.
     packed_files: bytes | None  # A read with row ids has a `NumberedRead`.
     round_of: str | None = None  # For a round of `read_remaining`, the real path of its mirror.

@@ -19,7 +19,7 @@ from raysafe.blocks.json_text import (
 from raysafe.blocks.split import split_block
 from raysafe.corpus.arguments import checked_block_limit
 from raysafe.errors import OptionError
-from raysafe.options import FieldName, field_names
+from raysafe.options import FieldName, MixedTypesName, field_names
 from raysafe.ray_data import context_notes
 from raysafe.ray_data.sizing import block_bytes
 from raysafe.schema.concat import concat_blocks
@@ -27,19 +27,23 @@ from raysafe.schema.lost_marks import Watch
 
 
 def from_arrow(
-    tables: pa.Table | Iterable[pa.Table], *, max_block_bytes: int | None = None
+    tables: pa.Table | Iterable[pa.Table],
+    *,
+    max_block_bytes: int | None = None,
+    on_mixed_types: MixedTypesName = "error",
 ) -> Dataset:
     """Like `ray.data.from_arrow`, but with one promoted schema and compact, bounded blocks.
 
     Args:
         tables: One table or several, which are unified as by `concat_blocks`.
         max_block_bytes: The largest block. Default: `DataContext.target_max_block_size`.
+        on_mixed_types: As for `concat_blocks`.
 
     Returns:
         A materialized dataset.
 
     Raises:
-        SchemaError: No one type holds the values of a field.
+        SchemaError: A field mixes kinds of value, and `on_mixed_types` does not say what to do.
 
     Examples:
         >>> raysafe.from_arrow([pa.table({"t": [None]}), pa.table({"t": ["a"]})]).count()
@@ -49,7 +53,8 @@ def from_arrow(
     if not tables or not all(isinstance(table, pa.Table | pa.RecordBatch) for table in tables):
         raise OptionError("from_arrow takes a pyarrow.Table, or a list of at least one.")
     limit = block_bytes(checked_block_limit(max_block_bytes), DataContext.get_current())
-    blocks: list[Any] = [ray.put(block) for block in _bounded(concat_blocks(tables), limit)]
+    whole = concat_blocks(tables, on_mixed_types=on_mixed_types)
+    blocks: list[Any] = [ray.put(block) for block in _bounded(whole, limit)]
     return ray.data.from_arrow_refs(blocks)
 
 

@@ -35,7 +35,6 @@ from raysafe.options import (
 from raysafe.ray_data import context_notes, sizing
 from raysafe.ray_data.connect import ensure_ray
 from raysafe.ray_data.mapper import driver_node, ray_map
-from raysafe.read.plan import FILE
 from raysafe.read.schemas import with_a_column
 from raysafe.scan.report import Report
 from raysafe.stores.paths import PathLike
@@ -170,7 +169,6 @@ class SafeJSONDatasource(Datasource):
             pack(reader.schema),
             reader.facts(),
             reader.inference.gaps,
-            file_count=len(np.unique(reader.plan.ranges[:, FILE])),
             size=int(reader.tasks.sizes(reader.plan).sum()) if len(reader.plan.ranges) else 0,
             packed_files=None if numbered is None else numbered.packed(),
             round_of=round_of,

@@ -20,6 +20,14 @@ def reads_behind(ds: Dataset) -> list[Read]:
     return list({read.id: read for read in _reads_in(_plan_of(ds))}.values())
 
 
+def only_read_behind(ds: Dataset) -> Read | None:
+    """The read that gives all rows of the dataset, if the plan shows one."""
+    step = _plan_of(ds)
+    while len(step.input_dependencies) == 1:
+        (step,) = step.input_dependencies
+    return None if step.input_dependencies else next(_reads_in(step), None)
+
+
 def has_column_only_from(ds: Dataset, read: Read, column: str) -> bool:
     """Whether the plan shows that no other source can bring values into this column.
 

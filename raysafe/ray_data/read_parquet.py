@@ -27,7 +27,7 @@ from raysafe.stores.paths import PathLike
 from raysafe.write.files import DataFile
 from raysafe.write.formats.parquet import read_footer
 from raysafe.write.schemas.file_schemas import by_schema, with_schemas
-from raysafe.write.schemas.merging import merge_files
+from raysafe.write.schemas.merging import FileMerger
 
 _FOR_THE_LISTING = ("file_extensions", "ignore_missing_paths", "partition_filter", "exclude")
 
@@ -73,7 +73,7 @@ def read_parquet(
     store, _, driver_only = request.location
     files = with_schemas(store, (DataFile(file.path, file.size) for file in request.list_files()))
     mapper = partial(ray_map, driver_only=driver_only)
-    merged, kept, _ = merge_files(store, [], files, policy, mapper)
+    merged, _, kept = FileMerger(store, mapper, policy).merged([], files)
     in_folders = []
     if "partitioning" not in ray_args:
         fields = partition_fields(hive_partition(file.path) for file in files)

@@ -19,7 +19,7 @@ from raysafe.blocks.to_json import json_bytes
 from raysafe.options import FieldName
 from raysafe.ray_data import context_notes
 from raysafe.schema.from_values import CANNOT_CONVERT
-from raysafe.schema.tally import KIND_OF_VALUE, SCALAR_BITS
+from raysafe.schema.tally import KIND_OF_VALUE, SCALARS, STRAYS_AT_MOST_ONE_IN, ValueKind
 from raysafe.udf.from_python import to_arrow
 from raysafe.write.formats.jsonl import JsonLines
 from raysafe.write.staging import Stager
@@ -107,14 +107,17 @@ class StagingSink(Datasink[_TaskResult]):
 def plain_tables(block: pa.Table, splits_kinds: bool) -> list[pa.Table]:
     """The block without Ray's own types.
 
-    Ray pickles a column of mixed scalars, which would become JSON text unseen. With `splits_kinds`,
-    the rows of each kind are a table of their own, for `on_mixed_types` to decide about.
+    Ray pickles a column of mixed scalars or with strays, which would become JSON text unseen. With
+    `splits_kinds`, the rows of each kind are a table of their own, for the policy to decide about.
     """
     kinds_by_column = []
     for field, column in zip(block.schema, block.columns, strict=True):
         if splits_kinds and "pickled" in getattr(field.type, "extension_name", ""):
             kinds = [_kind(value) for value in column.to_pylist()]
-            if set(kinds) <= {None, *SCALAR_BITS} and len(set(kinds) - {None}) > 1:
+            present = [kind for kind in kinds if kind is not None]
+            others = len(present) - present.count(ValueKind.STRING)
+            has_strays = others * STRAYS_AT_MOST_ONE_IN <= len(present)
+            if len(set(present)) > 1 and (has_strays or set(present) <= SCALARS):
                 kinds_by_column.append(kinds)
     if not kinds_by_column:
         return [without_rays_types(block)]

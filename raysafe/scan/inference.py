@@ -16,11 +16,10 @@ from raysafe.framing.text import Texts
 from raysafe.messages import counted, printable
 from raysafe.scan.findings import Findings
 from raysafe.scan.range_scan import ScanSpec
-from raysafe.schema import mixed_shapes
 from raysafe.schema.gaps import Gaps
 from raysafe.schema.origin import Origin
 from raysafe.schema.resolve import resolve
-from raysafe.schema.shape import ARRAY, CROWDED, Place, Shape
+from raysafe.schema.shape import ARRAY, CROWDED, Place, Shape, with_shapes
 from raysafe.stores.files import File
 
 logger = logging.getLogger("raysafe")
@@ -43,7 +42,7 @@ class Inference:
 
     def with_shapes(self, new: Mapping[FieldPath, Shape], max_keys: int) -> "Inference":
         """Values that do not fit these shapes are then rescued."""
-        shapes = mixed_shapes.with_shapes(self.shapes, new)
+        shapes = with_shapes(self.shapes, new)
         schema, texts = resolve(shapes, max_keys, lambda _: "a new row")
         reasons = {path: self.reasons.get(path, why) for path, why in texts.items()}
         rescued = self.rescued | new.keys()

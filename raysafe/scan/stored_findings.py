@@ -5,7 +5,6 @@ asked first. What a scan finds anew goes into the cache, and from there into the
 """
 
 import hashlib
-from collections.abc import Iterable
 from enum import Enum
 from types import TracebackType
 
@@ -28,7 +27,6 @@ class Topic(Enum):
 
     FINDINGS = "findings"  # The shapes, ranges and bad lines of a file.
     KINDS = "kinds"  # How many values of each kind some fields of a file hold.
-    STRAYS = "strays"  # What a sample of several files showed about their JSON text.
 
 
 class StoredFindings:
@@ -51,20 +49,20 @@ class StoredFindings:
         self._cache.close()
 
     def load(
-        self, files: Iterable[File], topic: Topic, variant: object = None, grid: Grid = ANY_GRID
+        self, file: File, topic: Topic, variant: object = None, grid: Grid = ANY_GRID
     ) -> bytes | None:
-        """The cache's entry about one file or several, if its ranges are fine enough for `grid`."""
-        return self._cache.load(self._key(files, topic, variant), grid)
+        """The cache's entry about a file, if its ranges are fine enough for `grid`."""
+        return self._cache.load(self._key(file, topic, variant), grid)
 
     def put(
         self,
-        files: Iterable[File],
+        file: File,
         topic: Topic,
         value: object,
         variant: object = None,
         grid: Grid = ANY_GRID,
     ) -> None:
-        if (key := self._key(files, topic, variant)) is not None:
+        if (key := self._key(file, topic, variant)) is not None:
             self._cache.put(key, msgspec.msgpack.encode(value), grid)
 
     def indexed(self, file: File, topic: Topic) -> bytes | None:
@@ -75,29 +73,25 @@ class StoredFindings:
         columns = spec.options.columns
         whole = self.indexed(file, Topic.FINDINGS)
         if whole is None:
-            whole = self.load([file], Topic.FINDINGS, (None, spec.counts_items), spec.grid)
+            whole = self.load(file, Topic.FINDINGS, (None, spec.counts_items), spec.grid)
         elif spec.counts_items:
             whole = msgspec.msgpack.encode(_decode(whole).with_most_items())
         if columns is None:
             return whole
         if whole is not None and (chosen := _decode(whole).only(wanted_keys(columns))):
             return msgspec.msgpack.encode(chosen)
-        return self.load([file], Topic.FINDINGS, (columns, spec.counts_items), spec.grid)
+        return self.load(file, Topic.FINDINGS, (columns, spec.counts_items), spec.grid)
 
     def put_findings(self, file: File, spec: ScanSpec, found: Findings, grid: Grid) -> None:
         found = msgspec.structs.replace(found, checksums=[])
-        self.put([file], Topic.FINDINGS, found, (spec.options.columns, spec.counts_items), grid)
+        self.put(file, Topic.FINDINGS, found, (spec.options.columns, spec.counts_items), grid)
 
-    def _key(self, files: Iterable[File], topic: Topic, variant: object) -> bytes | None:
-        state = hashlib.sha256()
-        for file in files:
-            if file.path not in self._keys:
-                self._keys[file.path] = self._cache.key(file)
-            if (key := self._keys[file.path]) is None:
-                return None
-            state.update(key)
-        state.update(ascii((topic.value, variant)).encode())
-        return state.digest()
+    def _key(self, file: File, topic: Topic, variant: object) -> bytes | None:
+        if file.path not in self._keys:
+            self._keys[file.path] = self._cache.key(file)
+        if (key := self._keys[file.path]) is None:
+            return None
+        return hashlib.sha256(key + ascii((topic.value, variant)).encode()).digest()
 
 
 def findings_in(entry: bytes, file: File) -> Findings:

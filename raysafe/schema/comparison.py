@@ -10,12 +10,13 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from raysafe.blocks.fields import FieldPath, children, walk_fields
+from raysafe.blocks.fields import FieldPath, children, is_within, map_fields, walk_fields
 from raysafe.blocks.json_text import is_json_text
 from raysafe.schema import shape as bits
+from raysafe.schema.merge import Part, facts_of_shapes
 from raysafe.schema.promotion import FOREIGN, kinds_of_any, kinds_of_type
-from raysafe.schema.shape import Place, Shape, conflicts
-from raysafe.schema.stored_types import Misfits, StoredTypes
+from raysafe.schema.resolve import resolve
+from raysafe.schema.shape import Place, Shape, conflicts, conflicts_in
 from raysafe.schema.tally import Seen
 
 _NOWHERE = Place(0, 0)
@@ -29,6 +30,14 @@ _NOUNS = {
 }
 
 Locate = Callable[[], str]  # Says where the value is. It is called only for the first of a kind.
+
+
+class Misfits(NamedTuple):
+    """The new values that one stored field cannot hold."""
+
+    path: FieldPath
+    stored: str  # Such as "holds strings".
+    seen: Seen
 
 
 @dataclass
@@ -86,12 +95,12 @@ class Comparison:
 
     def shape(self) -> Shape:
         """Of the stored values together with the new ones that fit."""
+        if self.stored == FOREIGN:
+            return Shape()  # As of nulls, which leave the stored type alone.
         if self.takes_anything:
             return Shape(bits.STRING | bits.OBJECT, is_text=True)
         if not self.stored:
             return self.own
-        if self.stored == FOREIGN:
-            return Shape()  # As of nulls, which leave the stored type alone.
         keys = {key: each.shape() for key, each in self.inner.items() if key is not None}
         item = self.inner[None].shape() if None in self.inner else None
         return Shape(self._fitting_kinds(), keys=keys, item=item)
@@ -133,7 +142,7 @@ class Comparison:
 Comparisons = Mapping[FieldPath, Comparison]
 
 
-class Kept(NamedTuple):
+class Compared(NamedTuple):
     """What stored fields become once they have taken the new values that fit."""
 
     shapes: dict[FieldPath, Shape]
@@ -141,13 +150,15 @@ class Kept(NamedTuple):
 
 
 def comparisons_for(
-    stored: StoredTypes,
+    stored: Part,
     paths: Collection[FieldPath],
     max_keys: int,
     declared: Collection[FieldPath] = (),
 ) -> dict[FieldPath, Comparison]:
     def build(path: FieldPath, field: pa.Field) -> Comparison:
-        if is_json_text(field) or path in declared:
+        if path in declared:
+            return Comparison(len(path), max_keys, FOREIGN, takes_anything=True)
+        if is_json_text(field):
             return Comparison(len(path), max_keys, takes_anything=True)
         kinds = kinds_of_type(field.type, stored.facts.get(path))
         made = Comparison(len(path), max_keys, kinds)
@@ -158,7 +169,7 @@ def comparisons_for(
     return {path: build(path, field) for path, field in walk_fields(stored.schema) if path in paths}
 
 
-def compare(empty: Comparisons, run: Callable[[Comparisons], Iterator[Comparisons]]) -> Kept:
+def compare(empty: Comparisons, run: Callable[[Comparisons], Iterator[Comparisons]]) -> Compared:
     """`run` makes a pass over the new data, in tasks that each fill an `emptied` copy.
 
     Which keys find room in a crowded object is known only after a pass, so that takes a second.
@@ -175,7 +186,26 @@ def compare(empty: Comparisons, run: Callable[[Comparisons], Iterator[Comparison
     if any(inner.extra_keys for each in found.values() for inner in each.walk()):
         found = one_pass(emptied(found))
     misfits = [misfit for path, each in found.items() for misfit in each.misfits(path)]
-    return Kept({path: each.shape() for path, each in found.items()}, misfits)
+    return Compared({path: each.shape() for path, each in found.items()}, misfits)
+
+
+def reshaped(part: Part, shapes: Mapping[FieldPath, Shape], max_keys: int) -> Part:
+    """The part with the types of these shapes, in those of the fields that it has."""
+    present = [path for path, _ in walk_fields(part.schema) if path in shapes]
+    facts = dict(part.facts)
+    undecided = {path: s for path, s in part.undecided.items() if not is_within(path, present)}
+    for path in present:
+        column = {"": shapes[path]}
+        facts |= {(*path, *rest[1:]): kinds for rest, kinds in facts_of_shapes(column).items()}
+        undecided |= {(*path, *rest[1:]): each for rest, each in conflicts_in(column).items()}
+
+    def retyped(path: FieldPath, field: pa.Field) -> pa.Field:
+        if path not in shapes:
+            return field
+        schema, _ = resolve({field.name: shapes[path]}, max_keys, str)
+        return schema.field(0)
+
+    return Part(map_fields(part.schema, retyped), facts, undecided)
 
 
 def emptied(comparisons: Comparisons) -> Comparisons:

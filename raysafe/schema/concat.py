@@ -1,7 +1,7 @@
 """Stack tables under one schema, by the same rules as the writers merge files by."""
 
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 import pyarrow as pa
 from pyarrow import types
@@ -9,30 +9,38 @@ from pyarrow import types
 from raysafe.blocks import layout
 from raysafe.blocks.convert import INPUT_BYTES
 from raysafe.blocks.fields import FieldPath, map_fields, path_text, walk_fields
-from raysafe.blocks.json_text import is_json_text
+from raysafe.blocks.json_text import is_json_text, json_text_paths, with_json_text
 from raysafe.blocks.split import bounded_runs
 from raysafe.errors import OptionError, SchemaError
 from raysafe.messages import printable
+from raysafe.options import MixedTypesName, choice
+from raysafe.policies import OnMixedTypes
 from raysafe.schema.merge import Merger, Part, facts_of_tables
 from raysafe.schema.reconcile import reconciled_array
-from raysafe.schema.stored_types import StoredTypes
+from raysafe.schema.rescuing import with_kept_types
+from raysafe.schema.settle import Case, settled
+from raysafe.schema.tally import Tally, count_values
 
 
-def concat_blocks(tables: Iterable[pa.Table | pa.RecordBatch]) -> pa.Table:
+def concat_blocks(
+    tables: Iterable[pa.Table | pa.RecordBatch], *, on_mixed_types: MixedTypesName = "error"
+) -> pa.Table:
     """Stack tables under one schema. Chunks that already have their type are not copied.
 
     A field whose type is the same in all tables keeps it. Other fields are merged by the type
     rules: null goes with any type, a narrow number with a wider one that holds its values, and
-    seconds with milliseconds. A missing field reads as null.
+    seconds with milliseconds. A missing field reads as null, and a conflict becomes JSON text.
 
     Args:
         tables: At least one table or record batch.
+        on_mixed_types: For a column of mixed scalars, and for any field of strings with a few other
+            values: "error", "rescue" all but the most frequent kind, or make it "json" text.
 
     Returns:
         One table with the rows of all, in their order.
 
     Raises:
-        SchemaError: No one type holds the values of a field, which is named.
+        SchemaError: A field mixes kinds of value, and `on_mixed_types` does not say what to do.
 
     Examples:
         >>> raysafe.concat_blocks([pa.table({"t": [None]}), pa.table({"t": ["a"]})]).to_pydict()
@@ -41,11 +49,25 @@ def concat_blocks(tables: Iterable[pa.Table | pa.RecordBatch]) -> pa.Table:
     tables = list(map(layout.as_table, tables))
     if not tables:
         raise OptionError("concat_blocks needs at least one table.")
+    policy = choice("on_mixed_types", on_mixed_types, OnMixedTypes)
+
+    def count(paths: Sequence[FieldPath]) -> Tally:
+        tally = Tally(paths)
+        for number, table in enumerate(tables, 1):
+            tally.add_all(count_values(table, paths), f"first in table {number}")
+        return tally
+
+    differing = [piece for pieces in _by_column(tables) if _differ(pieces) for piece in pieces]
+    answer = settled(Case(_parts(differing), policy), count)
+    tables = [with_kept_types(table, answer.targets) for table in tables]
+    return stack(tables, json_text_paths(answer.whole.schema))
+
+
+def stack(tables: Sequence[pa.Table], texts: Collection[FieldPath] = ()) -> pa.Table:
+    """As `concat_blocks`, but a conflict is a `SchemaError` unless its field is among `texts`."""
     fields, columns = [], []
     for pieces in _by_column(tables):
-        field = pieces[0].field(0)
-        if not all(piece.field(0).equals(field, check_metadata=True) for piece in pieces):
-            field = joint_field([Part(each.schema, facts_of_tables([each])) for each in pieces])
+        field = joint_field(_parts(pieces), texts) if _differ(pieces) else pieces[0].field(0)
         fields.append(field)
         columns.append([chunk for piece in pieces for chunk in chunks_as(piece, field)])
     metadata = {k: v for t in reversed(tables) for k, v in (t.schema.metadata or {}).items()}
@@ -53,8 +75,16 @@ def concat_blocks(tables: Iterable[pa.Table | pa.RecordBatch]) -> pa.Table:
     return layout.make_table(pa.schema(fields, metadata or None), columns, rows)
 
 
-def joint_field(parts: Sequence[Part]) -> pa.Field:
-    """The field for several parts of one column. No plain value may have to become JSON text."""
+def _differ(pieces: Sequence[pa.Table]) -> bool:
+    return not all(each.field(0).equals(pieces[0].field(0), check_metadata=True) for each in pieces)
+
+
+def _parts(tables: Iterable[pa.Table]) -> list[Part]:
+    return [Part(table.schema, facts_of_tables([table])) for table in tables]
+
+
+def joint_field(parts: Sequence[Part], texts: Collection[FieldPath] = ()) -> pa.Field:
+    """The field for several parts of one column. Only the fields `texts` may become JSON text."""
     originals: dict[FieldPath, list[pa.Field]] = {}
     for part in parts:
         own = list(walk_fields(part.schema))
@@ -76,10 +106,12 @@ def joint_field(parts: Sequence[Part]) -> pa.Field:
         noted = {k: v for each in reversed(alike) for k, v in (each.metadata or {}).items()}
         return merged.with_metadata(noted | (merged.metadata or {})) if noted else merged
 
-    schema = map_fields(Merger(parts, max_keys=sys.maxsize).schema, as_it_was)
+    merged = with_json_text(Merger(parts, max_keys=sys.maxsize).schema, texts)
+    schema = map_fields(merged, as_it_was)
     for part in parts:
-        for path in StoredTypes(*part).threatened(schema):
-            raise _conflict(path, originals[path])
+        for path in part.encoded_in(schema):
+            if path not in texts:
+                raise _conflict(path, originals[path])
     return schema.field(0)
 
 

@@ -7,7 +7,7 @@ import pyarrow as pa
 from pyarrow import types
 
 from raysafe.blocks.fields import FieldPath, children, is_within, map_fields, walk_fields
-from raysafe.blocks.json_text import is_json_text, json_text_field
+from raysafe.blocks.json_text import is_json_text, json_text_field, json_text_paths
 from raysafe.blocks.layout import list_parts
 from raysafe.blocks.types import is_any_list, large_type
 from raysafe.options import MAX_STRUCT_KEYS
@@ -26,6 +26,20 @@ class Part(NamedTuple):
 
     schema: pa.Schema
     facts: Facts
+    # For a scan, the shapes of the fields that are JSON text only if the policy leaves them so.
+    undecided: Mapping[FieldPath, Shape] = {}
+
+    def encoded_in(self, merged: pa.Schema) -> list[FieldPath]:
+        """The fields that hold values of a plain type here, and are JSON text in `merged`."""
+        texts = set(json_text_paths(merged))
+        return [
+            path
+            for path, field in walk_fields(self.schema)
+            if path in texts and not is_json_text(field) and self.facts.get(path) != 0
+        ]
+
+
+NO_PART = Part(pa.schema([]), {})
 
 
 class _FieldOfPart(NamedTuple):
@@ -127,6 +141,18 @@ def _container(kinds: list[pa.DataType], item: pa.Field) -> pa.DataType | None:
     return pa.large_list(item) if len(sizes) > 1 or None in sizes else pa.list_(item, *sizes)
 
 
+def joined_facts(parts: Iterable[Part]) -> Facts:
+    """Of the fields whose values are known in every part that has them."""
+    facts: dict[FieldPath, int] = {}
+    unknown = set()
+    for part in parts:
+        for path, field in walk_fields(part.schema):
+            if path not in part.facts and not types.is_null(field.type):
+                unknown.add(path)
+            facts[path] = facts.get(path, 0) | part.facts.get(path, 0)
+    return {path: kinds for path, kinds in facts.items() if path not in unknown}
+
+
 def facts_of_shapes(columns: Mapping[str, Shape], without: Iterable[FieldPath] = ()) -> Facts:
     """From a scan. `without` are fields whose types are not the scan's."""
     skipped = set(without)
@@ -167,7 +193,7 @@ def facts_of_tables(tables: Iterable[pa.Table]) -> Facts:
 
     for table in tables:
         for field, column in zip(table.schema, table.columns, strict=True):
-            for chunk in column.chunks:
+            for chunk in column.chunks or [pa.nulls(0, field.type)]:
                 add((field.name,), field, chunk)
     return facts
 

@@ -165,3 +165,19 @@ def walk_shapes(columns: Mapping[str, Shape]) -> Iterator[tuple[FieldPath, Shape
 
     for name, shape in columns.items():
         yield from walk((name,), shape)
+
+
+def conflicts_in(columns: Mapping[str, Shape]) -> dict[FieldPath, Shape]:
+    """The fields in which values were seen that no one type holds."""
+    return {path: shape for path, shape in walk_shapes(columns) if shape.is_text and shape.firsts}
+
+
+def with_shapes(columns: Mapping[str, Shape], new: Mapping[FieldPath, Shape]) -> dict[str, Shape]:
+    def change(path: FieldPath, shape: Shape) -> Shape:
+        if path in new:
+            shape = new[path]
+        keys = {key: change((*path, key), inner) for key, inner in shape.keys.items()}
+        item = None if shape.item is None else change((*path, None), shape.item)
+        return msgspec.structs.replace(shape, keys=keys, item=item)
+
+    return {name: change((name,), shape) for name, shape in columns.items()}

@@ -13,7 +13,7 @@ import pyarrow as pa
 from raysafe.blocks.fields import FieldPath, path_text, walk_fields
 from raysafe.blocks.split import table_bytes
 from raysafe.errors import SchemaError
-from raysafe.schema.concat import chunks_as, concat_blocks, joint_field
+from raysafe.schema.concat import chunks_as, joint_field, stack
 from raysafe.schema.merge import Part, facts_of_tables
 from raysafe.udf.output import no_one_type
 
@@ -69,7 +69,7 @@ def _one_table(tables: list[pa.Table]) -> pa.Table:
     if len(tables) == 1:
         return tables[0]
     try:
-        return concat_blocks(tables)
+        return stack(tables)
     except SchemaError:
         agreement = Agreement()
         for table in tables:  # This raises the same error with the column's name and the way out.

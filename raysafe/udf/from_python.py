@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from raysafe.blocks.split import MAX_ARRAY_BYTES
 from raysafe.blocks.types import is_any_list
-from raysafe.schema.concat import concat_blocks
+from raysafe.schema.concat import stack
 from raysafe.schema.from_values import SEQUENCES, inferred_array
 
 
@@ -38,7 +38,7 @@ def _infer_in_parts(values: Any, expected: pa.DataType | None, nan_is_null: bool
     if len(values) > 1 and _array_bytes(values) > MAX_ARRAY_BYTES // 2:
         middle = len(values) // 2
         parts = (to_arrow(v, expected, nan_is_null) for v in (values[:middle], values[middle:]))
-        return concat_blocks(pa.table({"values": part}) for part in parts)["values"]
+        return stack([pa.table({"values": part}) for part in parts])["values"]
     return inferred_array(values, expected, nan_is_null)
 
 

@@ -14,7 +14,7 @@ import xxhash
 from raysafe.blocks.layout import make_table
 from raysafe.blocks.take import take_rows
 from raysafe.blocks.types import contains
-from raysafe.schema.concat import concat_blocks
+from raysafe.schema.concat import stack
 
 _SEPARATOR = "#raysafe.type."
 
@@ -49,5 +49,5 @@ def _merged(variants: list[pa.Table]) -> pa.Table:
     for at, variant in enumerate(variants):
         owners[variant[0].is_valid().to_numpy()] = at
     rows = [np.flatnonzero(owners == at) for at in range(len(variants))]
-    both = concat_blocks(take_rows(each, own) for each, own in zip(variants, rows, strict=True))
+    both = stack([take_rows(each, own) for each, own in zip(variants, rows, strict=True)])
     return take_rows(both, np.argsort(np.concatenate(rows)))

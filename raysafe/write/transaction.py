@@ -16,6 +16,7 @@ from raysafe.blocks.fields import FieldPath
 from raysafe.errors import DataError
 from raysafe.options import MAX_STRUCT_KEYS
 from raysafe.policies import OnMixedTypes
+from raysafe.read.schemas import with_a_column
 from raysafe.schema.merge import Part, changed_fields
 from raysafe.tasks.mapping import for_size
 from raysafe.write import reader_warnings, rewriting
@@ -24,7 +25,7 @@ from raysafe.write.files import DataFile
 from raysafe.write.manifest.entries import FileEntry
 from raysafe.write.partitioning.partitions import partitioner_for, require_partition_columns
 from raysafe.write.schemas.file_schemas import by_schema, with_schemas
-from raysafe.write.schemas.merging import Merged, Settled, merge_files, merge_with_parts
+from raysafe.write.schemas.merging import FileMerger, Merged
 from raysafe.write.small_files import groups_to_join
 from raysafe.write.staging import NO_LIMITS, FileLimits, Stager
 from raysafe.write.stored_files import ChangedFields, StoredFiles, map_files
@@ -60,8 +61,9 @@ class Transaction:
         limits: FileLimits = NO_LIMITS,
         on_mixed_types: OnMixedTypes = OnMixedTypes.ERROR,
     ) -> None:
-        self._stored, self._on_mixed_types = stored, on_mixed_types
+        self._stored = stored
         self._destination = destination = stored.destination
+        self._merger = FileMerger(destination.store, stored.mapper, on_mixed_types)
         partitions = (file.partition for file in stored.kept.values())
         partitioner = partitioner_for(partition_by, partitions, destination.name)
         self._stager = Stager(
@@ -82,27 +84,31 @@ class Transaction:
     def settle_schema(
         self,
         new: Part,
+        merge: Callable[[Part], pa.Schema],
         max_keys: int = MAX_STRUCT_KEYS,
         may_narrow: Callable[[FieldPath], bool] | None = None,
-    ) -> Settled:
+    ) -> pa.Schema:
         """Choose the schema before anything is staged, so that no new file must be rewritten.
 
         Args:
             new: What is known of the rows to come.
+            merge: Is given the stored rows, and settles their schema with that of the new ones.
             max_keys: An object with more keys is JSON text.
             may_narrow: Whether a JSON-text field may owe its type to the rows that were dropped.
         """
-        store, files = self._destination.store, self._stored.with_schemas()
-        settled = merge_with_parts(store, files, [new], self._stored.mapper, max_keys, may_narrow)
-        self._merged = Merged(settled.schema, {}, {})
-        return settled
+        merger = self._merger._replace(max_keys=max_keys)
+        stored = merger.of_stored(self._stored.with_schemas(), [new], may_narrow)
+        schema = with_a_column(merge(stored.whole))
+        if new.schema.metadata:
+            schema = schema.with_metadata(new.schema.metadata)
+        self._merged = Merged(schema, stored.targets, {})
+        return schema
 
     def settle_schema_of(self, staged: Sequence[DataFile]) -> Merged:
         """Choose the schema from rows that are staged already, before their files are written."""
-        store, old = self._destination.store, self._stored.with_schemas()
-        files = with_schemas(store, [*old, *staged])
-        old, new = files[: len(old)], files[len(old) :]
-        self._merged = merge_files(store, old, new, self._on_mixed_types, self._stored.mapper)
+        old = self._stored.with_schemas()
+        files = with_schemas(self._destination.store, [*old, *staged])
+        self._merged = self._merger.merged(files[: len(old)], files[len(old) :])
         return self._merged
 
     def settle_partition_types(self, new: Part) -> None:
@@ -189,7 +195,7 @@ class Transaction:
         store, stored = self._destination.store, self._stored
         old = stored.with_schemas()
         files = with_schemas(store, [*old, *added.values()])
-        schema, kept_kinds, kept_types = self._merged or self.settle_schema_of(files[len(old) :])
+        schema, in_stored, in_new = self._merged or self.settle_schema_of(files[len(old) :])
         for before, _ in by_schema(old):
             changed = changed_fields(before, schema)
             self.effects.changed_fields = changed | self.effects.changed_fields
@@ -197,12 +203,9 @@ class Transaction:
         must_rewrite = self._destination.files_to_rewrite(files, schema)
         differs = dict(zip([*stored.kept, *added], must_rewrite, strict=True))
         rewrite = partial(rewriting.under_new_schema, self.stager)
-        stored.rewrite(
-            [name for name in stored.kept if differs[name]], partial(rewrite, kept_kinds)
-        )
+        stored.rewrite([name for name in stored.kept if differs[name]], partial(rewrite, in_stored))
         differing = {name: file for name, file in added.items() if differs[name]}
-        work = partial(rewrite, {**kept_kinds, **kept_types})
-        return added | map_files(stored.mapper, work, differing)
+        return added | map_files(stored.mapper, partial(rewrite, in_new), differing)
 
     def _publish(self, change: Change) -> None:
         """Add the schema and the record of sources to a change, and hand it to the destination."""

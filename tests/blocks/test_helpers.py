@@ -7,7 +7,7 @@ import pyarrow as pa
 import pytest
 
 import raysafe
-from raysafe import OptionError, SchemaError
+from raysafe import OptionError
 
 TEXTS = [f"{index:099}" for index in range(20_000)]
 
@@ -85,12 +85,13 @@ def test_concat_unifies_at_any_depth():
 
 
 @pytest.mark.parametrize(
-    ("left", "right"), [(1, "1"), ([1], {"a": 1}), (True, 1), (2**53 + 1, 0.5), (b"a", "a")]
+    ("left", "right"), [(1, "1"), ([1], {"a": 1}), (True, 1), (2**53 + 1, 0.5)]
 )
-def test_concat_names_a_conflict(left, right):
+def test_concat_reports_a_conflict_that_becomes_json_text(left, right, caplog):
     parts = [pa.table({"m": [{"v": [value]}]}) for value in (left, right)]
-    with pytest.raises(SchemaError, match=r"'m\.v\[\]'"):
-        raysafe.concat_blocks(parts)
+    rows = raysafe.decode_json(raysafe.concat_blocks(parts))
+    assert rows == [{"m": {"v": [left]}}, {"m": {"v": [right]}}]
+    assert "m.v[], so that becomes JSON text" in caplog.text
 
 
 def test_sort_is_stable_with_nulls_last():

@@ -31,7 +31,7 @@ def test_union(tmp_path, step):
     parts = enumerate((ROWS[:2], ROWS[2:]))
     datasets = [step(raysafe.read_json(put(tmp_path, rows, f"{at}.jsonl"))) for at, rows in parts]
     with pytest.raises(
-        SchemaError, match="strings, first in dataset 2; numbers, first in dataset 1"
+        SchemaError, match="1 string, first in dataset 2; 2 numbers, first in dataset 1"
     ):
         raysafe.union(*datasets)
     for policy, rows in (("rescue", RESCUED), ("json", ROWS)):
@@ -91,3 +91,62 @@ def test_a_step_before_a_union_is_not_held_to_the_other_sides_json_text(tmp_path
     united = raysafe.union(texts, raysafe.map(plain, lambda row: row))
     rows = raysafe.decode_json(dataset_table(united))
     assert [row["x"] for row in rows] == ["a", [1], "[2]"]
+
+
+def _from_files(tmp_path, tables, **policy):
+    (tmp_path / "files").mkdir(exist_ok=True)
+    for number, table in enumerate(tables):
+        pq.write_table(table, tmp_path / f"files/{number}.parquet")
+    return dataset_table(raysafe.read_parquet(tmp_path / "files", **policy))
+
+
+def _written(tmp_path, tables, **policy):
+    raysafe.write_parquet(ray.data.from_arrow(tables), tmp_path / "out", **policy)
+    return pq.read_table(tmp_path / "out")
+
+
+def _as_json(tmp_path, tables):
+    return put(tmp_path, [row for table in tables for row in table.to_pylist()])
+
+
+def _converted(tmp_path, tables, **policy):
+    raysafe.convert_json(_as_json(tmp_path, tables), tmp_path / "out", **policy)
+    return pq.read_table(tmp_path / "out")
+
+
+DOORS = {
+    "read": lambda top, tables, **policy: dataset_table(
+        raysafe.read_json(_as_json(top, tables), **policy)
+    ),
+    "convert": _converted,
+    "concat_blocks": lambda _, tables, **policy: raysafe.concat_blocks(tables, **policy),
+    "union": lambda _, tables, **policy: dataset_table(
+        raysafe.union(*map(ray.data.from_arrow, tables), **policy)
+    ),
+    "read_parquet": _from_files,
+    "write_parquet": _written,
+}
+
+
+@pytest.mark.parametrize("door", DOORS)
+def test_strays_get_one_answer_at_every_door(tmp_path, door):
+    tables = [pa.table({"id": range(99), "v": ["s"] * 99}), pa.table({"id": [99], "v": [[1]]})]
+    with pytest.raises(SchemaError, match=r"'v': 99 strings, .*; 1 array"):
+        DOORS[door](tmp_path, tables)
+    result = DOORS[door](tmp_path, tables, on_mixed_types="rescue").sort_by("id")
+    assert result["v"].to_pylist() == ["s"] * 99 + [None]
+    assert raysafe.decode_json(result)[-1]["_rescued"] == {"v": [1]}
+
+
+@pytest.mark.parametrize("door", DOORS)
+def test_json_text_is_reported_at_every_door(tmp_path, door, caplog):
+    tables = [pa.table({"id": [0], "v": ["s"]}), pa.table({"id": [1], "v": [[1]]})]
+    rows = raysafe.decode_json(DOORS[door](tmp_path, tables).sort_by("id"))
+    assert [row["v"] for row in rows] == ["s", [1]]
+    assert caplog.text.count("JSON text, with strings in quotes") == 1
+
+
+@pytest.mark.parametrize("door", ["concat_blocks", "union", "read_parquet"])
+def test_a_part_without_rows_decides_nothing(tmp_path, door):
+    tables = [pa.table({"v": pa.array([], pa.decimal128(5, 2))}), pa.table({"id": [0], "v": [0.5]})]
+    assert DOORS[door](tmp_path, tables)["v"].to_pylist() == [0.5]

@@ -12,8 +12,6 @@ import raysafe
 from raysafe import SchemaError
 from raysafe.blocks.json_text import is_json_text
 from raysafe.blocks.row_keys import row_keys
-from raysafe.schema.merge import Merger, Part, facts_of_tables
-from raysafe.schema.reconcile import reconciled
 from raysafe.udf.exchange import Exchange
 from raysafe.udf.shuffled_types import with_typed_names, without_typed_names
 from raysafe.udf.wrapping import wrap
@@ -57,9 +55,16 @@ ORACLE = {
 }
 
 
-def by_the_rule_of_union(tables):
-    schema = Merger([Part(table.schema, facts_of_tables([table])) for table in tables]).schema
-    return pa.concat_tables(part for table in tables for part in reconciled(table, schema))
+SCALARS = {"bool": "boolean", "string": "string", "words": "string"}
+SCALARS |= dict.fromkeys(["int8", "int64", "wide", "uint64", "float32", "float64"], "number")
+QUESTION, JSON_TEXT = "question", "JSON text"
+
+
+def expected_of(names):
+    if (merged := ORACLE.get(names, ORACLE.get(names[::-1]))) is not None:
+        return merged
+    kinds = {SCALARS.get(name) for name in names}
+    return QUESTION if None not in kinds and len(kinds) == 2 else JSON_TEXT
 
 
 def by_a_function_that_yields_both(tables):
@@ -72,28 +77,30 @@ def by_a_shuffle(tables):
     return without_typed_names(pa.concat_tables(named, promote_options="default"))
 
 
-def check(names, merge):
-    expected = ORACLE.get(names, ORACLE.get(names[::-1]))
+def check(names, merge, expected):
     try:
         result = merge([pa.table({"x": COLUMNS[name]}) for name in names])
     except SchemaError:
-        assert expected is None, names
+        assert expected is QUESTION, names
         return
-    if expected is None:
-        assert is_json_text(result.field("x")), names
+    if is_json_text(result.field("x")):
+        assert expected is JSON_TEXT, names
     else:
         values = [COLUMNS[name][0].as_py() for name in names]
-        assert result["x"].type == expected, names
+        assert not isinstance(expected, str) and result["x"].type == expected, names
         assert result["x"].to_pylist() in (values, values[::-1])
 
 
-@pytest.mark.parametrize(
-    "merge",
-    [raysafe.concat_blocks, by_the_rule_of_union, by_a_function_that_yields_both, by_a_shuffle],
-)
-def test_every_pair_in_memory(merge):
+def test_every_pair_in_memory():
     for names in itertools.permutations(COLUMNS, 2):
-        check(names, merge)
+        check(names, raysafe.concat_blocks, expected_of(names))
+
+
+@pytest.mark.parametrize("merge", [by_a_function_that_yields_both, by_a_shuffle])
+def test_a_conflict_within_one_step_asks_for_a_pin(merge):
+    for names in itertools.permutations(COLUMNS, 2):
+        expected = expected_of(names)
+        check(names, merge, QUESTION if expected is JSON_TEXT else expected)
 
 
 @pytest.mark.parametrize("appends", [False, True])
@@ -101,12 +108,28 @@ def test_every_pair_through_the_writer(site, appends):
     def merge(tables):
         own = site.another()
         for tasks in [[[each]] for each in tables] if appends else [[[each] for each in tables]]:
-            own.write(tasks, mixed="json")
+            own.write(tasks, mixed="error")
         return pa.concat_tables(pq.read_table(f"{own.top}/lake/{name}") for name in own.parts())
 
     stored = [name for name in COLUMNS if name not in ("null", "seconds", "words")]
     for names in [*itertools.combinations(stored, 2), ("seconds", "millis")]:
-        check(names, merge)
+        expected = expected_of(names)  # A stored type never becomes JSON text unasked.
+        check(names, merge, QUESTION if appends and expected is JSON_TEXT else expected)
+
+
+@pytest.mark.parametrize("door", ["read", "convert"])
+def test_every_pair_of_json_values(site, door):
+    def merge(tables):
+        own = site.another()
+        own.put("logs/a.jsonl", [row for table in tables for row in table.to_pylist()])
+        if door == "read":
+            return pa.concat_tables(raysafe.Corpus(f"{own.top}/logs").blocks())
+        own.convert()
+        return pq.read_table(f"{own.top}/lake/{own.parts()[0]}")
+
+    in_json = ["null", "bool", "int64", "wide", "uint64", "float64", "string", "list"]
+    for names in itertools.combinations(in_json, 2):
+        check(names, merge, expected_of(names))
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,6 @@
 
 import gzip
 import json
-from unittest import mock
 
 import pytest
 from hypothesis import given
@@ -42,22 +41,19 @@ def test_a_field_that_is_really_mixed_asks_nothing(tmp_path, policy):
 
 
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])
-def test_a_large_input_is_counted_only_where_its_sample_leaves_a_doubt(tmp_path, pack):
-    path, pad = tmp_path / "a.jsonl", "p" * 100
-    one_in = 8 if pack is bytes else 2  # This gzip is too small to be sampled in many places.
-    path.write_bytes(
-        pack(jsonl({"x": "s" if n % one_in else [n], "p": pad} for n in range(20_000)))
-    )
-    with mock.patch("raysafe.corpus.reader.count_kinds", side_effect=AssertionError):
-        assert json_text_paths(SafeJSONDatasource(path).schema) == [("x",)]
-    path.write_bytes(pack(jsonl({"x": [n] if n < 300 else "s", "p": pad} for n in range(20_000))))
-    with pytest.raises(SchemaError, match=r"19,700 strings, .*line 301; 300 arrays"):
-        SafeJSONDatasource(path)
+@pytest.mark.parametrize("order", [list, reversed])
+def test_the_question_depends_neither_on_packing_nor_on_order(tmp_path, pack, order):
+    rows = [{"x": [n] if n < 400 else "s", "p": "p" * 700} for n in range(40_000)]
+    (tmp_path / "a.jsonl").write_bytes(pack(jsonl(order(rows))))
+    with pytest.raises(SchemaError, match=r"39,600 strings, .*; 400 arrays"):
+        SafeJSONDatasource(tmp_path)
 
 
-def test_convert_keeps_strays_as_json(site):
+def test_convert_asks_about_strays(site):
     site.put("logs/a.jsonl", [{"id": n, "x": "s" if n else [1]} for n in range(40)])
-    site.convert()
+    with pytest.raises(SchemaError, match="39 strings"):
+        site.convert()
+    site.convert(options={"on_mixed_types": "json"})
     assert site.rows()[:2] == [{"id": 0, "x": [1]}, {"id": 1, "x": "s"}]
 
 

@@ -54,8 +54,7 @@ def assemble(
         files = [file for each in spilled for file in each.files]
         if not files and transaction.is_first:
             files = [_without_rows(transaction.stager, layout, schema_without_rows)]
-        merged = transaction.settle_schema_of(files)
-        kept = {**merged.kept_kinds, **merged.kept_types}
+        kept = transaction.settle_schema_of(files).in_new_files
     by_file = defaultdict(list)
     for segment in (segment for each in spilled for segment in each.segments):
         by_file[int(layout.sections.owners[segment.section])].append(segment)

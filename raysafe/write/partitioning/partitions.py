@@ -140,8 +140,8 @@ def partition_types(columns: Sequence[str], stored: Part | None, new: Part) -> p
     """Merge the stored and new types of partition columns. A column that no row has is a string."""
     parts = [new] if stored is None else [stored, new]
     own = [
-        Part(pa.schema([each for each in schema if each.name in columns]), facts)
-        for schema, facts in parts
+        Part(pa.schema([each for each in part.schema if each.name in columns]), part.facts)
+        for part in parts
     ]
     merged = {column.name: column for column in Merger(own).schema}
     if mixed := [name for name, column in merged.items() if is_json_text(column)]:

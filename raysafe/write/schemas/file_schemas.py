@@ -4,13 +4,13 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 
 import pyarrow as pa
 
+from raysafe.blocks.layout import make_table
 from raysafe.decode.row_spec import ITEM
-from raysafe.read.schemas import with_a_column
 from raysafe.schema.merge import Facts, Merger, Part, facts_of_tables, is_only_wider
-from raysafe.schema.stored_types import StoredTypes
 from raysafe.stores.store import Store
 from raysafe.tasks.mapping import Mapper, for_size
 from raysafe.write.files import DataFile
@@ -58,7 +58,7 @@ def stored_parts(
     parts = []
     for schema, group in groups:
         may_be_placeholder = parquet.is_placeholder(schema) and len(merger.schema) > 1
-        threatened = StoredTypes(schema, {}).threatened(merger.schema)
+        threatened = Part(schema, {}).encoded_in(merger.schema)
         unsure = merger.unsure | {path[0] for path in threatened}
         columns = [name for name in schema.names if name in unsure or may_be_placeholder]
         facts: dict = {}
@@ -70,12 +70,10 @@ def stored_parts(
     return parts
 
 
-def merged_schema(parts: Sequence[Part], max_keys: int) -> pa.Schema:
-    return with_a_column(Merger(parts, max_keys).schema)
-
-
 def _observe(store: Store, columns: Collection[str], file: DataFile) -> Facts:
-    tables = read_tables(store, file, list(columns))
+    assert file.schema is not None
+    empty = make_table(file.schema, [[] for _ in file.schema], 0)  # The file may have no rows.
+    tables = chain([empty], read_tables(store, file, list(columns)))
     return facts_of_tables(table.select(list(columns)) for table in tables)
 
 

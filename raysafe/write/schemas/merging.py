@@ -13,120 +13,88 @@ from raysafe.blocks.values import EVERY_FIELD, parsed_json_text, to_values
 from raysafe.messages import counted, listed
 from raysafe.options import MAX_STRUCT_KEYS
 from raysafe.policies import OnMixedTypes
-from raysafe.schema.comparison import Comparisons, compare, comparisons_for, emptied
-from raysafe.schema.merge import Part, normalized
-from raysafe.schema.mixed import choose_kinds
-from raysafe.schema.mixed_parts import KindCount, count_values, mixed_paths, rescued_parts
+from raysafe.read.schemas import with_a_column
+from raysafe.schema.comparison import Compared, Comparisons, compare, comparisons_for, emptied
+from raysafe.schema.merge import NO_PART, Part, normalized
 from raysafe.schema.rescuing import Targets
-from raysafe.schema.stored_types import Misfits, StoredTypes, misfits_error, reshaped
-from raysafe.schema.tally import Seen, Tally
+from raysafe.schema.settle import Case, Settlement, settled
+from raysafe.schema.tally import KindCount, Tally, count_values
 from raysafe.stores.store import Store
 from raysafe.tasks.mapping import Mapper, for_size
 from raysafe.write.files import DataFile
 from raysafe.write.manifest.runs import NO_SOURCE
 from raysafe.write.schemas import narrowing
-from raysafe.write.schemas.file_schemas import by_schema, merged_schema, read_tables, stored_parts
+from raysafe.write.schemas.file_schemas import by_schema, read_tables, stored_parts
 
 logger = logging.getLogger("raysafe")
 
 
 class Merged(NamedTuple):
-    """A schema, and which values must be rescued on the way to it."""
+    """A schema, and the fields whose misfits must be rescued on the way to it."""
 
     schema: pa.Schema
-    kept_kinds: Targets  # For each field of mixed scalars, the type of the kind that stays.
-    kept_types: Targets  # The stored fields that keep their types although new values differ.
+    in_stored_files: Targets
+    in_new_files: Targets
 
 
-class Settled(NamedTuple):
-    """The schema of an output, and what its stored files have brought to that."""
+class FileMerger(NamedTuple):
+    """Settles schemas by what Parquet files hold. It raises where the policy asks."""
 
-    schema: pa.Schema
-    stored_types: StoredTypes
+    store: Store
+    mapper: Mapper
+    policy: OnMixedTypes
+    max_keys: int = MAX_STRUCT_KEYS
 
+    def of_stored(
+        self,
+        files: Sequence[DataFile],
+        new: Sequence[Part] = (),
+        may_narrow: Callable[[FieldPath], bool] | None = None,
+    ) -> Settlement:
+        """The files among themselves, with all that a merge with the `new` parts must know."""
+        store, mapper, _, max_keys = self
+        parts = stored_parts(store, files, new, mapper, max_keys)
+        if may_narrow and not any(run.source == NO_SOURCE for file in files for run in file.runs):
+            paths = set(filter(may_narrow, _json_text_of(parts) - _json_text_of(new)))
+            shapes = narrowing.fitting_shapes(store, files, paths, mapper, max_keys)
+            parts = [narrowing.narrowed(part, shapes, max_keys) for part in parts]
+        return self._settled(files, parts, NO_PART, "in the stored files")
 
-def merge_with_parts(
-    store: Store,
-    files: Sequence[DataFile],
-    new: Sequence[Part],
-    mapper: Mapper,
-    max_keys: int,
-    may_narrow: Callable[[FieldPath], bool] | None,
-) -> Settled:
-    """The schema of stored files and of rows that are not staged yet, but whose types are known."""
-    stored = stored_parts(store, files, new, mapper, max_keys)
-    if may_narrow and not any(run.source == NO_SOURCE for file in files for run in file.runs):
-        paths = set(filter(may_narrow, _json_text_of(stored) - _json_text_of(new)))
-        shapes = narrowing.fitting_shapes(store, files, paths, mapper, max_keys)
-        stored = [narrowing.narrowed(part, shapes, max_keys) for part in stored]
-    schema = merged_schema([*stored, *new], max_keys)
-    for part in new:
-        if part.schema.metadata:
-            schema = schema.with_metadata(part.schema.metadata)
-    return Settled(schema, StoredTypes.of(stored, max_keys))
+    def merged(self, old: Sequence[DataFile], new: Sequence[DataFile]) -> Merged:
+        """The schema of stored files and of files that were staged before it was known."""
+        stored = self.of_stored(old, [Part(schema, {}) for schema, _ in by_schema(new)])
+        parts = stored_parts(self.store, new, [stored.whole], self.mapper, self.max_keys)
+        both = self._settled(new, parts, stored.whole, "in the dataset")
+        return Merged(with_a_column(both.whole.schema), stored.targets, both.targets)
+
+    def _settled(
+        self, files: Sequence[DataFile], parts: Sequence[Part], stored: Part, where: str
+    ) -> Settlement:
+        mapper = for_size(self.mapper, sum(file.size for file in files))
+
+        def count(paths: Sequence[FieldPath]) -> Tally:
+            tally = Tally(paths)
+            for counts in mapper(partial(_count_in_file, self.store, paths), files):
+                tally.add_all(counts, where)
+            return tally
+
+        def compare_files(stored: Part, paths: Sequence[FieldPath]) -> Compared:
+            def run(start: Comparisons) -> Iterator[Comparisons]:
+                return mapper(partial(_compare_file, self.store, stored.schema, start), files)
+
+            return compare(comparisons_for(stored, paths, self.max_keys), run)
+
+        answer = settled(Case(parts, self.policy, stored, self.max_keys), count, compare_files)
+        if answer.rescued:
+            moved = (
+                f"{counted(n, 'value')} of '{path_text(p)}'" for p, n in answer.rescued.items()
+            )
+            logger.warning("Moving into _rescued, to keep the types: %s.", listed(moved))
+        return answer
 
 
 def _json_text_of(parts: Sequence[Part]) -> set[FieldPath]:
     return {path for part in parts for path in json_text_paths(part.schema)}
-
-
-def merge_files(
-    store: Store,
-    old: Sequence[DataFile],
-    new: Sequence[DataFile],
-    policy: OnMixedTypes,
-    mapper: Mapper,
-) -> Merged:
-    """The schema of stored files and of files that were staged before it was known.
-
-    It raises for a conflict if the policy is "error".
-    """
-    old_parts = stored_parts(store, old, _bare_parts(new), mapper, MAX_STRUCT_KEYS)
-    new_parts = stored_parts(store, new, _bare_parts(old), mapper, MAX_STRUCT_KEYS)
-    stored = StoredTypes.of(old_parts, MAX_STRUCT_KEYS)
-    schema = merged_schema([*old_parts, *new_parts], MAX_STRUCT_KEYS)
-    threatened = [] if policy is OnMixedTypes.JSON else stored.threatened(schema)
-    misfits: list[Misfits] = []
-    if threatened:
-        run = partial(_compare_files, store, stored.schema, new, mapper)
-        shapes, misfits = compare(comparisons_for(stored, threatened, MAX_STRUCT_KEYS), run)
-        if misfits and policy is OnMixedTypes.ERROR:
-            raise misfits_error(misfits)
-        new_parts = [reshaped(part, shapes, MAX_STRUCT_KEYS) for part in new_parts]
-        schema = merged_schema([*old_parts, *new_parts], MAX_STRUCT_KEYS)
-
-    parts = [*old_parts, *new_parts]
-    count = partial(_tally_of_files, store, old, new, mapper)
-    kept = choose_kinds(policy, mixed_paths(parts, schema), count).kept
-    if kept or misfits:
-        schema = merged_schema(rescued_parts(parts, kept), MAX_STRUCT_KEYS)
-    if misfits:
-        counts = (
-            f"{counted(m.seen.values or 0, 'value')} of '{path_text(m.path)}'" for m in misfits
-        )
-        logger.warning("Moving into _rescued, to keep the stored types: %s.", listed(counts))
-    fields = dict(walk_fields(schema))
-    return Merged(schema, {p: fields[p] for p in kept}, {p: fields[p] for p in threatened})
-
-
-def _bare_parts(files: Sequence[DataFile]) -> list[Part]:
-    return [Part(schema, {}) for schema, _ in by_schema(files)]
-
-
-def _tally_of_files(
-    store: Store,
-    old: Sequence[DataFile],
-    new: Sequence[DataFile],
-    mapper: Mapper,
-    paths: Sequence[FieldPath],
-) -> Tally:
-    tally = Tally(paths)
-    for files, where in ((old, "in the output"), (new, "in the dataset")):
-        run = for_size(mapper, sum(file.size for file in files))
-        for counts in run(partial(_count_in_file, store, paths), files):
-            for path, kind, values in counts:
-                tally.add(path, kind, Seen(values, where))
-    return tally
 
 
 def _count_in_file(store: Store, paths: Sequence[FieldPath], file: DataFile) -> list[KindCount]:
@@ -134,13 +102,6 @@ def _count_in_file(store: Store, paths: Sequence[FieldPath], file: DataFile) -> 
     columns = [name for name in file.schema.names if any(path[0] == name for path in paths)]
     tables = read_tables(store, file, columns)
     return [count for table in tables for count in count_values(table, paths)]
-
-
-def _compare_files(
-    store: Store, stored: pa.Schema, files: Sequence[DataFile], mapper: Mapper, start: Comparisons
-) -> Iterator[Comparisons]:
-    mapper = for_size(mapper, sum(file.size for file in files))
-    return mapper(partial(_compare_file, store, stored, start), files)
 
 
 def _compare_file(

@@ -12,9 +12,9 @@ import pyarrow as pa
 
 from raysafe.blocks.fields import FieldPath, arrays_at
 from raysafe.blocks.json_text import json_text_paths
+from raysafe.schema.comparison import reshaped
 from raysafe.schema.merge import Part
 from raysafe.schema.shape import Place, Shape
-from raysafe.schema.stored_types import reshaped
 from raysafe.stores.store import Store
 from raysafe.tasks.mapping import Mapper, for_size
 from raysafe.write.files import DataFile
