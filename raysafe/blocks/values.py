@@ -17,6 +17,8 @@ from raysafe.errors import DataError
 from raysafe.messages import printable
 from raysafe.options import FieldName
 
+_LISTS = (list, tuple)
+
 # Gives the values of a field in place of the usual ones, or None to leave the field alone.
 Special = Callable[[pa.Array, pa.Field, FieldPath], list[Any] | None]
 
@@ -152,3 +154,13 @@ def parse(text: str, path: FieldPath) -> Any:
 def decode_table(table: pa.Table, json_fields: Iterable[FieldName] = ()) -> list[dict[str, Any]]:
     """The rows as dicts, with JSON-text fields parsed and maps as dicts."""
     return to_rows(table, marked(table.schema, json_fields), parsed_json_text)
+
+
+def values_at(values: list[Any], path: FieldPath) -> list[Any]:
+    """The values of one field in some rows. An absent key gives None."""
+    for key in path:
+        if key is None:
+            values = [item for each in values if isinstance(each, _LISTS) for item in each]
+        else:
+            values = [each.get(key) for each in values if isinstance(each, dict)]
+    return values

@@ -63,15 +63,6 @@ class Fields:
                     break
 
 
-def values_at(values: list[Any], path: FieldPath) -> list[Any]:
-    for key in path:
-        if key is None:
-            values = [item for value in values if type(value) is list for item in value]
-        else:
-            values = [value.get(key) for value in values if type(value) is dict]
-    return values
-
-
 def _decoded(records: Records, decode: Decode) -> WindowValues:
     rows: list[Any] = []
     owners: list[int] = []

@@ -8,7 +8,8 @@ import msgspec
 import numpy as np
 
 from raysafe.blocks.fields import FieldPath
-from raysafe.corpus.field_values import Fields, WindowValues, values_at
+from raysafe.blocks.values import values_at
+from raysafe.corpus.field_values import Fields, WindowValues
 from raysafe.corpus.passes import over_plan
 from raysafe.corpus.scanning import ScannedInput
 from raysafe.framing.ranges import Range, find_line

@@ -5,7 +5,8 @@ from dataclasses import replace
 from functools import partial
 
 from raysafe.blocks.fields import FieldPath, spellings, walk_fields
-from raysafe.corpus.field_values import Fields, values_at
+from raysafe.blocks.values import values_at
+from raysafe.corpus.field_values import Fields
 from raysafe.corpus.passes import over_plan
 from raysafe.corpus.scanning import ScannedInput
 from raysafe.decode.records import Records

@@ -13,7 +13,6 @@ from ray.data import DataContext, Dataset
 
 from raysafe.blocks.fields import FieldPath
 from raysafe.decode.row_spec import unpack
-from raysafe.schema.gaps import Gaps
 from raysafe.schema.lost_marks import Watch
 from raysafe.schema.merge import Facts
 
@@ -27,7 +26,7 @@ class Read(NamedTuple):
     id: str
     packed_schema: bytes
     facts: Facts
-    gaps: Gaps | None
+    is_scanned: bool
     size: int  # About how many bytes it has in Arrow.
     packed_files: bytes | None  # A read with row ids has a `NumberedRead`.
     round_of: str | None = None  # For a round of `read_remaining`, the real path of its mirror.
@@ -46,14 +45,6 @@ def note_read(context: DataContext, read: Read) -> None:
     reads = reads_in(context)
     if all(each.id != read.id for each in reads):
         context.set_config(_READS, (*reads, read))
-
-
-def gaps_in(context: DataContext) -> Gaps | None:
-    """None if no read behind the dataset has had a full scan."""
-    reads = reads_in(context)
-    if all(read.gaps is None for read in reads):
-        return None
-    return Gaps.of_reads([(read.schema, read.gaps) for read in reads])
 
 
 def note_selection(selected: Dataset, source: Dataset) -> None:

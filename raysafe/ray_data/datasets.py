@@ -17,6 +17,7 @@ from raysafe.blocks.json_text import (
     with_item_marks,
 )
 from raysafe.blocks.split import split_block
+from raysafe.blocks.types import is_extension
 from raysafe.corpus.arguments import checked_block_limit
 from raysafe.errors import OptionError
 from raysafe.options import FieldName, MixedTypesName, field_names
@@ -116,7 +117,9 @@ def _note_parquets_json(ds: Dataset) -> None:
 
 def _with_marks(table: pa.Table, names: Iterable[FieldName]) -> pa.Table:
     schema = marked(with_item_marks(table.schema), names)
-    schema = map_json_text(schema, lambda field: json_text_field(field.name))
+    schema = map_json_text(
+        schema, lambda field: json_text_field(field.name) if is_extension(field.type) else field
+    )
     return table if schema.equals(table.schema, check_metadata=True) else with_schema(table, schema)
 
 

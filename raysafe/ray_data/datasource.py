@@ -18,6 +18,7 @@ from ray.data import DataContext, Dataset, Datasource, FileShuffleConfig, ReadTa
 from ray.data.block import BlockMetadata
 from ray.data.datasource import Partitioning, PathPartitionFilter
 
+from raysafe.blocks import absence
 from raysafe.corpus.arguments import request_for, shuffle_for
 from raysafe.corpus.reader import Reader, open_reader
 from raysafe.corpus.request import Request
@@ -37,6 +38,7 @@ from raysafe.ray_data.connect import ensure_ray
 from raysafe.ray_data.mapper import driver_node, ray_map
 from raysafe.read.schemas import with_a_column
 from raysafe.scan.report import Report
+from raysafe.schema.origin import Origin
 from raysafe.stores.paths import PathLike
 from raysafe.write.mirror.inputs import scanned_inputs
 from raysafe.write.mirror.layout import NumberedRead
@@ -166,9 +168,9 @@ class SafeJSONDatasource(Datasource):
         self._reader = reader
         self._read = context_notes.Read(
             uuid.uuid4().hex,
-            pack(reader.schema),
+            pack(absence.remarked(reader.schema, reader.inference.absence)),
             reader.facts(),
-            reader.inference.gaps,
+            is_scanned=reader.inference.origin is Origin.SCANNED,
             size=int(reader.tasks.sizes(reader.plan).sum()) if len(reader.plan.ranges) else 0,
             packed_files=None if numbered is None else numbered.packed(),
             round_of=round_of,
@@ -182,11 +184,11 @@ class SafeJSONDatasource(Datasource):
     @property
     def schema(self) -> pa.Schema:
         """The schema of every block."""
-        if self._projection_map is None:
-            return self._reader.schema
-        return with_a_column(
-            self._reader.tasks.schemas.select(list(self._projection_map), self._reader.schema)
-        )
+        schema = self._reader.schema
+        if self._projection_map is not None:
+            schemas = self._reader.tasks.schemas
+            schema = with_a_column(schemas.select(list(self._projection_map), schema))
+        return absence.remarked(schema, self._reader.inference.absence)
 
     @property
     def report(self) -> Report:

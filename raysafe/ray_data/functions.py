@@ -1,20 +1,17 @@
 """`map_batches`, `map`, `flat_map`, `filter` and `iter_batches` that keep types and values."""
 
-from collections.abc import Callable, Container, Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeAlias
 
 import pyarrow as pa
-import ray
-from ray.data import DataContext, DataIterator, Dataset
+from ray.data import DataIterator, Dataset
 
-from raysafe.blocks.fields import FieldPath
-from raysafe.blocks.values import EVERY_FIELD
-from raysafe.ray_data.context_notes import gaps_in, note_selection, watch_for, watch_of_step
+from raysafe.ray_data.context_notes import note_selection, reads_in, watch_for, watch_of_step
+from raysafe.ray_data.lineage import reads_behind, seals_for
 from raysafe.ray_data.sizing import block_bytes
 from raysafe.udf.exchange import Exchange
 from raysafe.udf.pins import Pins
-from raysafe.udf.rows import RowExchange, RowStep
+from raysafe.udf.rows import Omit, RowExchange, RowStep
 from raysafe.udf.wrapping import wrap
 
 Pinned: TypeAlias = pa.Schema | Mapping[Any, pa.DataType | str] | None
@@ -26,7 +23,7 @@ def map_batches(
     batch_format: str | None = "numpy",
     schema: Pinned = None,
     *,
-    parse_json: bool = False,
+    parse_json: bool | None = None,
     **ray_args: Any,
 ) -> Dataset:
     """Run `fn` as `ds.map_batches` would, with raysafe's conversions to and from Arrow.
@@ -38,7 +35,8 @@ def map_batches(
         fn: A function, a generator or an actor class that takes a batch.
         batch_format: "numpy", "pandas" or "pyarrow".
         schema: Types for the output fields that it names. "json" makes JSON text of any values.
-        parse_json: Hand JSON text over as Python values, and take it back as JSON text.
+        parse_json: By default, numpy and pandas batches have JSON text as Python values. With
+            False they have its strings. A pyarrow batch has it as `pa.json_`.
         **ray_args: For `Dataset.map_batches`, such as `batch_size` or `compute`.
 
     Returns:
@@ -55,9 +53,7 @@ def map_batches(
         6
     """
     exchange = Exchange.checked(batch_format, schema, block_bytes(None, ds.context), parse_json)
-    return ds.map_batches(
-        wrap(fn, exchange, watch_of_step(ds.context), _task_id), batch_format="pyarrow", **ray_args
-    )
+    return _apply(ds, fn, exchange, ray_args)
 
 
 def map(
@@ -162,7 +158,7 @@ def iter_batches(
     ds: Dataset | DataIterator,
     *,
     batch_format: str | None = "numpy",
-    parse_json: bool = False,
+    parse_json: bool | None = None,
     **ray_args: Any,
 ) -> Iterator[Any]:
     """Yield batches as `map_batches` would hand them to a function.
@@ -170,7 +166,7 @@ def iter_batches(
     Args:
         ds: Any dataset, or an iterator such as one of `streaming_split`.
         batch_format: "numpy", "pandas" or "pyarrow".
-        parse_json: Give JSON text as Python values.
+        parse_json: As for `map_batches`.
         **ray_args: For `Dataset.iter_batches`, such as `batch_size` or `drop_last`.
 
     Returns:
@@ -206,21 +202,19 @@ def _by_row(
     omit_nulls: bool,
     ray_args: dict[str, Any],
 ) -> Dataset:
-    exchange = RowExchange(step, Pins.checked(schema), block_bytes(None, ds.context))
-    if omit_nulls:
-        exchange = replace(exchange, omitted=_absent_in_task)
+    omit = Omit.NONE
+    if omit_nulls:  # Without a scan to say which keys were absent, every null key counts as such.
+        reads = reads_behind(ds) or reads_in(ds.context)[:1]
+        omit = Omit.ABSENT if any(read.is_scanned for read in reads) else Omit.ALL
+    exchange = RowExchange(step, Pins.checked(schema), block_bytes(None, ds.context), omit)
     # Ray insists on a batch size where a step has GPUs.
     ray_args = {"batch_size": 1024 if ray_args.get("num_gpus") else None, **ray_args}
-    return ds.map_batches(
-        wrap(fn, exchange, watch_of_step(ds.context), _task_id), batch_format="pyarrow", **ray_args
-    )
+    return _apply(ds, fn, exchange, ray_args)
 
 
-def _absent_in_task() -> Container[FieldPath]:
-    """Without a scan to say which keys were absent, every null key counts as such."""
-    gaps = gaps_in(DataContext.get_current())
-    return EVERY_FIELD if gaps is None else gaps.only_absent
-
-
-def _task_id() -> str | None:
-    return ray.get_runtime_context().get_task_id()
+def _apply(
+    ds: Dataset, fn: Callable[..., Any], exchange: Exchange | RowExchange, ray_args: dict[str, Any]
+) -> Dataset:
+    seals = seals_for(ds, joins_blocks=ray_args.get("batch_size") is not None)
+    wrapped = wrap(fn, exchange, watch_of_step(ds.context), seals)
+    return ds.map_batches(wrapped, batch_format="pyarrow", **ray_args)

@@ -11,6 +11,7 @@ import pyarrow as pa
 from ray.data import Dataset
 from ray.data.context import ShuffleStrategy
 
+from raysafe.blocks.absence import with_marks
 from raysafe.blocks.row_keys import row_keys
 from raysafe.blocks.take import take_rows
 from raysafe.errors import OptionError
@@ -19,6 +20,7 @@ from raysafe.options import FieldName, field_names, is_field_name, positive_int
 from raysafe.ray_data.context_notes import reads_in, watch_of_step
 from raysafe.ray_data.datasets import ready_for_shuffle
 from raysafe.ray_data.functions import Pinned
+from raysafe.ray_data.lineage import seals_for
 from raysafe.ray_data.mapper import cluster_cpus
 from raysafe.ray_data.sizing import block_bytes
 from raysafe.udf.exchange import Exchange
@@ -56,16 +58,17 @@ def drop_duplicates(
     """
     names = None if columns is None else _checked_names("columns", columns)
     partitions, watch = _partition_count(ds, num_partitions), watch_of_step(ds.context)
+    seals = seals_for(ds)
 
     def hash_rows(block: pa.Table) -> pa.Table:
-        block = ready_for_shuffle(block, watch())
+        block = ready_for_shuffle(seals.opened(block), watch())
         keys = row_keys(block, names, "columns")
         kept = distinct_rows(block, keys, are_whole=names is None)
         return with_keys(_rows_at(block, kept), keys[kept], partitions * _BUCKETS_PER_PARTITION)
 
     def drop_duplicates(bucket: pa.Table) -> pa.Table:
         table, keys = without_keys(bucket)
-        return _rows_at(table, distinct_rows(table, keys, are_whole=names is None))
+        return seals.sealed(_rows_at(table, distinct_rows(table, keys, are_whole=names is None)))
 
     keyed = ds.map_batches(hash_rows, batch_format="pyarrow", batch_size=None)
     return _map_buckets(keyed, partitions, drop_duplicates, {})
@@ -78,7 +81,7 @@ def map_groups(
     batch_format: str | None = "numpy",
     schema: Pinned = None,
     *,
-    parse_json: bool = False,
+    parse_json: bool | None = None,
     num_partitions: int | None = None,
     **ray_args: Any,
 ) -> Dataset:
@@ -90,7 +93,8 @@ def map_groups(
         fn: A function, a generator or an actor class that takes one group as a batch.
         batch_format: "numpy", "pandas" or "pyarrow".
         schema: Types for the output fields that it names. "json" makes JSON text of any values.
-        parse_json: Hand JSON text over as Python values, and take it back as JSON text.
+        parse_json: By default, numpy and pandas batches have JSON text as Python values. With
+            False they have its strings. A pyarrow batch has it as `pa.json_`.
         num_partitions: Of the shuffle. Each is held in memory by one task.
         **ray_args: For `GroupedData.map_groups`, such as `compute` or `fn_args`.
 
@@ -110,10 +114,10 @@ def map_groups(
     names, partitions = _checked_names("keys", keys), _partition_count(ds, num_partitions)
     exchange = Exchange.checked(batch_format, schema, block_bytes(None, ds.context), parse_json)
     watch = watch_of_step(ds.context)
-    for_bucket = wrap(fn, GroupExchange(exchange), watch)
+    for_bucket = wrap(fn, GroupExchange(exchange), watch, seals_for(ds))
 
     def hash_rows(block: pa.Table) -> pa.Table:
-        block = ready_for_shuffle(block, watch())
+        block = ready_for_shuffle(with_marks(block, {}), watch())
         return with_keys(block, row_keys(block, names, "keys"), partitions * _BUCKETS_PER_PARTITION)
 
     keyed = ds.map_batches(hash_rows, batch_format="pyarrow", batch_size=None)

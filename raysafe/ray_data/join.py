@@ -14,6 +14,7 @@ from raysafe.options import names_of, positive_int
 from raysafe.ray_data import context_notes
 from raysafe.ray_data.datasets import ready_for_shuffle
 from raysafe.ray_data.join_sides import Side, Unpacking, packed, padding
+from raysafe.ray_data.lineage import seals_for
 
 _MAY_LACK_LEFT = ("right_outer", "full_outer")
 _MAY_LACK_RIGHT = ("left_outer", "full_outer")
@@ -73,8 +74,10 @@ def join(
     context_notes.note_json_text(joined.context, ())
     unpacking = Unpacking(join_type, left_keys, right_keys, left_suffix, right_suffix)
 
+    seals = seals_for(ds)
+
     def unpack_sides(block: pa.Table) -> pa.Table:
-        return context_notes.watch_in_task().vouched(unpacking.unpacked(block))
+        return seals.sealed(context_notes.watch_in_task().vouched(unpacking.unpacked(block)))
 
     return joined.map_batches(unpack_sides, batch_format="pyarrow", batch_size=None)
 
@@ -88,10 +91,10 @@ def _packed(
     may_be_null: bool,
 ) -> Dataset:
     """With `may_be_null`, the result has this side's columns also where it has none of its rows."""
-    watch = context_notes.watch_of_step(ds.context)
+    watch, seals = context_notes.watch_of_step(ds.context), seals_for(ds)
 
     def pack_side(block: pa.Table) -> pa.Table:
-        block = ready_for_shuffle(block, watch())
+        block = ready_for_shuffle(seals.opened(block), watch())
         return packed(block, side, keys, has_condition)
 
     lazy = ds.map_batches(pack_side, batch_format="pyarrow", batch_size=None)

@@ -12,13 +12,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from raysafe.blocks.absence import marks_of, remarked
 from raysafe.blocks.layout import make_struct
 from raysafe.blocks.row_keys import KEY_COLUMNS, row_keys
 from raysafe.blocks.take import take_rows
 from raysafe.errors import OptionError
 from raysafe.messages import listed
-from raysafe.schema.merge import Merger, Part, facts_of_tables
-from raysafe.schema.reconcile import reconciled
+from raysafe.schema.concat import concat_blocks
 from raysafe.udf.shuffled_types import typed_name, without_typed_names
 
 _PADDING_ROWS = 48  # For each partition. The chance that one gets none is below 10^-20.
@@ -131,13 +131,13 @@ def _renamed(table: pa.Table, names: Sequence[str]) -> pa.Table:
 
 
 def _columns(rows: pa.ChunkedArray) -> pa.Table:
-    fields = [field.with_nullable(True) for field in rows.type]
-    return pa.Table.from_arrays(rows.flatten(), schema=pa.schema(fields))
+    schema = pa.schema([field.with_nullable(True) for field in rows.type])
+    if rows.null_count:  # The join has written these nulls.
+        schema = remarked(schema, {p: mark for p, mark in marks_of(schema).items() if len(p) > 1})
+    return pa.Table.from_arrays(rows.flatten(), schema=schema)
 
 
 def _either(left: pa.Table, right: pa.Table, has_left: pa.ChunkedArray) -> pa.Table:
     """Of two tables of one column, the left one's value where that side has a row."""
-    right = _renamed(right, left.column_names)
-    schema = Merger([Part(side.schema, facts_of_tables([side])) for side in (left, right)]).schema
-    both = pa.concat_tables([*reconciled(left, schema), *reconciled(right, schema)])
+    both = concat_blocks([left, _renamed(right, left.column_names)], on_mixed_types="json")
     return take_rows(both, np.arange(len(left)) + len(left) * pc.invert(has_left).to_numpy())

@@ -7,12 +7,15 @@ dataset has no steps left, and so shows nothing.
 from collections.abc import Iterator
 from typing import Any
 
+import ray
 from ray.data import Dataset
 
-from raysafe.ray_data.context_notes import Read
+from raysafe.ray_data.context_notes import Read, reads_in
 from raysafe.ray_data.datasource import SafeJSONDatasource
+from raysafe.udf.seals import Seals
 
 _ADD_COLUMNS = ("Join", "Zip")
+_UNIONS = ("Union", "Mix")
 
 
 def reads_behind(ds: Dataset) -> list[Read]:
@@ -44,6 +47,37 @@ def has_column_only_from(ds: Dataset, read: Read, column: str) -> bool:
         return all(is_clear(earlier, is_joined) for earlier in step.input_dependencies)
 
     return is_clear(_plan_of(ds), is_joined=False)
+
+
+def seals_for(ds: Dataset, joins_blocks: bool = False) -> Seals:
+    """For a step on this dataset. `joins_blocks`: Ray makes its batches of several blocks.
+
+    Any step after Ray's own union may have joined a read's blocks with others, under its marks.
+    """
+    run = list(_names_of_steps_run(ds.get_stats_summary()))
+    names = [*_names_in(_plan_of(ds)), *run]
+    steps = [name for name in names if name != "InputData"]
+    is_in_doubt = any(name.startswith(_UNIONS) for name in steps[0 if joins_blocks else 1 :])
+    if "InputData" in names and not run:  # A split leaves no trace of steps, but one of reads.
+        is_in_doubt |= len(reads_in(ds.context)) > 1
+    return Seals(not is_in_doubt, _task_id)
+
+
+def _names_in(step: Any) -> Iterator[str]:
+    yield type(step).__name__
+    for earlier in step.input_dependencies:
+        yield from _names_in(earlier)
+
+
+def _names_of_steps_run(summary: Any) -> Iterator[str]:
+    """Those of a materialized dataset, from the last one backwards."""
+    yield from (operator.operator_name for operator in reversed(summary.operators_stats))
+    for parent in summary.parents:
+        yield from _names_of_steps_run(parent)
+
+
+def _task_id() -> str | None:
+    return ray.get_runtime_context().get_task_id()
 
 
 def _plan_of(ds: Dataset) -> Any:

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +9,7 @@ import pyarrow as pa
 from ray.data import DataContext, Datasink
 from ray.data.block import BlockAccessor
 
+from raysafe.blocks import absence
 from raysafe.blocks.convert import with_schema
 from raysafe.blocks.fields import FieldPath, walk_fields
 from raysafe.blocks.json_text import is_json_text, json_text_field, marked
@@ -21,7 +21,7 @@ from raysafe.ray_data import context_notes
 from raysafe.schema.from_values import CANNOT_CONVERT
 from raysafe.schema.tally import KIND_OF_VALUE, SCALARS, STRAYS_AT_MOST_ONE_IN, ValueKind
 from raysafe.udf.from_python import to_arrow
-from raysafe.write.formats.jsonl import JsonLines
+from raysafe.udf.seals import Seals
 from raysafe.write.staging import Stager
 
 
@@ -37,8 +37,8 @@ class _TaskResult(NamedTuple):
 class StagingSink(Datasink[_TaskResult]):
     """After the write, `results` has what `stage` returned in each task, in their order.
 
-    `json_fields` get their marks back. With None, no mark matters. With `restores_absence`, the
-    format is JSON lines, and it leaves out the nulls that stand for absent keys.
+    `json_fields` get their marks back. With None, no mark matters. With `seals`, the format is JSON
+    lines, and it leaves out the nulls that stand for absent keys.
     """
 
     def __init__(
@@ -47,10 +47,10 @@ class StagingSink(Datasink[_TaskResult]):
         driver_only: bool,
         splits_kinds: bool,
         json_fields: Sequence[FieldName] | None,
-        restores_absence: bool,
+        seals: Seals | None,
     ) -> None:
         self._stager, self._driver_only, self._splits_kinds = stager, driver_only, splits_kinds
-        self._json_fields, self._restores_absence = json_fields, restores_absence
+        self._json_fields, self._seals = json_fields, seals
         self.ambiguous_fields: set[FieldPath] = set()  # Both null and absent in their source.
         self.results: list[Any] = []
         self.joined_fields: list[FieldPath] = []  # Strings in some read, but in no block.
@@ -64,14 +64,11 @@ class StagingSink(Datasink[_TaskResult]):
 
     def write(self, blocks: Iterable[Any], ctx: Any) -> _TaskResult:
         context, disputed = DataContext.get_current(), dict[FieldPath, bool]()
-        watch, stager, ambiguous = context_notes.watch_for(context), self._stager, set[FieldPath]()
-        gaps = context_notes.gaps_in(context) if self._restores_absence else None
-        if gaps is not None and isinstance(stager.format, JsonLines):
-            stager = replace(stager, format=replace(stager.format, omitted=gaps.only_absent))
+        watch, ambiguous = context_notes.watch_for(context), set[FieldPath]()
 
         def checked(table: pa.Table) -> pa.Table:
-            if gaps is not None and (both := gaps.null & gaps.absent):
-                ambiguous.update(both.intersection(dict(walk_fields(table.schema))))
+            marks = absence.marks_of(table.schema)
+            ambiguous.update(path for path, mark in marks.items() if mark == absence.AMBIGUOUS)
             if self._json_fields is None:
                 return table
             if self._json_fields:
@@ -86,10 +83,11 @@ class StagingSink(Datasink[_TaskResult]):
         def tables() -> Iterator[pa.Table]:
             for block in blocks:
                 table = BlockAccessor.for_block(block).to_arrow()
+                table = self._seals.checked(table) if self._seals else absence.with_marks(table, {})
                 if table.num_rows:
                     yield from map(checked, plain_tables(table, self._splits_kinds))
 
-        return _TaskResult(ctx.task_idx, self.stage(stager, tables()), disputed, ambiguous)
+        return _TaskResult(ctx.task_idx, self.stage(self._stager, tables()), disputed, ambiguous)
 
     def stage(self, stager: Stager, tables: Iterator[pa.Table]) -> Any:
         return stager.stage(tables)

@@ -8,19 +8,21 @@ import ray
 from ray.data import Dataset
 from ray.data.dataset import MaterializedDataset
 
+from raysafe.blocks import absence
 from raysafe.blocks.fields import FieldPath, walk_fields
 from raysafe.blocks.json_text import json_text_paths
 from raysafe.errors import OptionError, SchemaError
 from raysafe.options import MixedTypesName, choice
 from raysafe.policies import OnMixedTypes
 from raysafe.ray_data import context_notes
-from raysafe.ray_data.lineage import only_read_behind
+from raysafe.ray_data.lineage import only_read_behind, seals_for
 from raysafe.ray_data.sink import plain_tables
 from raysafe.schema.merge import Facts, Part, facts_of_tables
 from raysafe.schema.reconcile import reconciled
 from raysafe.schema.rescuing import Targets, with_kept_types
 from raysafe.schema.settle import Case, settled
 from raysafe.schema.tally import KindCount, Tally, ValueKind, count_values
+from raysafe.udf.shuffled_types import with_typed_names, without_typed_names
 
 
 def union(*datasets: Dataset, on_mixed_types: MixedTypesName = "error") -> Dataset:
@@ -62,27 +64,33 @@ def union(*datasets: Dataset, on_mixed_types: MixedTypesName = "error") -> Datas
     schema, kept = answer.whole.schema, answer.targets
 
     first, *others = (_under(ds, schema, kept, splits_kinds) for ds in datasets)
-    if not others:
-        return first
-    united = first.union(*others)
+    united, seals = first.union(*others) if others else first, seals_for(first)
     for other in others:  # A materialized dataset's read does not run again to make itself known.
         for read in context_notes.reads_in(other.context):
             context_notes.note_read(united.context, read)
     context_notes.note_json_text(united.context, json_text_paths(schema))
-    return united
+
+    def seal(block: pa.Table) -> pa.Table:
+        return seals.sealed(without_typed_names(block))
+
+    return united.map_batches(seal, batch_format="pyarrow", batch_size=None)
 
 
 def _under(ds: Dataset, schema: pa.Schema, kept: Targets, splits_kinds: bool) -> Dataset:
-    own = context_notes.watch_for(
-        ds.context
-    )  # In the task, the context has the reads of all datasets.
+    # In the task, the context has the reads of all datasets.
+    own, seals = context_notes.watch_for(ds.context), seals_for(ds)
+    keys = absence.keys_of(schema)
 
     def to_one_schema(block: pa.Table) -> Iterator[pa.Table]:
         own.check(block)
+        block = seals.opened(block)
+        written = set(absence.keys_of(block.schema)).difference(absence.marks_of(block.schema))
+        marks = absence.unsealed([path for path in keys if path not in written | kept.keys()])
         try:
             for table in plain_tables(block, splits_kinds):
-                parts = reconciled(with_kept_types(table, kept), schema)
-                yield from map(context_notes.watch_in_task().vouched, parts)
+                for part in reconciled(with_kept_types(table, kept), schema):
+                    part = context_notes.watch_in_task().vouched(absence.with_marks(part, marks))
+                    yield with_typed_names(part)  # Ray may join it with a part of other marks.
         except SchemaError as error:
             raise SchemaError(
                 f"{error} union chose the types before it saw these values. Call materialize() on "
@@ -122,7 +130,7 @@ def _parts_of(ds: Dataset, splits_kinds: bool) -> list[Part]:
     # What Ray infers for a step may show marks that the step drops.
     for block in ds.limit(1).iter_batches(batch_size=None, batch_format="pyarrow"):
         context_notes.watch_for(ds.context).check(block)
-        schemas = [table.schema for table in plain_tables(block, splits_kinds)]
+        schemas = [absence.unmarked(table.schema) for table in plain_tables(block, splits_kinds)]
         return [Part(schema, {} if read is None else _facts(read, schema)) for schema in schemas]
     return [Part(inferred, {path: 0 for path, _ in walk_fields(inferred)})]  # It has no rows.
 

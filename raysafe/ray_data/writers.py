@@ -11,7 +11,6 @@ from ray.data import Dataset
 from ray.exceptions import RayError
 
 from raysafe.blocks.fields import path_text
-from raysafe.blocks.values import EVERY_FIELD
 from raysafe.convert.migrations.versions import load_manifest
 from raysafe.corpus.row_options import Settings
 from raysafe.errors import DataError, OptionError, RaySafeError
@@ -26,7 +25,7 @@ from raysafe.options import (
 )
 from raysafe.policies import OnMixedTypes
 from raysafe.ray_data.context_notes import schema_if_known
-from raysafe.ray_data.history import may_have_foreign_rows
+from raysafe.ray_data.lineage import seals_for
 from raysafe.ray_data.mapper import ray_map
 from raysafe.ray_data.mirror import MirrorSink, open_mirror, require_append_of_rounds
 from raysafe.ray_data.sink import StagingSink
@@ -115,7 +114,7 @@ def write_json(
         row_options={"column": column, "omit_nulls": omit_nulls},
     )
     codec = None if compression == NO_CODEC else compression
-    lines = JsonLines(codec, column, EVERY_FIELD if omit_nulls else (), compression is None)
+    lines = JsonLines(codec, column, bool(omit_nulls), compression is None)
     job.write(path, filesystem, lines, names if column is None else None)
 
 
@@ -247,10 +246,8 @@ class _Job:
                 stored = StoredFiles(folder, file_format, self.mode, mapper, manifest)
             transaction = Transaction(stored, partition_by, self.limits, self.on_mixed_types)
             splits_kinds = file_format.has_schema and self.on_mixed_types is not OnMixedTypes.JSON
-            restores_absence = self.restores_absence and not may_have_foreign_rows(self.ds)
-            sink = make_sink(
-                transaction.stager, driver_only, splits_kinds, json_fields, restores_absence
-            )
+            seals = seals_for(self.ds) if self.restores_absence else None
+            sink = make_sink(transaction.stager, driver_only, splits_kinds, json_fields, seals)
             with _without_traceback(), self._dropping_no_task():
                 self.ds.write_datasink(
                     sink, concurrency=self.concurrency, ray_remote_args=self.remote_args

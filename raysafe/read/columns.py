@@ -117,7 +117,9 @@ def with_added_columns(
 ) -> Iterator[pa.Table]:
     """The table's rows under `schema`. A column that neither rows nor constants fill is null."""
     if not constants and table.schema.equals(schema):
-        yield table.replace_schema_metadata(schema.metadata)
+        if not table.schema.equals(schema, check_metadata=True):
+            table = pa.Table.from_arrays(table.columns, schema=schema)
+        yield table
         return
     step = rows_per_table(name)
     for start in range(0, table.num_rows, step):

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
+from raysafe.blocks.absence import unmarked
 from raysafe.decode.row_spec import pack
 from raysafe.options import FieldName, Options
 from raysafe.read.columns import FolderValues
@@ -31,7 +32,7 @@ class TaskMaker:
 
     def read_spec(self, output: pa.Schema, max_block_bytes: int) -> ReadSpec:
         """How to read the columns of `output`, which may have more JSON text than the input."""
-        rows = self.schemas.row_spec(output)
+        rows = self.schemas.row_spec(unmarked(output))
         options = self.options.for_tasks()
         return ReadSpec(self.store, options, rows, pack(output), max_block_bytes, self.bad_lines)
 

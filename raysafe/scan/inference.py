@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 import pyarrow as pa
 
 from raysafe.advice import cure, cures_in
+from raysafe.blocks.absence import AMBIGUOUS, OF_READ
 from raysafe.blocks.fields import FieldPath
 from raysafe.decode.row_spec import ITEM
 from raysafe.errors import DataError
@@ -16,10 +17,10 @@ from raysafe.framing.text import Texts
 from raysafe.messages import counted, printable
 from raysafe.scan.findings import Findings
 from raysafe.scan.range_scan import ScanSpec
-from raysafe.schema.gaps import Gaps
 from raysafe.schema.origin import Origin
+from raysafe.schema.rescued import RESCUED
 from raysafe.schema.resolve import resolve
-from raysafe.schema.shape import ARRAY, CROWDED, Place, Shape, with_shapes
+from raysafe.schema.shape import ARRAY, CROWDED, Place, Shape, walk_shapes, with_shapes
 from raysafe.stores.files import File
 
 logger = logging.getLogger("raysafe")
@@ -38,7 +39,8 @@ class Inference:
     shapes: dict[str, Shape] = field(default_factory=dict)  # Of the columns.
     unread_keys: Sequence[str] = ()
     rescued: frozenset[FieldPath] = frozenset()  # Misfits in these fields go into `_rescued`.
-    gaps: Gaps | None = None  # Only a full scan knows them.
+    # The marks of the fields that some row lacks. Only a full scan knows them.
+    absence: dict[FieldPath, bytes] = field(default_factory=dict)
 
     def with_shapes(self, new: Mapping[FieldPath, Shape], max_keys: int) -> "Inference":
         """Values that do not fit these shapes are then rescued."""
@@ -77,7 +79,16 @@ def infer(
     if origin is not Origin.SCANNED:
         return inferred
     rows = Shape(keys=shapes) if wraps_rows(found) else found.object_shape
-    return replace(inferred, gaps=Gaps.of_rows(rows))
+    return replace(inferred, absence=_marks_of_absence(rows))
+
+
+def _marks_of_absence(rows: Shape) -> dict[FieldPath, bytes]:
+    """In {"a": null} and {"b": 1}, `a` is ambiguous, and `b` is only absent."""
+    marks: dict[FieldPath, bytes] = {(RESCUED,): OF_READ}
+    for path, shape in [((), rows), *walk_shapes(rows.keys)]:
+        for key in shape.keys.keys() - set(shape.keys if shape.always is None else shape.always):
+            marks[(*path, key)] = AMBIGUOUS if shape.keys[key].has_null else OF_READ
+    return marks
 
 
 def advise_on_inner_rows(found: Findings, spec: ScanSpec, files: Sequence[File]) -> None:

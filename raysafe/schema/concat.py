@@ -7,6 +7,7 @@ import pyarrow as pa
 from pyarrow import types
 
 from raysafe.blocks import layout
+from raysafe.blocks.absence import marks_of, remarked
 from raysafe.blocks.convert import INPUT_BYTES
 from raysafe.blocks.fields import FieldPath, map_fields, path_text, walk_fields
 from raysafe.blocks.json_text import is_json_text, json_text_paths, with_json_text
@@ -87,11 +88,11 @@ def joint_field(parts: Sequence[Part], texts: Collection[FieldPath] = ()) -> pa.
     """The field for several parts of one column. Only the fields `texts` may become JSON text."""
     originals: dict[FieldPath, list[pa.Field]] = {}
     for part in parts:
-        own = list(walk_fields(part.schema))
-        if len(dict(own)) < len(own):
+        walked = list(walk_fields(part.schema))
+        if len(dict(walked)) < len(walked):
             name = printable(part.schema.names[0])
             raise SchemaError(f"Fields of '{name}' differ, and some names occur twice.")
-        for path, field in own:
+        for path, field in walked:
             originals.setdefault(path, []).append(field)
 
     def as_it_was(path: FieldPath, merged: pa.Field) -> pa.Field:
@@ -112,7 +113,12 @@ def joint_field(parts: Sequence[Part], texts: Collection[FieldPath] = ()) -> pa.
         for path in part.encoded_in(schema):
             if path not in texts:
                 raise _conflict(path, originals[path])
-    return schema.field(0)
+    # A null stands for an absent key only if it does so in every part that has the field.
+    marks = marks_of(schema)
+    for part in parts:
+        own, fields = marks_of(part.schema), dict(walk_fields(part.schema))
+        marks = {p: mark for p, mark in marks.items() if p not in fields or own.get(p) == mark}
+    return remarked(schema, marks).field(0)
 
 
 def _by_column(tables: Sequence[pa.Table]) -> list[list[pa.Table]]:

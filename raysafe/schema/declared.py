@@ -6,6 +6,7 @@ from typing import Any
 import pyarrow as pa
 from pyarrow import types
 
+from raysafe.blocks.absence import unmarked
 from raysafe.blocks.json_text import is_json_text, json_text_field
 from raysafe.blocks.types import child_fields, is_any_list, is_text, large_type, with_fields
 from raysafe.errors import OptionError
@@ -41,7 +42,7 @@ def counts_epoch_seconds(field: pa.Field) -> bool:
 
 def normalize(schema: pa.Schema) -> pa.Schema:
     """The schema as it is read: large, nullable and free of the null type."""
-    return pa.schema(_fields(list(schema), ""), schema.metadata)
+    return pa.schema(_fields(list(unmarked(schema)), ""), schema.metadata)
 
 
 def _fields(fields: list[pa.Field], parent: str) -> list[pa.Field]:

@@ -4,8 +4,6 @@ Ray joins those tables by rules of its own. It would fail on strings beside numb
 strings beside bytes, and fail on 2^53+1 beside 0.5 without naming the column.
 """
 
-import threading
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 import pyarrow as pa
@@ -17,8 +15,7 @@ from raysafe.schema.concat import chunks_as, joint_field, stack
 from raysafe.schema.merge import Part, facts_of_tables
 from raysafe.udf.output import no_one_type
 
-HELD_BYTES, _HELD_TABLES = 8 << 20, 4096
-_current = threading.local()
+_HELD_TABLES = 4096
 
 
 class Agreement:
@@ -40,14 +37,6 @@ class Agreement:
         for path, kinds in facts.items():
             self._facts[path] = self._facts.get(path, 0) | kinds
         return table
-
-
-def agreement_in_task(task_id: str | None, step_id: str) -> Agreement:
-    """The one agreement of a step for all its batches in a task. Nothing outlives the task."""
-    if task_id is None or getattr(_current, "task_id", None) != task_id:
-        _current.task_id, _current.by_step = task_id, defaultdict(Agreement)
-    agreement: Agreement = _current.by_step[step_id]
-    return agreement
 
 
 def stacked(tables: Iterable[pa.Table], most_bytes: int) -> Iterator[pa.Table]:

@@ -1,16 +1,14 @@
 """Rows with their keys on the way through a shuffle: one of each key, or each key's group."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
 
-from raysafe.blocks.copy import combine_chunks
 from raysafe.blocks.row_keys import KEY_COLUMNS, row_keys, sorted_runs
 from raysafe.blocks.take import take_rows
-from raysafe.udf.agreement import HELD_BYTES, stacked
 from raysafe.udf.exchange import Exchange
 from raysafe.udf.shuffled_types import with_typed_names, without_typed_names
 
@@ -64,7 +62,3 @@ class GroupExchange:
         if len(bounds) > 2:
             table = take_rows(table, order)
         return (table.slice(start, stop - start) for start, stop in pairwise(bounds.tolist()))
-
-    def joined(self, results: Iterable[pa.Table]) -> Iterator[pa.Table]:
-        """Ray takes longer over a small table than the function does."""
-        return map(combine_chunks, stacked(results, min(HELD_BYTES, self.inner.max_block_bytes)))

@@ -1,65 +1,78 @@
-"""Find the input column that a function has only renamed, copied or filtered.
+"""Find the lists and objects that a function has handed on whole, under whatever name.
 
-Python's values do not say that they are JSON text, and numpy's times have no zone. So an output
-column takes those from the input column whose values it holds. Some values show little: Python has
-only one `True` and one `1`, whoever makes them. Those count only for a column that has left the
-output under its own name.
+Python's values do not say that they are JSON text. But a list or a dict is an object of its own, so
+the very one that a function was given still has the types that it had. A string or a number shows
+nothing: Python may share one between any two places.
 """
 
-from collections.abc import Collection, Iterable, Mapping
-from enum import IntEnum
-from typing import Any
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
-from raysafe.blocks.json_text import is_json_text
+from raysafe.blocks.fields import FieldPath, is_within
+from raysafe.blocks.json_text import is_json_text, json_text_paths
+from raysafe.udf.pins import Pin, pinned
+
+CONTAINERS = (dict, list, tuple, np.ndarray)
 
 
-class Resemblance(IntEnum):
-    """How much speaks for an input column as the source of some values."""
+class _Given(NamedTuple):
+    """A container, and its field. It is held, so that no other object gets its id."""
 
-    NONE = 0
-    WEAK = 1
-    STRONG = 2
-
-
-def is_telling(value: Any) -> bool:
-    """Whether having this very object shows where it came from."""
-    if type(value) is int:
-        return not -5 <= value <= 256
-    return len(value) > 1 if type(value) is str else not isinstance(value, bool | None)
+    container: Any
+    field: pa.Field
 
 
-def likeliest(found: Mapping[str, Resemblance], output_names: Collection[Any]) -> str | None:
-    """Choose the input column that an output column came from, among those with its values."""
-    gone = [name for name in found if found[name] and name not in output_names]
-    strong = [name for name in (*gone, *found) if found[name] is Resemblance.STRONG]
-    if strong:
-        return strong[0]
-    return gone[0] if len(gone) == 1 else None
+class Lineage:
+    """The containers that a function was given, and where in its output they have turned up."""
+
+    def __init__(self) -> None:
+        self._given: dict[int, _Given] = {}
+        self._found: dict[str, dict[FieldPath, pa.Field]] = defaultdict(dict)  # By column.
+        self._has_scalars: set[FieldPath] = set()
+
+    def note(self, value: Any, field: pa.Field) -> None:
+        if isinstance(value, CONTAINERS):
+            self._given[id(value)] = _Given(value, field)
+
+    def look_at_row(self, row: Mapping[Any, Any], names: Iterable[Any]) -> None:
+        """Look at some of its columns. The row may itself be an object that was nested."""
+        if (given := self._given.get(id(row))) and pa.types.is_struct(given.field.type):
+            for field in given.field.type:
+                self._found[field.name][(field.name,)] = field
+            return
+        for name in names:
+            self.look_at([row[name]], (str(name),))
+
+    def look_at(self, values: Iterable[Any], path: FieldPath) -> None:
+        for value in values if self._given else ():
+            if not isinstance(value, CONTAINERS):
+                if value is not None:
+                    self._has_scalars.add(path)
+            elif given := self._given.get(id(value)):
+                self._found[str(path[0])][path] = given.field
+            elif isinstance(value, dict):
+                for key, item in value.items():
+                    self.look_at([item], (*path, str(key)))
+            elif _may_hold_containers(value):
+                self.look_at(value, (*path, None))
+
+    def field_of(self, before: pa.Field) -> pa.Field:
+        """An output column's field: as it was under its name, with the containers found in it.
+
+        Where a parsed value stands beside scalars, those are nothing that was handed on whole.
+        """
+        for path, field in sorted(self._found[before.name].items(), key=lambda pair: len(pair[0])):
+            is_mixed = is_json_text(field) and path in self._has_scalars
+            if not is_mixed and not is_within(path, json_text_paths([before])):
+                before = pinned(before, [Pin(path, field, encodes=False)])
+        return before
 
 
-class RowCopies:
-    """Notes, row by row, the new columns whose values are those of a nested or JSON-text column."""
-
-    def __init__(self, fields: Mapping[str, pa.Field], typed: Iterable[str]) -> None:
-        """The columns that are `typed` have their types from elsewhere, as from a pin."""
-        self._known = {*fields, *typed}
-        self._sources = [n for n, f in fields.items() if f.type.num_fields or is_json_text(f)]
-        self._found: dict[str, dict[str, Resemblance]] = {}
-
-    def observe(self, row: Mapping[str, Any], given: Mapping[str, Any]) -> None:
-        for name in row.keys() - self._known if self._sources else ():
-            value = row[name]
-            if name not in self._found:
-                self._found[name] = dict.fromkeys(self._sources, Resemblance.WEAK)
-            if self._found[name] and value is not None:
-                least = Resemblance.STRONG if is_telling(value) else Resemblance.WEAK
-                self._found[name] = {
-                    source: max(likeness, least)
-                    for source, likeness in self._found[name].items()
-                    if given[source] is value
-                }
-
-    def source_of(self, name: str, output_names: Collection[Any]) -> str | None:
-        return likeliest(self._found.get(name, {}), output_names)
+def _may_hold_containers(items: Any) -> bool:
+    if isinstance(items, np.ndarray):
+        return bool(items.ndim and items.dtype == object)
+    return not {int, float}.issuperset(map(type, items))

@@ -1,14 +1,14 @@
 """The columns that a user's function returned, as one table."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from raysafe.blocks.convert import convert_column
-from raysafe.blocks.fields import map_fields
-from raysafe.blocks.json_text import json_text_field, json_text_paths
+from raysafe.blocks.fields import FieldPath, map_fields
+from raysafe.blocks.json_text import is_json_text, json_text_field
 from raysafe.blocks.layout import make_table
 from raysafe.blocks.to_json import to_json
 from raysafe.blocks.types import is_text, large_field
@@ -26,7 +26,7 @@ class Output(NamedTuple):
     name: str
     values: Any
     source: Column | None = None  # The input column that it came from.
-    encoded: pa.Field | None = None  # The field whose JSON text has been encoded in the values.
+    texts: Collection[FieldPath] = ()  # The fields at which its strings are JSON text.
     own: pa.Field | None = None  # Its field, if the function returned a table.
 
 
@@ -67,7 +67,7 @@ def output_table(outputs: Sequence[Output], pins: Pins) -> pa.Table:
 
 def _column(output: Output, pin: Pin | None) -> tuple[pa.Field, pa.ChunkedArray]:
     """The output field, and data that converts to it."""
-    name, values, source, encoded, own = output
+    name, values, source, texts, own = output
     pinned_type = None if pin is None else pin.field.type
     if not is_column(values):
         kind = type(values).__name__
@@ -83,27 +83,24 @@ def _column(output: Output, pin: Pin | None) -> tuple[pa.Field, pa.ChunkedArray]
     except CANNOT_CONVERT as error:
         raise no_one_type(name, error) from None
     field = field.with_name(name)
-    if encoded is not None:
-        field = _marked_like(field, encoded)
-    elif own is not None and own.metadata:
+    if own is not None and own.metadata:
         field = field.with_metadata(own.metadata)
+    field = _with_texts(field, texts)
     if pin is not None:
         if pa.types.is_timestamp(data.type) and data.type.tz is None:
             data = with_zone_of(pin.field.type, values, data)
-        is_parsed = source is not None and source.is_parsed
-        # JSON text that is pinned as a string, and was not parsed, keeps its mark.
-        if field.type != pin.field.type or pin.field.metadata or is_parsed:
-            field = pin.field.with_name(name)
+        field = pin.field.with_name(name)
         if not pin.field.nullable and data.null_count:
             raise SchemaError(f"Output column '{printable(name)}' must not hold nulls.")
     return field, data
 
 
-def _marked_like(field: pa.Field, encoded: pa.Field) -> pa.Field:
-    paths = set(json_text_paths([encoded.with_name(field.name)]))
+def _with_texts(field: pa.Field, texts: Collection[FieldPath]) -> pa.Field:
+    """The field with the mark of JSON text at these paths, and at no others."""
 
-    def mark(path: Any, inner: pa.Field) -> pa.Field:
-        is_such = path in paths and (is_text(inner.type) or pa.types.is_null(inner.type))
-        return json_text_field(inner.name) if is_such else inner
+    def mark(path: FieldPath, inner: pa.Field) -> pa.Field:
+        if path in texts and (is_text(inner.type) or pa.types.is_null(inner.type)):
+            return json_text_field(inner.name)
+        return inner.remove_metadata() if is_json_text(inner) else inner
 
     return map_fields(pa.schema([field]), mark).field(0)

@@ -14,36 +14,41 @@ from raysafe.blocks.values import parse
 from raysafe.errors import SchemaError
 from raysafe.messages import printable
 
-# Gives a copy of a value in which the function has been applied to what stands for JSON text.
-Visit = Callable[[Any, Callable[[Any, FieldPath], Any]], Any]
+Change = Callable[[Any, FieldPath], Any]
+Note = Callable[[Any, pa.Field], None]
 
 
-def visitor(field: pa.Field, path: FieldPath) -> Visit | None:
-    """None if the field has no JSON text. A value of another form is left alone."""
-    if is_json_text(field):
-        return lambda value, change: None if value is None else change(value, path)
-    found = {key: visitor(child, (*path, key)) for key, child in children(field.type)}
-    inner = {key: visit for key, visit in found.items() if visit}
-    each = inner.get(None)
+def _ignore(value: Any, field: pa.Field) -> None:
+    pass
 
-    def in_struct(value: Any, change: Any) -> Any:
-        if isinstance(value, list | tuple | np.ndarray):  # A pin may leave out the [] of a list.
-            return [in_struct(item, change) for item in value]
-        if not isinstance(value, dict):
-            return value
-        return value | {k: visit(value[k], change) for k, visit in inner.items() if k in value}
 
-    def in_items(value: Any, change: Any) -> Any:
-        assert each is not None
-        if isinstance(value, dict) and pa.types.is_map(field.type):
-            return {key: each(item, change) for key, item in value.items()}
-        if isinstance(value, list | tuple | np.ndarray):
-            return [each(item, change) for item in value]
+class Visitor:
+    """Walks the values of a field down to its JSON text. A value of another form is left alone."""
+
+    def __init__(self, field: pa.Field, path: FieldPath) -> None:
+        self._field, self._path, self._is_text = field, path, is_json_text(field)
+        inner = {key: Visitor(child, (*path, key)) for key, child in children(field.type)}
+        self._inner = {key: each for key, each in inner.items() if each.has_text}
+        self._is_map = pa.types.is_map(field.type)
+        self.has_text: bool = self._is_text or bool(self._inner)
+
+    def changed(self, value: Any, change: Change, note: Note = _ignore) -> Any:
+        """A copy with `change` applied at each JSON text. `note` sees each level of that copy."""
+        if value is None:
+            return None
+        items = self._inner.get(None)
+        if self._is_text:
+            value = change(value, self._path)
+        elif isinstance(value, list | tuple | np.ndarray) and self.has_text:
+            each = items or self  # A pin may leave out the [] of a list.
+            value = [each.changed(item, change, note) for item in value]
+        elif isinstance(value, dict) and items and self._is_map:
+            value = {key: items.changed(item, change, note) for key, item in value.items()}
+        elif isinstance(value, dict) and self._inner:
+            found = ((key, each) for key, each in self._inner.items() if key in value)
+            value = value | {key: each.changed(value[key], change, note) for key, each in found}
+        note(value, self._field)
         return value
-
-    if each:
-        return in_items
-    return in_struct if inner else None
 
 
 class _Original(NamedTuple):
@@ -67,6 +72,10 @@ class Originals:
         self._by_identity[id(value)] = _Original(value, content, text)
         self._by_content.setdefault(content, text)
         return value
+
+    def has(self, value: Any) -> bool:
+        """Whether this very object was parsed from one of the texts."""
+        return id(value) in self._by_identity
 
     def encode(self, value: Any, path: FieldPath) -> str:
         if self._by_content and (content := _content(value)) is not None:

@@ -1,7 +1,7 @@
 """A table's way through a function of one row, which sees plain Python values."""
 
 import inspect
-from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from enum import Enum
 from itertools import chain
@@ -10,15 +10,17 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from raysafe.blocks.fields import FieldPath, walk_fields
+from raysafe.blocks import absence
+from raysafe.blocks.fields import FieldPath, arrays_at
+from raysafe.blocks.json_text import json_text_paths
 from raysafe.blocks.split import split_block
 from raysafe.blocks.take import take_rows
-from raysafe.blocks.values import parsed_json_text, to_rows
+from raysafe.blocks.values import parsed_json_text, to_rows, values_at
 from raysafe.errors import SchemaError
 from raysafe.udf.column import Column
-from raysafe.udf.lineage import RowCopies
+from raysafe.udf.lineage import Lineage
 from raysafe.udf.output import Output, output_table
-from raysafe.udf.parsing import Originals, Visit, visitor
+from raysafe.udf.parsing import Originals, Visitor
 from raysafe.udf.pins import Pins, pinned
 
 _PART_BYTES = 4 << 20  # Python's objects take many times the room of Arrow's buffers.
@@ -34,6 +36,14 @@ class RowStep(Enum):
     FILTER = "filter"  # Whether the row stays.
 
 
+class Omit(Enum):
+    """Which null keys of nested objects a row function does not see."""
+
+    NONE = "none"
+    ABSENT = "absent"  # Those that the block's marks say were absent.
+    ALL = "all"
+
+
 @dataclass(frozen=True)
 class RowExchange:
     """How tables become a function's rows, and its results become blocks."""
@@ -41,21 +51,24 @@ class RowExchange:
     step: RowStep
     pins: Pins
     max_block_bytes: int
-    # Is called in the task, and gives the nested fields whose null keys the function does not see.
-    omitted: Callable[[], Container[FieldPath]] = tuple
+    omit: Omit = Omit.NONE
 
     def parts(self, table: pa.Table) -> Iterator["RowCall"]:
+        omitted: list[FieldPath] = []
+        if self.omit is Omit.ABSENT:
+            omitted = absence.marked_fields(table.schema)
+        elif self.omit is Omit.ALL:
+            omitted = absence.keys_of(table.schema)
+        nested = {path for path in omitted if len(path) > 1}
         size = min(_PART_BYTES, self.max_block_bytes)
-        omitted = self.omitted()
-        nested = {p for p, _ in walk_fields(table.schema) if len(p) > 1 and p in omitted}
         return (RowCall(self, part, nested) for part in split_block(table, size))
 
 
 class _ReturnedRow(NamedTuple):
     """A row that the function gave, and the JSON texts of the row that it was given."""
 
-    row: Mapping[str, Any]
-    originals: Originals | None
+    row: dict[str, Any]
+    originals: Originals
 
 
 class RowCall:
@@ -67,30 +80,20 @@ class RowCall:
     def __init__(
         self, exchange: RowExchange, table: pa.Table, omitted: Collection[FieldPath]
     ) -> None:
-        self._exchange, self._table, self._omitted = exchange, table, omitted
-        self._fields = {field.name: field for field in table.schema}
-        self._originals: list[Originals | None] = [None] * table.num_rows
+        self._exchange, self._table = exchange, table
         if exchange.step is RowStep.FILTER:
             self.rows = to_rows(table, special=parsed_json_text, omitted=omitted)
             return
-        self.rows, self._parsed = to_rows(table, omitted=omitted), _visitors(self._fields)
-        # A pin may name a column that only the output has, so a name with dots counts both ways.
-        self._pinned = self._pinned_fields(exchange.pins.by_name) | self._pinned_fields(
-            self._fields
-        )
-        self._encoded = _visitors(self._fields | self._pinned)
-        if self._encoded or self._parsed:
-            for at, row in enumerate(self.rows):
-                self._originals[at] = originals = Originals()
-                for name, visit in self._parsed.items():
-                    row[name] = visit(row[name], originals.parse)
+        schema = absence.remarked(table.schema, absence.unsealed(omitted))
+        self._fields = {field.name: field for field in schema}
+        self.rows, self._lineage = to_rows(table, omitted=omitted), Lineage()
+        self._originals = [Originals() for _ in self.rows]
+        for name, field in self._fields.items():
+            visitor = Visitor(field, (name,))
+            if visitor.has_text or field.type.num_fields:
+                for row, originals in zip(self.rows, self._originals, strict=True):
+                    row[name] = visitor.changed(row[name], originals.parse, self._lineage.note)
         self._handed = [dict(row) for row in self.rows]
-
-    def _pinned_fields(self, columns: Collection[Any]) -> dict[str, pa.Field]:
-        return {
-            name: pinned(self._fields.get(name, pa.field(name, pa.null())), pins)
-            for name, pins in self._exchange.pins.by_column(columns).items()
-        }
 
     def tables(self, results: Iterable[Any]) -> Iterator[pa.Table]:
         if self._exchange.step is RowStep.FILTER:
@@ -98,7 +101,6 @@ class RowCall:
             yield self._table if len(kept) == len(self.rows) else take_rows(self._table, kept)
             return
         held: list[_ReturnedRow] = []
-        copies = RowCopies(self._fields, self._encoded)
         for at, result in enumerate(results):
             # What a map hands back of its own input, no later call can change.
             is_map = self._exchange.step is RowStep.MAP
@@ -108,49 +110,53 @@ class RowCall:
                     raise SchemaError(
                         f"The function gave {type(row).__name__} as a row, not a dict."
                     )
-                copies.observe(row, self._handed[at])
-                originals = self._originals[at]
-                held.append(_ReturnedRow(self._encode(row, originals, unshared), originals))
+                held.append(_ReturnedRow(self._copy(row, at, unshared), self._originals[at]))
                 if len(held) == _HELD_ROWS:
-                    yield from self._blocks(held, copies)
+                    yield from self._blocks(held)
                     held = []
         if held:
-            yield from self._blocks(held, copies)
+            yield from self._blocks(held)
 
-    def _encode(
-        self, row: Any, originals: Originals | None, unshared: Mapping[str, Any]
-    ) -> Mapping[str, Any]:
+    def _copy(self, row: Mapping[str, Any], at: int, unshared: Mapping[str, Any]) -> dict[str, Any]:
         """A copy, since a function may edit and return the same objects again and again."""
-        row = dict(row)
-        if originals:
-            for name, visit in self._encoded.items():
-                if name in row:
-                    row[name] = visit(row[name], originals.encode)
-        for name, value in row.items():
+        handed, copy = self._handed[at], dict(row)
+        self._lineage.look_at_row(row, [name for name in row if row[name] is not handed.get(name)])
+        for name, value in copy.items():
             if type(value) not in _IMMUTABLE and value is not unshared.get(name):
-                row[name] = snapshot(value)
-        return row
+                copy[name] = snapshot(value)
+        return copy
 
-    def _blocks(self, held: list[_ReturnedRow], copies: RowCopies) -> Iterator[pa.Table]:
-        pins, table, rows = self._exchange.pins, self._table, [each.row for each in held]
+    def _blocks(self, held: list[_ReturnedRow]) -> Iterator[pa.Table]:
+        pins, rows = self._exchange.pins, [each.row for each in held]
         outputs, given = [], dict.fromkeys(chain.from_iterable(rows))
-        by_column = pins.by_column(given)
-        for name in given | by_column:
-            if name not in given:
-                pins.warn_if_absent(by_column[name], None)
-            values, origin = [row.get(name) for row in rows], copies.source_of(name, given) or name
-            field, source = self._fields.get(origin), None
-            if field is not None:
-                source = Column(field, table[origin], origin in self._parsed, self._omitted)
-            encoded = self._pinned.get(name, field) if name in self._encoded else None
-            if origin != name and (visit := self._parsed.get(origin)):
-                pairs = zip(values, (each.originals or Originals() for each in held), strict=True)
-                values, encoded = [visit(value, own.encode) for value, own in pairs], field
-            outputs.append(Output(str(name), values, source, encoded))
+        by_column, optional = pins.by_column(given), set[FieldPath]()
+        for key in given | by_column:
+            name, values = str(key), [row.get(key) for row in rows]
+            if key not in given:
+                pins.warn_if_absent(by_column[key], None)
+            before = self._lineage.field_of(self._fields.get(name, pa.field(name, pa.null())))
+            to_encode = pinned(before, by_column.get(name, []))
+            visitor = Visitor(to_encode, (name,))
+            if visitor.has_text:
+                pairs = zip(values, held, strict=True)
+                values = [visitor.changed(value, each.originals.encode) for value, each in pairs]
+            optional.update(absence.marked_fields(pa.schema([before])))
+            source = Column(before, pa.chunked_array([], before.type))
+            outputs.append(Output(name, values, source, json_text_paths([to_encode])))
         if not outputs:
             raise SchemaError("The function gave only rows without keys, which Arrow cannot hold.")
-        block = output_table(outputs, pins).replace_schema_metadata(table.schema.metadata)
+        block = output_table(outputs, pins).replace_schema_metadata(self._table.schema.metadata)
+        optional.intersection_update(absence.keys_of(block.schema))
+        optional.update(absence.fields_with_nulls(block))
+        absent = [path for path in optional if _is_absent(path, rows, block)]
+        block = absence.with_marks(block, absence.unsealed(absent))
         return split_block(block, self._exchange.max_block_bytes)
+
+
+def _is_absent(path: FieldPath, rows: list[Any], block: pa.Table) -> bool:
+    """Whether every object that has this key has a value there."""
+    present = sum(path[-1] in each for each in values_at(rows, path[:-1]) if isinstance(each, dict))
+    return present == sum(len(array) - array.null_count for array in arrays_at(block, path))
 
 
 def snapshot(value: Any) -> Any:
@@ -170,10 +176,6 @@ def _truth(result: Any) -> bool:
     if inspect.isawaitable(result) or inspect.isgenerator(result) or inspect.isasyncgen(result):
         raise SchemaError(f"filter's function returned {type(result).__name__}, not a boolean.")
     return bool(result)
-
-
-def _visitors(fields: Mapping[str, pa.Field]) -> dict[str, Visit]:
-    return {name: visit for name, field in fields.items() if (visit := visitor(field, (name,)))}
 
 
 def _several(result: Any) -> Iterable[Any]:

@@ -2,18 +2,20 @@
 
 import asyncio
 import inspect
-import uuid
 from collections.abc import AsyncIterator, Callable, Iterator
 from typing import Any
 
 import pyarrow as pa
 
+from raysafe.blocks.absence import OF_READ, marks_of
+from raysafe.blocks.copy import combine_chunks
 from raysafe.errors import OptionError
 from raysafe.schema.lost_marks import Watch
-from raysafe.udf.agreement import HELD_BYTES, Agreement, agreement_in_task, stacked
+from raysafe.udf.agreement import stacked
 from raysafe.udf.exchange import Exchange
 from raysafe.udf.groups import GroupExchange
-from raysafe.udf.rows import RowExchange, snapshot
+from raysafe.udf.rows import RowExchange, RowStep, snapshot
+from raysafe.udf.seals import Seals
 
 _AWAITED_ROWS = 16  # An async function is awaited for so many rows at a time.
 
@@ -25,27 +27,29 @@ def wrap(
     fn: Function,
     exchange: AnyExchange,
     watch: Callable[[], Watch] = Watch,
-    task_id: Callable[[], str | None] = lambda: None,
+    seals: Seals = Seals(),  # noqa: B008
 ) -> Function:
     """A function for a function and a class for a class, under the same name.
 
-    `watch` is called in the task, and says which fields must not have lost their marks. `task_id`
-    tells which calls belong to one task, whose tables Ray may join.
+    `watch` is called in the task, and says which fields must not have lost their marks.
     """
     if not callable(fn):
         raise OptionError(f"fn must be a function or a class, not {type(fn).__name__}.")
     name = getattr(fn, "__name__", type(fn).__name__)
 
-    step_id = uuid.uuid4().hex
-
     def run(inner: Function, table: pa.Table) -> Iterator[pa.Table]:
-        watched, agreement = watch(), agreement_in_task(task_id(), step_id)
+        watched = watch()
         if not isinstance(exchange, GroupExchange):  # Its blocks were checked before the shuffle.
             watched.check(table)
-        for block in stacked(
-            _call(inner, exchange, table), min(HELD_BYTES, exchange.max_block_bytes)
-        ):
-            yield watched.vouched(agreement.admit(block))
+            table = seals.checked(table)
+        results, step = _call(inner, exchange, table), seals.in_task()
+        if _is_filter(exchange) and OF_READ in marks_of(table.schema).values():
+            yield from map(watched.vouched, results)  # Those marks hold for any of the rows.
+            return
+        for block in stacked(map(step.noted, results), exchange.max_block_bytes):
+            if isinstance(exchange, GroupExchange):  # Ray is slow over many small chunks.
+                block = combine_chunks(block)
+            yield step.sealed(watched.vouched(step.agreement.admit(block)))
 
     if not inspect.isclass(fn):
         if _is_async(fn) or _is_async(type(fn).__call__):
@@ -70,16 +74,21 @@ def wrap(
         self: Any, table: pa.Table, /, *args: Any, **kwargs: Any
     ) -> AsyncIterator[pa.Table]:
         assert not isinstance(exchange, GroupExchange)
-        watched, agreement = watch(), Agreement()
+        watched = watch()
         watched.check(table)
+        table, step = seals.checked(table), seals.in_task()
         blocks = _call_async(lambda given: self.inner(given, *args, **kwargs), exchange, table)
         async for block in blocks:
-            yield watched.vouched(agreement.admit(block))
+            yield step.sealed(watched.vouched(step.agreement.admit(step.noted(block))))
 
     is_async = _is_async(fn.__call__)
     if is_async and isinstance(exchange, GroupExchange):
         raise OptionError("map_groups cannot run an async function.")
     return type(name, (), {"__init__": construct, "__call__": call_async if is_async else call})
+
+
+def _is_filter(exchange: AnyExchange) -> bool:
+    return isinstance(exchange, RowExchange) and exchange.step is RowStep.FILTER
 
 
 def _is_async(fn: Function) -> bool:
@@ -88,8 +97,8 @@ def _is_async(fn: Function) -> bool:
 
 def _call(fn: Function, exchange: AnyExchange, table: pa.Table) -> Iterator[pa.Table]:
     if isinstance(exchange, GroupExchange):
-        groups = exchange.groups(table)
-        yield from exchange.joined(t for each in groups for t in _call(fn, exchange.inner, each))
+        for group in exchange.groups(table):
+            yield from _call(fn, exchange.inner, group)
     elif isinstance(exchange, RowExchange):
         for part in exchange.parts(table):
             yield from part.tables(map(fn, part.rows))

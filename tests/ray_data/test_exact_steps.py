@@ -25,8 +25,9 @@ def written(ds, folder, **arguments):
 
 def test_absent_keys_stay_absent_and_nulls_stay_null(tmp_path):
     ds = ray.data.read_datasource(raysafe.SafeJSONDatasource(put(tmp_path, CALLS)))
-    stepped = raysafe.map(ds, lambda row: row | {"new": None})
-    assert written(stepped, tmp_path / "a") == [row | {"new": None} for row in CALLS]
+    assert written(ds.sort("id"), tmp_path / "read") == CALLS
+    stepped = raysafe.map(ds, lambda row: row | {"new": None}, omit_nulls=True)
+    assert written(stepped, tmp_path / "a") == [{"extra": None, "new": None} | r for r in CALLS]
     assert written(ds, tmp_path / "b", omit_nulls=False)[0]["extra"] is None
 
 

@@ -1,6 +1,5 @@
 """`drop_duplicates`, `map_groups`, `iter_batches` and `join`."""
 
-import json
 import random
 from inspect import signature
 
@@ -146,7 +145,7 @@ def test_batches_round_nothing(ds):
     (frame,) = raysafe.iter_batches(
         ds.iterator(), batch_size=4, drop_last=True, batch_format="pandas"
     )
-    assert (frame["n"][2], json.loads(frame["x"][2])) == (BIG, "a")
+    assert (frame["n"][2], frame["x"][2]) == (BIG, "a")
 
 
 @pytest.mark.slow

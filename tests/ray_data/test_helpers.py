@@ -11,6 +11,7 @@ import pytest
 import ray.data
 
 import raysafe
+from raysafe.blocks.absence import unmarked
 from tests.support.reading import assert_rows, dataset_blocks, dataset_table, put, read
 
 pytestmark = pytest.mark.usefixtures("local_ray")
@@ -69,7 +70,7 @@ def test_classes_generators_and_rays_arguments(tmp_path):
     ds = raysafe.map_batches(ds, Same, "pyarrow", **actors)
     ds = raysafe.map_batches(ds, twice, fn_kwargs={"gap": 10}, batch_size=2)
     table = dataset_table(ds)
-    assert table.schema.equals(source.schema().base_schema, check_metadata=True)
+    assert unmarked(table.schema).equals(unmarked(source.schema().base_schema), True)
     expected = [row | {"id": row["id"] + gap} for gap in (10, 20) for row in MIXED]
     assert_rows(raysafe.decode_json(table), expected)
 

@@ -65,7 +65,9 @@ def test_the_rows_of_a_flat_map_keep_their_order(documents, tmp_path):
     ds = raysafe.read_json(documents, include_row_id="n", override_num_blocks=4)
     ds = raysafe.flat_map(ds, lambda row: [row | {"k": k} for k in range(3)])
     raysafe.write_json(ds, tmp_path / "out", mirror=True)
-    assert lines_in(tmp_path / "out") == expected(lambda row: [row | {"k": k} for k in range(3)])
+    nulls = {"score": None, "v": None}
+    wanted = expected(lambda row: [nulls | row | {"k": k} for k in range(3)])
+    assert lines_in(tmp_path / "out") == wanted
 
 
 @pytest.mark.slow

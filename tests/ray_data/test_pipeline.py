@@ -14,6 +14,7 @@ from ray.data.expressions import col
 
 import raysafe
 from raysafe import DataError, FileError, SafeJSONDatasource, SchemaError
+from raysafe.blocks.absence import unmarked
 from raysafe.blocks.json_text import json_text_paths
 from tests.support.commands import snapshot
 from tests.support.reading import assert_rows, dataset_blocks, dataset_table, jsonl, put
@@ -97,7 +98,7 @@ def test_union_follows_the_type_rules_and_is_lazy(tmp_path):
         lambda path: raysafe.read_json(path).materialize(),
     ):
         ds = raysafe.union(*map(make, paths), **AS_JSON)
-        assert all(block.schema.equals(schema, True) for block in dataset_blocks(ds))
+        assert all(unmarked(b.schema).equals(unmarked(schema), True) for b in dataset_blocks(ds))
         assert_rows(written(ds, tmp_path / "out"), first + second)
     datasets = list(map(raysafe.read_json, paths))
     paths[0].unlink()

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 import raysafe
 from raysafe import SafeJSONDatasource, SchemaError
+from raysafe.blocks.absence import marked_fields
 from raysafe.blocks.json_text import json_text_paths
 from raysafe.blocks.to_json import json_lines
 from tests.support.reading import blocks_of, jsonl, put
@@ -90,8 +91,9 @@ def test_lines_come_back_as_they_went_in(tmp_path_factory, rows, cut):
     put(folder, rows[:cut], "a.jsonl")
     put(folder, rows[cut:], "b.jsonl")
     source = SafeJSONDatasource(folder, on_mixed_types="json", scan_cache=False)
-    gaps = source._read.gaps
-    assert gaps == gaps_by_hand(rows, (), set(), set())
-    if not gaps.null & gaps.absent:
-        text = b"".join(json_lines(t, t.schema, gaps.only_absent) for t in blocks_of(source))
+    null, absent = gaps_by_hand(rows, (), set(), set())
+    blocks = blocks_of(source)
+    assert all(set(marked_fields(block.schema)) == absent - null for block in blocks)
+    if not null & absent:
+        text = b"".join(json_lines(block, block.schema, absent) for block in blocks)
         assert list(map(json.loads, text.splitlines())) == rows

@@ -6,6 +6,7 @@ import pyarrow as pa
 import pytest
 
 from raysafe import SafeJSONDatasource
+from raysafe.blocks.absence import unmarked
 from raysafe.blocks.json_text import json_text_field
 from tests.support.reading import assert_rows, blocks_of, jsonl, put, read, rows_of
 
@@ -62,7 +63,7 @@ def test_rule(tmp_path, values, kind, layout):
     for index, part in enumerate([[row] for row in rows] if layout == "a file each" else [rows]):
         put(tmp_path, part, f"{index:03}.jsonl")
     source = SafeJSONDatasource(tmp_path, on_mixed_types="json")
-    assert source.schema.field("v").equals(field("v", kind), check_metadata=True)
+    assert unmarked(source.schema).field("v").equals(field("v", kind), check_metadata=True)
     assert_rows(rows_of(source, 3), rows)
 
 

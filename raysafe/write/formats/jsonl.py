@@ -1,6 +1,6 @@
 """Tables as JSON lines."""
 
-from collections.abc import Container, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import IO
 
@@ -9,11 +9,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from raysafe.advice import cure
-from raysafe.blocks.fields import FieldPath
+from raysafe.blocks.absence import marked_fields
 from raysafe.blocks.layout import offsets_of, raw_offsets, text_array
 from raysafe.blocks.split import split_block
 from raysafe.blocks.to_json import json_lines, one_line
 from raysafe.blocks.types import is_extension, is_text
+from raysafe.blocks.values import EVERY_FIELD
 from raysafe.errors import OptionError, SchemaError
 from raysafe.messages import listed, printable
 from raysafe.options import JSON_EXTENSIONS
@@ -33,7 +34,7 @@ class JsonLines:
 
     codec: str | None = None
     column: str | None = None  # If this column is named, its texts are the lines.
-    omitted: Container[FieldPath] = ()  # The fields whose nulls are left out.
+    omits_nulls: bool = False  # Else only those are left out that stand for absent keys.
     follows_input: bool = False  # The user has named no codec.
 
     title = "JSONL"
@@ -71,9 +72,10 @@ class JsonLines:
         if not table.num_rows:
             yield _lines_table(b"")
             return
+        omitted = EVERY_FIELD if self.omits_nulls else set(marked_fields(table.schema))
         for part in split_block(table, _ENCODED_BYTES):
             if self.column is None:
-                yield _lines_table(json_lines(part, part.schema, self.omitted))
+                yield _lines_table(json_lines(part, part.schema, omitted))
             else:
                 yield _lines_table(b"\n".join([*self._texts(part, self.column), b""]))
 
