@@ -95,10 +95,12 @@ def settle(
             return questions.about_unkept_types(unkept)
 
     kept: KeptKinds = {}
-    if keeps_types and (doubtful := doubtful_fields([stored, *new], schema)):
+    were_text = {(RESCUED,), *json_text_paths(stored.schema)}
+    doubtful = [path for path in doubtful_fields(new, schema) if path not in were_text]
+    if keeps_types and doubtful:
         if counts is None:
             return NeedsCounts(doubtful)
-        kept = _usual_kinds(counts, case.policy)
+        kept = _usual_kinds(counts, case.policy, new)
         if kept and case.policy is OnMixedTypes.ERROR:
             return questions.about_kinds({p: counts.by_field[p] for p in kept}, case.may_override)
         for part in new:
@@ -112,7 +114,6 @@ def settle(
         schema = pa.schema([*fields, json_text_field(RESCUED)])
     targets = {path: f for path, f in walk_fields(schema) if path in shapes or path in kept}
     plain = (path for part in (stored, *new) for path in part.encoded_in(schema))
-    were_text = json_text_paths(stored.schema)
     encoded = [path for path in dict.fromkeys(plain) if path not in were_text]
     return Settlement(Part(schema, joined_facts([stored, *new])), targets, shapes, rescued, encoded)
 
@@ -146,12 +147,8 @@ def settled(
 
 
 def doubtful_fields(parts: Sequence[Part], merged: pa.Schema) -> list[FieldPath]:
-    """The fields that only counts can tell from JSON text.
-
-    Where some part has values in JSON text already, the decision has been made.
-    """
+    """The fields that only counts can tell from JSON text."""
     found = dict.fromkeys(json_text_paths(merged), 0)
-    found.pop((RESCUED,), None)
     for part in parts:
         for path, field in walk_fields(part.schema):
             if path not in found or part.facts.get(path) == 0 or pa.types.is_null(field.type):
@@ -159,9 +156,7 @@ def doubtful_fields(parts: Sequence[Part], merged: pa.Schema) -> list[FieldPath]
             if (shape := part.undecided.get(path)) is not None:
                 # A final shape notes no further kinds, so it may have missed strings.
                 found[path] |= shape.kinds | (bits.STRING if shape.is_final else 0)
-            elif is_json_text(field):
-                del found[path]
-            else:
+            elif not is_json_text(field):
                 found[path] |= kinds_of_type(field.type)
     return [path for path, kinds in found.items() if _may_be_asked_about(kinds)]
 
@@ -170,15 +165,17 @@ def _may_be_asked_about(kinds: int) -> bool:
     return bool(kinds & bits.STRING or (kinds & bits.BOOL and kinds & bits.NUMBER))
 
 
-def _usual_kinds(counts: Tally, policy: OnMixedTypes) -> KeptKinds:
+def _usual_kinds(counts: Tally, policy: OnMixedTypes, parts: Sequence[Part]) -> KeptKinds:
     """The most frequent kind of each field that the policy is about.
 
     Mixed scalars inside a column are no reason to stop, but a rescue keeps their usual kind too.
+    Where a part has them as JSON text already, the user has chosen that.
     """
+    chosen = {p for part in parts for p in json_text_paths(part.schema) if p not in part.undecided}
     kept = {}
     for path, seen in counts.by_field.items():
         is_mixed = seen.keys() <= SCALARS and (len(path) == 1 or policy is OnMixedTypes.RESCUE)
-        if len(seen) > 1 and (is_mixed or counts.has_strays(path)):
+        if len(seen) > 1 and ((is_mixed and path not in chosen) or counts.has_strays(path)):
             kept[path] = max(ValueKind, key=lambda kind: counts.values(path, kind))
     return kept
 
@@ -199,9 +196,15 @@ def _with_kinds(part: Part, kept: KeptKinds, counts: Tally) -> Part:
     facts = dict(part.facts)
 
     def without_others(path: FieldPath, field: pa.Field) -> pa.Field:
-        if path not in counts.by_field or (kind := kind_of_field(field)) is None:
-            return field
-        if counts.values(path, kind) and kept.get(path, kind) is kind:
+        kind = kind_of_field(field)
+        if kind is None:  # JSON text gives way to the strings of another part.
+            stays = kept.get(path) is not ValueKind.STRING
+        else:
+            is_counted = path in counts.by_field
+            stays = not is_counted or (
+                counts.values(path, kind) > 0 and kept.get(path, kind) is kind
+            )
+        if stays:
             return field
         facts[path] = 0
         return field.with_type(pa.null())

@@ -1,5 +1,6 @@
 """How many values of each kind a field holds, and where the first of each stands."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from enum import Enum
 from typing import NamedTuple
@@ -33,6 +34,8 @@ KIND_OF_VALUE = {
     list: ValueKind.ARRAY,
     dict: ValueKind.OBJECT,
 }
+_KIND_BY_START = {'"': ValueKind.STRING, "[": ValueKind.ARRAY, "{": ValueKind.OBJECT}
+_KIND_BY_START |= dict.fromkeys("tf", ValueKind.BOOLEAN)
 SCALARS = {ValueKind.STRING, ValueKind.NUMBER, ValueKind.BOOLEAN}
 # The bits that a shape has for each kind.
 BITS_OF_KIND = {
@@ -99,10 +102,13 @@ def kind_of_field(field: pa.Field) -> ValueKind | None:
 
 
 def count_values(table: pa.Table, paths: Iterable[FieldPath]) -> Iterator[KindCount]:
-    """For those of these fields in which the table has plain values."""
+    """For those of these fields in which the table has values."""
     fields = dict(walk_fields(table.schema))
     for path in paths:
-        if path in fields and (kind := kind_of_field(fields[path])):
-            count = sum(len(array) - array.null_count for array in arrays_at(table, path))
-            if count:
-                yield KindCount(path, kind, count)
+        for array in arrays_at(table, path) if path in fields else ():
+            if is_json_text(fields[path]):
+                firsts = Counter(text.lstrip()[:1] for text in array.drop_null().to_pylist())
+                for first, count in firsts.items():
+                    yield KindCount(path, _KIND_BY_START.get(first, ValueKind.NUMBER), count)
+            elif array.null_count < len(array) and (kind := kind_of_field(fields[path])):
+                yield KindCount(path, kind, len(array) - array.null_count)

@@ -1,5 +1,6 @@
 """One batch's way to a user's function and back."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from enum import Enum
@@ -8,12 +9,13 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
-from raysafe.advice import cure, field_name
 from raysafe.blocks import absence
 from raysafe.blocks.convert import convert_column, with_schema
 from raysafe.blocks.fields import FieldPath, arrays_at, is_within, path_text, spellings
 from raysafe.blocks.json_text import json_text_paths, map_json_text, with_json_text
 from raysafe.blocks.split import split_block
+from raysafe.blocks.to_json import to_json
+from raysafe.blocks.types import is_text
 from raysafe.blocks.values import parse, to_values
 from raysafe.errors import DataError, OptionError, SchemaError
 from raysafe.messages import listed, printable
@@ -25,6 +27,7 @@ from raysafe.udf.parsing import Originals, Visitor
 from raysafe.udf.pins import Pin, Pins, pinned
 from raysafe.udf.to_numpy import objects
 
+_NO_NUMBER = re.compile(r'["\[{]').match
 _JSON = pa.json_(pa.large_string())
 
 TakeBack = Callable[[Any], Iterator[pa.Table]]
@@ -79,7 +82,7 @@ class _BatchCall:
         schema = absence.unmarked(table.schema)
         self._table = table = with_schema(table, with_json_text(schema, json_text_paths(schema)))
         self._inputs = {f.name: Column(f, table[at]) for at, f in enumerate(table.schema)}
-        self._originals, self._lineage = Originals(), Lineage()
+        self._originals, self._lineage = Originals(), Lineage(table.schema)
 
     def batch(self) -> Any:
         if self._exchange.batch_format is BatchFormat.PYARROW:
@@ -150,6 +153,10 @@ class _BatchCall:
             texts = json_text_paths([before])
             new = [pin for pin in pins if pin.encodes and not spellings(pin.path, texts)]
             to_encode = pinned(unknown, new)
+            if not texts and all(pin.encodes for pin in pins) and self._are_its_texts(values):
+                raise _pin_error(
+                    (name,), "has JSON text of the batch under a new name", "pa.json_()"
+                )
         visitor = Visitor(to_encode, (name,))
         if visitor.has_text:
             values = self._as_list(values)
@@ -164,6 +171,17 @@ class _BatchCall:
                 return column
         columns = filter(None, [namesake, *self._inputs.values()])
         return next((column for column in columns if column.holds(values)), namesake)
+
+    def _are_its_texts(self, values: Any) -> bool:
+        """Whether these strings were all handed over as JSON text, and could be nothing else."""
+        paths = json_text_paths(self._table.schema)
+        if not paths or (isinstance(values, pa.ChunkedArray) and not is_text(values.type)):
+            return False
+        strings = [value for value in self._as_list(values) if value is not None]
+        if not all(isinstance(v, str) for v in strings) or not any(map(_NO_NUMBER, strings)):
+            return False
+        arrays = (array for path in paths for array in arrays_at(self._table, path))
+        return {text for array in arrays for text in array.to_pylist()}.issuperset(strings)
 
     def _as_list(self, values: Any) -> list[Any]:
         """pandas fills gaps with NaN, which is a value only where JSON text has had one."""
@@ -200,10 +218,10 @@ def _as_objects(values: Any) -> Iterable[Any]:
     return values if kind == "O" and not isinstance(values, pa.ChunkedArray) else ()
 
 
-def _pin_error(path: FieldPath, problem: str) -> SchemaError:
-    name = field_name(path)
+def _pin_error(path: FieldPath, problem: str, as_text: str = '"json"') -> SchemaError:
+    name = printable(to_json(path_text(path)))
     return SchemaError(
         f"Output field '{printable(path_text(path))}' {problem}. If its strings are JSON text, "
-        f"with their quotes, pass {cure(schema={name: 'json'})}. If they are the values "
-        f"themselves, pass {cure(schema={name: 'string'})}."
+        f"with their quotes, pass schema={{{name}: {as_text}}}. If they are the values themselves, "
+        f'pass schema={{{name}: "string"}}.'
     )

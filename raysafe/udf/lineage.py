@@ -1,8 +1,8 @@
 """Find the lists and objects that a function has handed on whole, under whatever name.
 
 Python's values do not say that they are JSON text. But a list or a dict is an object of its own, so
-the very one that a function was given still has the types that it had. A string or a number shows
-nothing: Python may share one between any two places.
+the very one that a function was given still has the types that it had. A value that was parsed from
+JSON text shows nothing: in another block, its field may have only strings.
 """
 
 from collections import defaultdict
@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 
 from raysafe.blocks.fields import FieldPath, is_within
-from raysafe.blocks.json_text import is_json_text, json_text_paths
+from raysafe.blocks.json_text import is_json_text, json_text_field, json_text_paths
 from raysafe.udf.pins import Pin, pinned
 
 CONTAINERS = (dict, list, tuple, np.ndarray)
@@ -29,13 +29,14 @@ class _Given(NamedTuple):
 class Lineage:
     """The containers that a function was given, and where in its output they have turned up."""
 
-    def __init__(self) -> None:
+    def __init__(self, schema: pa.Schema) -> None:
+        # A nested key of such a name is JSON text also in an object that the function has made.
+        self._text_keys = {path[-1] for path in json_text_paths(schema) if len(path) > 1}
         self._given: dict[int, _Given] = {}
         self._found: dict[str, dict[FieldPath, pa.Field]] = defaultdict(dict)  # By column.
-        self._has_scalars: set[FieldPath] = set()
 
     def note(self, value: Any, field: pa.Field) -> None:
-        if isinstance(value, CONTAINERS):
+        if isinstance(value, CONTAINERS) and not is_json_text(field):
             self._given[id(value)] = _Given(value, field)
 
     def look_at_row(self, row: Mapping[Any, Any], names: Iterable[Any]) -> None:
@@ -48,26 +49,23 @@ class Lineage:
             self.look_at([row[name]], (str(name),))
 
     def look_at(self, values: Iterable[Any], path: FieldPath) -> None:
-        for value in values if self._given else ():
-            if not isinstance(value, CONTAINERS):
-                if value is not None:
-                    self._has_scalars.add(path)
-            elif given := self._given.get(id(value)):
-                self._found[str(path[0])][path] = given.field
+        found = self._found[str(path[0])]
+        for value in values if self._given or self._text_keys else ():
+            if given := self._given.get(id(value)):
+                found[path] = given.field
             elif isinstance(value, dict):
                 for key, item in value.items():
-                    self.look_at([item], (*path, str(key)))
-            elif _may_hold_containers(value):
+                    if isinstance(key, str) and key in self._text_keys:
+                        found[(*path, key)] = json_text_field(key)
+                    elif isinstance(item, CONTAINERS):
+                        self.look_at([item], (*path, str(key)))
+            elif isinstance(value, CONTAINERS) and _may_hold_containers(value):
                 self.look_at(value, (*path, None))
 
     def field_of(self, before: pa.Field) -> pa.Field:
-        """An output column's field: as it was under its name, with the containers found in it.
-
-        Where a parsed value stands beside scalars, those are nothing that was handed on whole.
-        """
+        """An output column's field: as it was under its name, with the containers found in it."""
         for path, field in sorted(self._found[before.name].items(), key=lambda pair: len(pair[0])):
-            is_mixed = is_json_text(field) and path in self._has_scalars
-            if not is_mixed and not is_within(path, json_text_paths([before])):
+            if not is_within(path, json_text_paths([before])):
                 before = pinned(before, [Pin(path, field, encodes=False)])
         return before
 

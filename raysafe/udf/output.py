@@ -37,7 +37,9 @@ def is_column(values: Any) -> bool:
 def no_one_type(name: str, cause: object) -> SchemaError:
     problem = printable(f"Output column '{name}' fits no one Arrow type: {cause}")
     pin = printable(f'schema={{{to_json(name)}: "json"}}')
-    return SchemaError(f"{problem}. Return values of one type, or pass {pin}.")
+    return SchemaError(
+        f"{problem}. Return values of one type, or pass {pin} to the step that makes them."
+    )
 
 
 def output_table(outputs: Sequence[Output], pins: Pins) -> pa.Table:

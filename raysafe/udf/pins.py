@@ -10,7 +10,7 @@ import pyarrow as pa
 from pyarrow import types
 
 from raysafe.blocks.fields import FieldPath, path_text, spellings, walk_fields
-from raysafe.blocks.json_text import is_json_text
+from raysafe.blocks.json_text import is_json_text, json_text_paths, with_json_text
 from raysafe.blocks.types import is_any_list, large_field, with_fields
 from raysafe.errors import OptionError, SchemaError
 from raysafe.messages import printable
@@ -44,10 +44,10 @@ class Pins:
                     raise TypeError
                 for name, kind in schema.items():
                     encodes = isinstance(kind, str) and kind == "json"
-                    pins[name] = Pin(_steps(name), large_field(field_of("", kind)), encodes)
+                    pins[name] = Pin(_steps(name), _stored(field_of("", kind)), encodes)
             else:
                 for each in schema if isinstance(schema, pa.Schema) else pa.schema(schema or ()):
-                    pins[each.name] = Pin((each.name,), large_field(each), encodes=False)
+                    pins[each.name] = Pin((each.name,), _stored(each), encodes=False)
         except (TypeError, ValueError):
             raise OptionError(
                 'schema must be a pyarrow.Schema, or map names to types or "json".'
@@ -74,6 +74,11 @@ class Pins:
                     "misspelt?",
                     printable(path_text(pin.path)),
                 )
+
+
+def _stored(field: pa.Field) -> pa.Field:
+    """Large, and with `pa.json_` as a marked string."""
+    return with_json_text(pa.schema([large_field(field)]), json_text_paths([field])).field(0)
 
 
 def pinned(column: pa.Field, pins: Iterable[Pin]) -> pa.Field:

@@ -86,7 +86,7 @@ class RowCall:
             return
         schema = absence.remarked(table.schema, absence.unsealed(omitted))
         self._fields = {field.name: field for field in schema}
-        self.rows, self._lineage = to_rows(table, omitted=omitted), Lineage()
+        self.rows, self._lineage = to_rows(table, omitted=omitted), Lineage(schema)
         self._originals = [Originals() for _ in self.rows]
         for name, field in self._fields.items():
             visitor = Visitor(field, (name,))

@@ -150,3 +150,13 @@ def test_json_text_is_reported_at_every_door(tmp_path, door, caplog):
 def test_a_part_without_rows_decides_nothing(tmp_path, door):
     tables = [pa.table({"v": pa.array([], pa.decimal128(5, 2))}), pa.table({"id": [0], "v": [0.5]})]
     assert DOORS[door](tmp_path, tables)["v"].to_pylist() == [0.5]
+
+
+@pytest.mark.parametrize("door", ["concat_blocks", "union", "read_parquet", "write_parquet"])
+def test_strays_are_counted_in_a_part_that_has_them_as_json_text(tmp_path, door):
+    texts = pa.array(['["l"]', '"42"'], pa.json_())
+    tables = [pa.table({"id": range(99), "v": ["s"] * 99}), pa.table({"id": [99, 100], "v": texts})]
+    with pytest.raises(SchemaError, match=r"'v': 100 strings, .*; 1 array"):
+        DOORS[door](tmp_path, tables)
+    result = DOORS[door](tmp_path, tables, on_mixed_types="rescue").sort_by("id")
+    assert result["v"].to_pylist()[-3:] == ["s", None, "42"]

@@ -101,3 +101,31 @@ def test_json_text_that_arrow_gives_back_as_strings_asks_for_a_pin():
         by_batch(step, "pyarrow")
     result = by_batch(step, "pyarrow", schema={"content": "json", "messages[].content": "json"})
     assert raysafe.decode_json(result) == raysafe.decode_json(TABLE)
+
+
+def test_no_block_has_json_text_where_another_has_plain_strings():
+    def step(row):
+        own = {"role": "user", "content": "42"}
+        return {
+            "text": row["content"],
+            "turn": row["messages"][0] if row["content"] == "hi" else own,
+        }
+
+    for at in range(3):
+        assert json_text_paths(by_row(step, TABLE[at : at + 1]).schema) == [("turn", "content")]
+
+
+@pytest.mark.parametrize(
+    ("batch_format", "step"),
+    [
+        ("pandas", lambda frame: frame[["content"]].rename(columns={"content": "new"})),
+        ("numpy", lambda batch: {"new": [each[0]["content"] for each in batch["messages"]]}),
+        ("pyarrow", lambda table: {"new": table["content"].cast(pa.large_string())}),
+    ],
+)
+def test_unparsed_text_under_a_new_name_asks_for_a_pin(batch_format, step):
+    for schema in (None, {"new": "json"}):
+        with pytest.raises(SchemaError, match=r'schema=\{"new": pa.json_\(\)\}'):
+            by_batch(step, batch_format, schema=schema, parse_json=False)
+    result = by_batch(step, batch_format, schema={"new": pa.json_()}, parse_json=False)
+    assert values(result, "new") == CONTENTS
