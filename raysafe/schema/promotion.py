@@ -6,7 +6,8 @@
 | floats                                | the widest                                             |
 | integers up to 2^53, and floats       | float64                                                |
 | decimals                              | one with the digits of both, on each side of the point |
-| timestamps of one zone                | the finest unit, and so do times, durations and dates  |
+| timestamps, all with a zone or none   | the finest unit, and so do times, durations and dates  |
+| timestamps of several zones           | the same instants in UTC                               |
 | a dictionary, and another type        | what the dictionary's values merge into                |
 
 Every other pair is a conflict. Which kinds of JSON value conflict is told by `shape.conflicts`,
@@ -100,8 +101,11 @@ def _widest(kinds: list[pa.DataType]) -> pa.DataType | None:
         return kinds[0]
     if not are_of_one_family(kinds):
         return None
+    zones = {getattr(kind, "tz", None) for kind in kinds}
+    if len(zones) > 1 and None not in zones:
+        kinds = [pa.timestamp(kind.unit, "UTC") for kind in kinds]
     try:
         schemas = [pa.schema([("", each)]) for each in kinds]
         return pa.unify_schemas(schemas, promote_options="permissive").types[0]
-    except pa.ArrowException:  # Such as two time zones.
+    except pa.ArrowException:  # Such as times with and without a zone.
         return None
