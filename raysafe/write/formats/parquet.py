@@ -16,9 +16,9 @@ import pyarrow.parquet as pq
 from raysafe.blocks.fields import FieldPath, arrays_at, path_text, walk_fields
 from raysafe.blocks.json_text import map_json_text
 from raysafe.blocks.split import split_block
-from raysafe.blocks.tensors import has_tensors, without_tensors
+from raysafe.blocks.tensors import without_tensors
 from raysafe.decode.row_spec import ITEM
-from raysafe.errors import FileError, SchemaError
+from raysafe.errors import SchemaError
 from raysafe.messages import printable
 from raysafe.read.schemas import with_a_column
 from raysafe.schema.merge import Merger, Part
@@ -28,11 +28,11 @@ from raysafe.stores.store import Store
 from raysafe.write.files import DataFile
 from raysafe.write.formats.format import Room, Writer
 from raysafe.write.formats.packed_room import PackedRoom
+from raysafe.write.formats.parquet_reading import ARROW_SCHEMA, read_footer, read_tables
 
 CODECS = ("zstd", "snappy", "gzip", "brotli", "lz4", "none", None)
 _PART_BYTES = 16 << 20
 _WHOLE_BYTES = 40 << 20  # A table up to this size is not cut into parts.
-_ARROW_SCHEMA = b"ARROW:schema"
 
 
 def stored_schema(schema: pa.Schema) -> pa.Schema:
@@ -162,63 +162,6 @@ def _open_writer(file: IO[bytes], schema: pa.Schema, compression: str | None) ->
     """
     writer = pq.ParquetWriter(file, schema, compression=compression or "none", store_schema=False)
     plain = map_json_text(schema, lambda text: text.with_type(pa.large_string()))
-    metadata = {**(schema.metadata or {}), _ARROW_SCHEMA: base64.b64encode(plain.serialize())}
+    metadata = {**(schema.metadata or {}), ARROW_SCHEMA: base64.b64encode(plain.serialize())}
     writer.add_key_value_metadata(metadata)
     return writer
-
-
-def described(store: Store, file: DataFile) -> DataFile:
-    """A stored file with what its footer says."""
-    footer = read_footer(store, file.path)
-    is_outdated = False
-    if saved := (footer.metadata.metadata or {}).get(_ARROW_SCHEMA):
-        fields = walk_fields(pa.ipc.read_schema(pa.py_buffer(base64.b64decode(saved))))
-        is_outdated = any(isinstance(field.type, pa.JsonType) for _, field in fields)
-    schema = footer.schema_arrow.remove_metadata()
-    if has_tensors(schema):
-        schema, is_outdated = without_tensors(pa.Table.from_batches([], schema)).schema, True
-    return replace(file, schema=schema, is_outdated=is_outdated)
-
-
-def read_footer(store: Store, path: str) -> pq.ParquetFile:
-    def attempt() -> pq.ParquetFile:
-        try:
-            return pq.ParquetFile(
-                store.filesystem.open_input_file(path), buffer_size=1 << 20, pre_buffer=False
-            )
-        except pa.ArrowInvalid as error:
-            cause = printable(f"{path} is not a whole Parquet file ({error})", 600)
-            raise FileError(f"{cause}. Move it out of the folder.") from None
-
-    return store.call("read", path, attempt)
-
-
-def read_tables(
-    store: Store, file: DataFile, columns: Sequence[str] | None = None
-) -> Iterator[pa.Table]:
-    """Read a file under its `schema`, in parts that are bounded even if a row group is huge."""
-    opened = read_footer(store, file.path)
-    groups = (opened.metadata.row_group(at) for at in range(opened.num_row_groups))
-    row_bytes = max((g.total_byte_size / max(g.num_rows, 1) for g in groups), default=1)
-    rows = min(max(int(_PART_BYTES / max(row_bytes, 1)), 1), 1 << 14)
-    # pyarrow reads a dot in a column's name as a path, so such a name gets all columns.
-    names = None if columns is None or any("." in name for name in columns) else columns
-    for batch in opened.iter_batches(rows, columns=names, use_threads=False):
-        table = without_tensors(pa.Table.from_batches([batch]))
-        if file.schema is not None:
-            table = _under(table, [f for f in file.schema if names is None or f.name in names])
-        yield table
-
-
-def _under(table: pa.Table, fields: list[pa.Field]) -> pa.Table:
-    """A file of a Delta table may lack fields and marks, and has wider types for some of ours."""
-    schema = pa.schema(fields, table.schema.metadata)
-    if table.schema.equals(schema, check_metadata=True):
-        return table
-    columns = [
-        table[field.name].cast(field.type)
-        if field.name in table.column_names
-        else pa.nulls(table.num_rows, field.type)
-        for field in fields
-    ]
-    return pa.Table.from_arrays(columns, schema=schema)

@@ -14,7 +14,7 @@ from raysafe.schema.merge import Facts, Merger, Part, facts_of_tables, is_only_w
 from raysafe.stores.store import Store
 from raysafe.tasks.mapping import Mapper, for_size
 from raysafe.write.files import DataFile
-from raysafe.write.formats import parquet, spill
+from raysafe.write.formats import parquet, parquet_reading, spill
 
 
 def with_schemas(store: Store, files: Iterable[DataFile]) -> list[DataFile]:
@@ -23,7 +23,7 @@ def with_schemas(store: Store, files: Iterable[DataFile]) -> list[DataFile]:
 
     def describe(file: DataFile) -> DataFile:
         if file.schema is None:
-            file = parquet.described(store, file)
+            file = parquet_reading.described(store, file)
         assert file.schema is not None
         return replace(file, schema=schemas.setdefault(bytes(file.schema.serialize()), file.schema))
 
@@ -32,7 +32,7 @@ def with_schemas(store: Store, files: Iterable[DataFile]) -> list[DataFile]:
 
 def read_tables(store: Store, file: DataFile, columns: Sequence[str]) -> Iterator[pa.Table]:
     """Some columns of a Parquet file, or of the rows that a mirror's task has spilled."""
-    file_format = spill if file.path.endswith(spill.SUFFIX) else parquet
+    file_format = spill if file.path.endswith(spill.SUFFIX) else parquet_reading
     return file_format.read_tables(store, file, columns)
 
 

@@ -18,7 +18,7 @@ from raysafe.schema.shape import Place, Shape
 from raysafe.stores.store import Store
 from raysafe.tasks.mapping import Mapper, for_size
 from raysafe.write.files import DataFile
-from raysafe.write.formats import parquet
+from raysafe.write.formats.parquet_reading import read_tables
 
 _NOWHERE = Place(0, 0)
 
@@ -52,7 +52,7 @@ def _observe(store: Store, paths: Collection[FieldPath], max_keys: int, file: Da
     present = set(json_text_paths(file.schema or ())) & shapes.keys()
     columns = list({str(path[0]) for path in present})
     if columns:
-        for table in parquet.read_tables(store, file, columns):
+        for table in read_tables(store, file, columns):
             for path in present:
                 for text in _texts(table, path):
                     shapes[path].observe(json.loads(text), _NOWHERE, max_keys, depth=len(path))
