@@ -68,8 +68,11 @@ class Shuffle(NamedTuple):
     of_ranges: bool  # Or else whole files are shuffled.
     config: Any = None  # Ray's `FileShuffleConfig`, which gives the seeds.
 
+    def seed(self, number_of_pass: int) -> int | None:
+        return None if self.config is None else self.config.get_seed(number_of_pass)
+
     def applied_to(self, plan: Plan, number_of_pass: int) -> Plan:
-        seed = None if self.config is None else self.config.get_seed(number_of_pass)
+        seed = self.seed(number_of_pass)
         return plan.with_shuffled_ranges(seed) if self.of_ranges else plan.with_shuffled_files(seed)
 
 

@@ -17,11 +17,15 @@ def block_bytes(asked: int | None, context: DataContext) -> int:
     return min(asked or MAX_ARRAY_BYTES, context.target_max_block_size or MAX_ARRAY_BYTES)
 
 
-def natural_task_count(plan: Plan) -> int:
+def tasks_for(work: int, most: int) -> int:
     """Tasks large enough to be cheap, and enough of them to keep all CPUs busy to the end."""
-    work, cpus = int(plan.costs().sum()), cluster_cpus()
+    cpus = cluster_cpus()
     count = max(-(-work // _TASK_BYTES), min(_TASKS_PER_CPU * cpus, work // _MIN_TASK_BYTES), 1)
-    return min(count if count < cpus else -(-count // cpus) * cpus, _MOST_TASKS, len(plan.ranges))
+    return min(count if count < cpus else -(-count // cpus) * cpus, _MOST_TASKS, most)
+
+
+def natural_task_count(plan: Plan) -> int:
+    return tasks_for(int(plan.costs().sum()), len(plan.ranges))
 
 
 def block_count(plan: Plan) -> int:

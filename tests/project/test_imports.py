@@ -8,8 +8,8 @@ from pathlib import Path
 PACKAGE = Path(__file__).parents[2] / "raysafe"
 LAYERS = (
     "advice errors messages policies options progress tasks blocks stores unpack rotation listing "
-    "framing schema decode scan read corpus inspect udf write convert ray_data workers conversion "
-    "cli"
+    "framing schema decode scan read corpus inspect udf write parquet convert ray_data workers "
+    "conversion cli"
 )
 
 
