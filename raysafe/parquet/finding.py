@@ -2,6 +2,7 @@
 
 import logging
 import posixpath
+import re
 from collections.abc import Sequence
 
 from pyarrow import fs
@@ -14,6 +15,8 @@ from raysafe.stores.store import Store
 
 logger = logging.getLogger("raysafe")
 
+_SUFFIXES = (".parquet", ".parq", ".pq")
+_BARE_NAME = re.compile(r"[^.]+(\.c\d{3})?")  # Spark ends the files of a Hive table so.
 _MAGIC = b"PAR1"
 # By the folder in which a kind of table keeps its log: its name, and the call that reads it.
 _TABLES = {
@@ -24,14 +27,17 @@ _TABLES = {
 
 
 def parquet_files(request: Request) -> list[File]:
-    """Hive's files have no suffix, so a file of another name counts if it starts as Parquet."""
+    """Hive's files have no suffix, so such a file counts if it starts as Parquet."""
     store, paths, _ = request.location
     found, named = request.stored_files(request.finder()), set(paths)
     _refuse_tables(store, [file for file in found if file.path not in named])
 
     def is_parquet(file: File) -> bool:
-        if file.path in named or file.name.endswith(".parquet") or request.options.file_extensions:
+        name = posixpath.basename(file.name).lower()
+        if file.path in named or name.endswith(_SUFFIXES) or request.options.file_extensions:
             return True
+        if not _BARE_NAME.fullmatch(name):  # Such as a.parquet.tmp, which would double rows.
+            return False
         return file.size > len(_MAGIC) and _first_bytes(store, file) == _MAGIC
 
     files, others = [], []

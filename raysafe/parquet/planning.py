@@ -1,17 +1,23 @@
 """From the files' footers to one schema, and to the parts that tasks read."""
 
 import random
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
+from typing import Any
 
 import pyarrow as pa
 
+from raysafe.advice import argument
+from raysafe.blocks.fields import path_text, walk_fields
 from raysafe.corpus.arguments import Shuffle
 from raysafe.corpus.request import Request
+from raysafe.errors import SchemaError
+from raysafe.messages import listed, printable
 from raysafe.parquet.finding import parquet_files
 from raysafe.parquet.task import FilePart, ParquetSpec
-from raysafe.read.columns import partition_fields, partitions_of, path_clash
+from raysafe.read.columns import FolderValues, constant, partition_fields, partitions_of, path_clash
 from raysafe.schema.rescued import RESCUED
 from raysafe.schema.selection import select, wanted_keys
 from raysafe.write.files import DataFile
@@ -50,8 +56,8 @@ class ParquetPlan:
 
 def plan_parquet(request: Request) -> ParquetPlan:
     store, options = request.location.store, request.options
-    listed = parquet_files(request)
-    files = with_schemas(store, (DataFile(file.path, file.size) for file in listed))
+    found = parquet_files(request)
+    files = with_schemas(store, (DataFile(file.path, file.size) for file in found))
     stored_names = list(dict.fromkeys(name for file in files for name in _names(file)))
     wanted = None if options.columns is None else wanted_keys(options.columns)
 
@@ -60,34 +66,57 @@ def plan_parquet(request: Request) -> ParquetPlan:
         assert file.schema is not None
         index = [] if file.index is None else [pa.field(file.index.name, pa.int64())]
         fields = [f for f in [*file.schema, *index] if wanted is None or f.name in wanted]
+        paths = Counter(path for path, _ in walk_fields(fields))
+        if twice := [path_text(path) for path, count in paths.items() if count > 1]:
+            raise SchemaError(
+                f"{printable(file.path)} has two fields that are named {listed(twice, 3)}. Rename "
+                f"one, or leave their column out with {argument('columns')}."
+            )
         return replace(file, schema=pa.schema(fields))
 
     files = with_schemas(store, map(as_read, files))
-    merged, _, targets = FileMerger(store, request.mapper, options.on_mixed_types).merged([], files)
-    in_files = [field for field in merged if field.name in {*stored_names, RESCUED}]
+    merged = FileMerger(store, request.mapper, options.on_mixed_types).of_stored(files)
 
     parse = request.parse_partition
-    partitions = {} if parse is None else partitions_of(listed, parse)
+    partitions = {} if parse is None else partitions_of(found, parse)
     added = [f for f in partition_fields(partitions.values()) if f.name not in stored_names]
-    schema = pa.schema([*in_files, *added])
+    schema = pa.schema([*merged.whole.schema, *added])
     if options.path_column and options.path_column in {*stored_names, *schema.names}:
         raise path_clash(options.path_column)
     if options.columns is not None:
-        rescued = [RESCUED] if targets and RESCUED in schema.names else []
+        rescued = [RESCUED] if merged.targets and RESCUED in schema.names else []
         chosen, _ = select(schema, [*options.columns, *rescued], stored_names)
         schema = pa.schema(map(schema.field, chosen.names))
     if options.path_column:
         schema = schema.append(pa.field(options.path_column, pa.large_string()))
 
     groups = []
-    for file, described in zip(listed, files, strict=True):
-        values = dict(partitions.get(file.path, {}))
+    for file, described in zip(found, files, strict=True):
+        values = _folder_values(partitions.get(file.path, {}), described, schema)
         if options.path_column:
             values[options.path_column] = file.name
         for number, group in enumerate(described.row_groups):
             if group.rows:
                 groups.append(FilePart(file, described, values, [number]))
-    return ParquetPlan(ParquetSpec(store, schema, targets), groups)
+    return ParquetPlan(ParquetSpec(store, schema, merged.targets), groups)
+
+
+def _folder_values(given: FolderValues, file: DataFile, schema: pa.Schema) -> dict[str, Any]:
+    """Those for the columns that the file lacks. Each must fit the type that other files give."""
+    own = _names(file)
+    values = {name: v for name, v in given.items() if name in schema.names and name not in own}
+    for name, value in values.items():
+        try:
+            constant(schema.field(name), value, file.path)
+        except SchemaError:
+            raise SchemaError(
+                printable(
+                    f"{file.path} lies in the folder {name}={value}, but other files have a column "
+                    f"'{name}' of the type {schema.field(name).type}. Read such files apart.",
+                    800,
+                )
+            ) from None
+    return values
 
 
 def _names(file: DataFile) -> list[str]:

@@ -6,6 +6,9 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
+from raysafe.advice import argument
+from raysafe.errors import SchemaError
+from raysafe.messages import printable
 from raysafe.read.columns import FolderValues, with_added_columns
 from raysafe.read.packing import as_blocks
 from raysafe.schema.reconcile import reconciled
@@ -64,10 +67,14 @@ class ParquetTask:
         assert part.described.schema is not None
         own = [name for name in part.described.schema.names if name in schema.names]
         in_file = pa.schema([field for field in schema if field.name in {*own, RESCUED}])
-        values = {name: value for name, value in part.values.items() if name not in own}
         store.check_unchanged(part.file)
-        for table in read_tables(store, part.described, own, part.groups):
-            table = with_kept_types(table, targets)
-            for each in reconciled(table, in_file):
-                yield from with_added_columns(each, schema, values, part.file.name)
+        try:
+            for table in read_tables(store, part.described, own, part.groups):
+                for each in reconciled(with_kept_types(table, targets), in_file):
+                    yield from with_added_columns(each, schema, part.values, part.file.name)
+        except SchemaError as error:  # Such as the year 9999, where other files have nanoseconds.
+            raise SchemaError(
+                f"{printable(part.file.name)}: {error} Read that file apart from the others, or "
+                f"leave the column out with {argument('columns')}."
+            ) from None
         store.check_unchanged(part.file)

@@ -136,7 +136,8 @@ def _label(field: pa.Field) -> str:
 
 def _container(kinds: list[pa.DataType], item: pa.Field) -> pa.DataType | None:
     if types.is_map(kinds[0]):
-        return pa.map_(kinds[0].key_type, item) if len({k.key_type for k in kinds}) == 1 else None
+        key = promoted([TypeAndKinds(each.key_type) for each in kinds])
+        return None if key is None else pa.map_(key, item)
     sizes = {getattr(each, "list_size", None) for each in kinds}
     return pa.large_list(item) if len(sizes) > 1 or None in sizes else pa.list_(item, *sizes)
 

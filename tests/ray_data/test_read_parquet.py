@@ -11,7 +11,7 @@ import pytest
 import ray.data
 
 import raysafe
-from raysafe import DataError, FileError, OptionError
+from raysafe import DataError, FileError, OptionError, SchemaError
 from raysafe.corpus.arguments import request_for
 from raysafe.parquet.planning import plan_parquet
 from raysafe.parquet.task import ParquetTask
@@ -170,6 +170,7 @@ def test_a_named_range_index_has_its_values(tmp_path):
 def test_files_without_a_suffix_are_known_by_their_start(tmp_path, caplog):
     write(tmp_path, "k=1/000000_0", {"id": [1]})
     (tmp_path / "LICENSE").write_text("No Parquet.")
+    write(tmp_path, "k=1/a.parquet.tmp", {"id": [1]})
     assert rows(tmp_path) == [{"id": 1, "k": "1"}]
     assert "LICENSE" in caplog.text
 
@@ -236,3 +237,28 @@ def test_files_without_rows_give_their_schema(tmp_path):
 def test_an_argument_of_rays_own_reader_is_refused_by_name(tmp_path, name):
     with pytest.raises(TypeError, match=f"no argument {name}"):
         raysafe.read_parquet(tmp_path, **{name: None})
+
+
+@pytest.mark.parametrize(
+    ("tables", "message"),
+    [
+        ([pa.table([[1], [2]], names=["a", "a"])], "0.parquet has two fields that are named a"),
+        ([{"k": [1]}, {"id": [2]}], "1.parquet lies in the folder k=x"),
+        ([{"v": [1]}, {"v": ["a"]}], r"1 string, first in \S+1.parquet"),
+        (
+            [{"t": [datetime.datetime(9999, 12, 31)]}, {"t": pa.array([1], pa.timestamp("ns"))}],
+            r"0.parquet: Field 't'.*Read that file apart",
+        ),
+    ],
+)
+def test_what_no_one_schema_holds_names_its_file(tmp_path, tables, message):
+    for number, table in enumerate(tables):
+        write(tmp_path, f"k=x/{number}.parquet", table)
+    with pytest.raises(SchemaError, match=message):
+        rows(tmp_path)
+
+
+def test_the_keys_of_maps_widen(tmp_path):
+    for id, key in enumerate([pa.int32(), pa.int64()]):
+        write(tmp_path, f"{id}.parquet", {"m": pa.array([[(id, "a")]], pa.map_(key, pa.string()))})
+    assert rows(tmp_path) == [{"m": {0: "a"}}, {"m": {1: "a"}}]

@@ -10,7 +10,7 @@ import pyarrow as pa
 from raysafe.blocks.fields import FieldPath, arrays_at, path_text, walk_fields
 from raysafe.blocks.json_text import json_text_paths
 from raysafe.blocks.values import EVERY_FIELD, parsed_json_text, to_values
-from raysafe.messages import counted, listed
+from raysafe.messages import counted, listed, printable
 from raysafe.options import MAX_STRUCT_KEYS
 from raysafe.policies import OnMixedTypes
 from raysafe.read.schemas import with_a_column
@@ -58,7 +58,7 @@ class FileMerger(NamedTuple):
             paths = set(filter(may_narrow, _json_text_of(parts) - _json_text_of(new)))
             shapes = narrowing.fitting_shapes(store, files, paths, mapper, max_keys)
             parts = [narrowing.narrowed(part, shapes, max_keys) for part in parts]
-        return self._settled(files, parts, NO_PART, "in the stored files")
+        return self._settled(files, parts, NO_PART)
 
     def merged(self, old: Sequence[DataFile], new: Sequence[DataFile]) -> Merged:
         """The schema of stored files and of files that were staged before it was known."""
@@ -68,14 +68,15 @@ class FileMerger(NamedTuple):
         return Merged(with_a_column(both.whole.schema), stored.targets, both.targets)
 
     def _settled(
-        self, files: Sequence[DataFile], parts: Sequence[Part], stored: Part, where: str
+        self, files: Sequence[DataFile], parts: Sequence[Part], stored: Part, where: str = ""
     ) -> Settlement:
         mapper = for_size(self.mapper, sum(file.size for file in files))
 
         def count(paths: Sequence[FieldPath]) -> Tally:
             tally = Tally(paths)
-            for counts in mapper(partial(_count_in_file, self.store, paths), files):
-                tally.add_all(counts, where)
+            found = mapper(partial(_count_in_file, self.store, paths), files)
+            for file, counts in zip(files, found, strict=True):
+                tally.add_all(counts, where or f"first in {printable(file.path)}")
             return tally
 
         def compare_files(stored: Part, paths: Sequence[FieldPath]) -> Compared:
