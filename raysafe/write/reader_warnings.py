@@ -7,9 +7,9 @@ from collections.abc import Collection, Sequence
 
 import pyarrow as pa
 
-from raysafe.blocks.fields import path_text, walk_fields
-from raysafe.messages import counted, listed, printable
+from raysafe.messages import counted, printable
 from raysafe.read.columns import HIVE_NULL
+from raysafe.schema.letter_case import warn_about_case
 from raysafe.write.files import DataFile
 from raysafe.write.partitioning.time_keys import time_key
 
@@ -21,17 +21,11 @@ _PLAIN_INTEGER = re.compile(r"0|-?[1-9]\d{0,17}")
 
 
 def warn_about_names(schema: pa.Schema, partition_columns: Sequence[str]) -> None:
-    alike = defaultdict(list)
-    for path in [*((name,) for name in partition_columns), *dict(walk_fields(schema))]:
-        if path[-1] is not None:
-            alike[path[:-1], path[-1].lower()].append(path_text(path))
-    if clashes := [" and ".join(names) for names in alike.values() if len(names) > 1]:
-        logger.warning(
-            "These fields differ only by case: %s. Spark refuses such an output, and DuckDB gives "
-            "one for the other. To avoid that, rename one of each in the input, and write to a new "
-            "folder.",
-            listed(clashes, 5),
-        )
+    warn_about_case(
+        pa.schema([*(pa.field(name, pa.null()) for name in partition_columns), *schema]),
+        "Spark refuses such an output, and DuckDB gives one for the other. To avoid that, rename "
+        "one of each in the input, and write to a new folder.",
+    )
 
 
 def warn_about_partitions(staged: Sequence[DataFile], keys: Sequence[str]) -> None:
