@@ -4,19 +4,22 @@ import copy
 import operator
 import os
 import pickle
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
 import numpy as np
 import pyarrow as pa
+import xxhash
 
-from raysafe.blocks.values import decode_table
 from raysafe.corpus.arguments import ReadOptions, request_for, require_known, shuffle_for
+from raysafe.corpus.cursor import Cursor
 from raysafe.corpus.indexing import write_index
 from raysafe.corpus.numbered_rows import NumberedRows
-from raysafe.corpus.reader import reader_of
+from raysafe.corpus.reader import Reader, reader_of
 from raysafe.corpus.request import Request
+from raysafe.corpus.row_values import Row, RowMaker
 from raysafe.corpus.scanning import scan_input
 from raysafe.errors import OptionError, RowIndexError
 from raysafe.messages import counted, listed, printable
@@ -24,6 +27,7 @@ from raysafe.options import FieldName, field_names, is_field_name, positive_int
 from raysafe.read.packing import as_blocks
 from raysafe.read.tables import ReadSpec
 from raysafe.scan.report import Report
+from raysafe.schema.letter_case import warn_about_case
 from raysafe.stores.files import File
 from raysafe.stores.paths import PathLike
 from raysafe.tasks.machine import default_workers
@@ -31,12 +35,12 @@ from raysafe.tasks.pool import LocalWorkers
 from raysafe.unpack.codecs import zstd
 
 if TYPE_CHECKING:
+    import polars
     from typing_extensions import Unpack
 
 _BLOCK_BYTES = 128 << 20
+_CASE_TRAP = "DuckDB gives one for the other. Choose one of each with columns=."
 _MOST_THREADS = 8  # One thread reads and unpacks for all, so more would only hold memory.
-
-Row = dict[str, Any]
 
 
 class _Opened(NamedTuple):
@@ -46,6 +50,24 @@ class _Opened(NamedTuple):
     files: Sequence[File]  # As they were listed, which is how the scan cache knows them.
     rows: NumberedRows
     report: Report
+    digest: bytes  # Of the files' bytes, as far as the scan or the index has told of them.
+
+
+class Rows(NamedTuple):
+    """What one process reads the rows of a corpus with."""
+
+    numbered: NumberedRows
+    spec: ReadSpec
+    maker: RowMaker
+    cursor: Cursor
+    digest: bytes
+    start: int = 0
+    stop: int = 0
+
+
+def rows_of(corpus: "Corpus") -> Rows:
+    """For the stream, which reads them in an order of its own."""
+    return corpus._reading()._replace(start=corpus._start, stop=corpus._stop)
 
 
 class Corpus:
@@ -60,6 +82,8 @@ class Corpus:
         workers: The most processes that scan, and the most threads that decode. Default: as many
             as the CPUs and the memory allow.
         progress: Show a progress bar for a long scan, on a terminal or in a notebook.
+        omit_nulls: A row is what `json.loads` gives for its record. With False, it is as a table
+            has it: with None for each absent key, and with floats for integers among floats.
         **options: The options of `SafeJSONDatasource`, such as `index` or `on_bad_lines`.
 
     Raises:
@@ -80,6 +104,7 @@ class Corpus:
         *,
         workers: int | None = None,
         progress: bool = True,
+        omit_nulls: bool = True,
         **options: "Unpack[ReadOptions]",
     ) -> None:
         require_known("Corpus", options)
@@ -93,7 +118,9 @@ class Corpus:
         rows = NumberedRows.of(reader.tasks, reader.plan)
         # The user's own functions have done their work, and might not survive pickling.
         request = replace(request, parse_partition=None, choose_files=list)
-        self._opened, self._process = _Opened(request, files, rows, reader.report), os.getpid()
+        self._opened = _Opened(request, files, rows, reader.report, _digest_of(reader))
+        self._process, self._omits_nulls = os.getpid(), bool(omit_nulls)
+        self._readers: dict[int, Rows] = {}  # By process, since a forked one shares no open file.
         self._start, self._stop = 0, len(rows)
         self._passes = 0
 
@@ -111,9 +138,12 @@ class Corpus:
         return self._stop - self._start
 
     def __iter__(self) -> Iterator[Row]:
-        """Yield each row as a dict, with JSON text parsed."""
-        for table in self._tables(self._read_spec(None, self._threads())):
-            yield from decode_table(table)
+        """Yield each row as a dict."""
+        rows, number = self._reading(), self._passes
+        self._passes += 1
+        start, stop = self._start, self._stop
+        for texts in rows.numbered.texts_between(rows.spec, start, stop, self._shuffle, number):
+            yield from rows.maker.rows(texts)
 
     @overload
     def __getitem__(self, position: int) -> Row: ...
@@ -124,6 +154,7 @@ class Corpus:
     def __getitem__(self, position: int | slice) -> "Row | Corpus":
         """The row at a position, or the corpus of the rows in a slice."""
         if not isinstance(position, slice):
+            self._refuse_a_loader()
             return self.take([position])[0]
         start, stop, step = position.indices(len(self))
         if step != 1:
@@ -134,6 +165,7 @@ class Corpus:
 
     def __getitems__(self, positions: Sequence[int]) -> list[Row]:
         """PyTorch's `DataLoader` asks for a whole batch by this name."""
+        self._refuse_a_loader()
         return self.take(positions)
 
     def blocks(self, columns: Iterable[FieldName] | None = None) -> Iterator[pa.Table]:
@@ -163,7 +195,7 @@ class Corpus:
             positions: Any order and repeats are fine. A negative position counts from the end.
 
         Returns:
-            One dict for each position, with JSON text parsed.
+            One dict for each position.
 
         Raises:
             IndexError: A position lies outside the corpus.
@@ -173,12 +205,13 @@ class Corpus:
             [2, 1]
         """
         numbers = np.array([self._number_of(each) for each in positions], np.int64)
+        if not len(numbers):
+            return []
+        rows = self._reading()
+        if len(numbers) == 1:
+            return rows.maker.rows(rows.cursor.read(numbers))
         distinct, order = np.unique(numbers, return_inverse=True)
-        tables = self._rows().at(self._read_spec(None, threads=1), distinct)
-        rows = [row for table in tables for row in decode_table(table)]
-        if len(distinct) < len(numbers):  # Each repeat gets a dict of its own.
-            return [copy.deepcopy(rows[at]) for at in order]
-        return [rows[at] for at in order]
+        return rows.maker.rows(rows.cursor.read(distinct).at(order))
 
     def sample(self, count: int, seed: int | None = None) -> list[Row]:
         """Draw rows uniformly and without replacement, and read only the text near them.
@@ -242,11 +275,27 @@ class Corpus:
         with LocalWorkers(self._workers) as pool:
             write_index(replace(request, mapper=pool.map), files, path)
 
+    def to_polars(self) -> "polars.LazyFrame":
+        """A lazy frame that decodes only the columns that a query needs. DuckDB takes it too.
+
+        Returns:
+            The frame. It has JSON text as strings.
+
+        Examples:
+            >>> raysafe.Corpus("corpus/").to_polars().select("id").collect().rows()
+            [(1,), (2,)]
+        """
+        from raysafe.corpus.polars_frame import lazy_frame
+
+        warn_about_case(self.schema, _CASE_TRAP)
+        return lazy_frame(self.schema, self.blocks)
+
     def __arrow_c_schema__(self) -> object:
         return self.schema.__arrow_c_schema__()
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
         """Each call starts a new stream of all rows."""
+        warn_about_case(self.schema, _CASE_TRAP)
         batches = (batch for block in self.blocks() for batch in block.to_batches())
         stream = pa.RecordBatchReader.from_batches(self.schema, batches)
         return stream.__arrow_c_stream__(requested_schema)
@@ -262,11 +311,30 @@ class Corpus:
 
     def __getstate__(self) -> dict[str, Any]:
         """The ranges and the names of the files are most of a pickle, and they compress well."""
-        return self.__dict__ | {"_opened": zstd.compress(pickle.dumps(self._opened))}
+        packed = zstd.compress(pickle.dumps(self._opened))
+        return self.__dict__ | {"_opened": packed, "_readers": {}}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state)
         self._opened, self._process = pickle.loads(zstd.decompress(state["_opened"])), os.getpid()
+
+    def _reading(self) -> Rows:
+        if (rows := self._readers.get(os.getpid())) is None:
+            numbered, spec = self._rows(), self._read_spec(None, threads=1)
+            maker, cursor = RowMaker(numbered, spec, self._omits_nulls), Cursor(numbered, spec)
+            rows = Rows(numbered, spec, maker, cursor, self._opened.digest)
+            self._readers[os.getpid()] = rows
+        return rows
+
+    def _refuse_a_loader(self) -> None:
+        """A `DataLoader` never iterates. Only the caller's module tells it from a user."""
+        if self._shuffle is None:
+            return
+        if sys._getframe(2).f_globals.get("__name__", "").startswith("torch.utils.data"):
+            raise OptionError(
+                "A DataLoader asks for rows by their positions, so the corpus's shuffle= would do "
+                "nothing. Give the loader a raysafe.torch.Stream of the corpus."
+            )
 
     def _rows(self) -> NumberedRows:
         self._reconnect()
@@ -305,3 +373,9 @@ class Corpus:
         if not -len(self) <= at < len(self):
             raise RowIndexError(f"There is no row {at} among {counted(len(self), 'row')}.")
         return self._start + at % len(self)
+
+
+def _digest_of(reader: Reader) -> bytes:
+    pairs = zip(reader.plan.files, reader.digests(), strict=True)
+    by_name = sorted(pairs, key=lambda pair: pair[0].name)
+    return xxhash.xxh3_64_digest(" ".join(digest or "" for _, digest in by_name).encode())

@@ -1,7 +1,8 @@
-"""Read the rows of a scanned input by their numbers: all from one to another, or single ones."""
+"""Read the rows of a scanned input from one number to another, as tables or as texts."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -9,9 +10,9 @@ import pyarrow as pa
 
 from raysafe.blocks.copy import copy_block
 from raysafe.blocks.layout import offsets_of
-from raysafe.blocks.take import take_rows
 from raysafe.corpus.arguments import Shuffle
 from raysafe.read.plan import FIRST_ROW_ID, Plan
+from raysafe.read.row_texts import RowTexts, texts_in
 from raysafe.read.tables import ReadSpec
 from raysafe.read.task_maker import TaskMaker
 
@@ -36,6 +37,34 @@ class NumberedRows:
     def __len__(self) -> int:
         return int(self.firsts[-1])
 
+    @cached_property
+    def entries(self) -> np.ndarray:
+        """The ranges at which a read can start cheaply, and at the end the count of all."""
+        return np.append(np.flatnonzero(self.plan.are_entered()), len(self.plan.ranges))
+
+    @cached_property
+    def folder_columns(self) -> set[str]:
+        return set[str]().union(*self.tasks.partitions.values())
+
+    def ranges_of(self, numbers: np.ndarray) -> np.ndarray:
+        return np.asarray(self.firsts.searchsorted(numbers, "right") - 1)
+
+    def texts_between(
+        self, spec: ReadSpec, start: int, stop: int, shuffle: Shuffle | None, number_of_pass: int
+    ) -> Iterator[RowTexts]:
+        if start >= stop:
+            return
+        first, last = self.ranges_of(np.array([start, stop - 1]))
+        plan = self.plan.where(np.arange(first, last + 1))
+        if shuffle is not None:
+            plan = shuffle.applied_to(plan, number_of_pass)
+        left = stop - start
+        for window in texts_in(spec, plan):
+            inside = np.flatnonzero((start <= window.numbers) & (window.numbers < stop))
+            yield window if len(inside) == len(window.texts) else window.at(inside)
+            if not (left := left - len(inside)):
+                return
+
     def between(
         self, spec: ReadSpec, start: int, stop: int, shuffle: Shuffle | None, number_of_pass: int
     ) -> Iterator[pa.Table]:
@@ -55,27 +84,6 @@ class NumberedRows:
                 plan = shuffle.applied_to(plan, number_of_pass)
             yield from self._tables(spec, plan)
         yield from self._in_one_range(spec, last_whole, int(self.firsts[last_whole]), stop)
-
-    def at(self, spec: ReadSpec, numbers: np.ndarray) -> Iterator[pa.Table]:
-        """The rows with these rising, distinct numbers. Only their ranges are read."""
-        if not len(numbers):
-            return
-        needed, owners = np.unique(self.firsts.searchsorted(numbers, "right") - 1, False, True)
-        plan = self.plan.where(needed)
-        # Each row's position among all rows of the ranges that are read.
-        positions = (
-            offsets_of(np.asarray(plan.rows))[owners] + numbers - self.firsts[needed][owners]
-        )
-        passed = 0
-        for table in self._tables(spec, plan):
-            first, last = positions.searchsorted([passed, passed + table.num_rows])
-            if last - first == 1:
-                yield table.slice(int(positions[first]) - passed, 1)
-            elif first < last:
-                yield take_rows(table, positions[first:last] - passed)
-            if last == len(positions):
-                return
-            passed += table.num_rows
 
     def _in_one_range(
         self, spec: ReadSpec, index: int, start: int, stop: int

@@ -27,6 +27,7 @@ from raysafe.schema.origin import Origin
 from raysafe.schema.overrides import checked_overrides
 from raysafe.schema.settle import Case, settled
 from raysafe.schema.shape import conflicts_in
+from raysafe.stores.checksums import digest_of
 from raysafe.stores.files import File
 
 
@@ -86,6 +87,13 @@ class Reader:
         if plan.rows is None or any(file.member and file.member.restart for file in plan.files):
             return False
         return bool(((self.tasks.sizes(plan) <= limit) | (plan.rows == 1)).all())
+
+    def digests(self) -> list[str | None]:
+        """Of the stored bytes of each file in the plan, where the scan or the index has them."""
+        return [
+            found.digest if file.checksums is None else digest_of(file.checksums.digests)
+            for file, found in zip(self.plan.files, self.scanned.by_file, strict=True)
+        ]
 
     def facts(self) -> Facts:
         """What a full scan knows beyond the schema. That is needed to merge it with others."""

@@ -50,7 +50,7 @@ class Planned(NamedTuple):
 
     range: Range
     rows: int | None = None
-    is_clean: bool = False  # No record is bad or needs a repair.
+    is_clean: bool = False  # Each record is one row, and needs no repair.
     record: int = 0  # How many of the file's records come before it.
     first_row_id: int | None = None
 
@@ -103,12 +103,15 @@ class Plan:
 
     def with_shuffled_ranges(self, seed: int | None) -> "Plan":
         """The members of an archive that are unpacked in one go stay together."""
-        streams = self.streams()
-        is_member = np.array([file.member is not None for file in self.files])[streams]
-        follows = np.append(False, is_member[1:] & (streams[1:] == streams[:-1]))
-        groups = np.cumsum(~follows) - 1
+        groups = np.cumsum(self.are_entered()) - 1
         rank = np.random.default_rng(seed).permutation(groups[-1] + 1)
         return self.where(np.argsort(rank[groups], kind="stable"))
+
+    def are_entered(self) -> np.ndarray:
+        """For each range, whether it can be read without unpacking the one before it."""
+        streams = self.streams()
+        is_member = np.array([file.member is not None for file in self.files], bool)[streams]
+        return np.append(True, ~is_member[1:] | (streams[1:] != streams[:-1]))[: len(streams)]
 
     def with_shuffled_files(self, seed: int | None) -> "Plan":
         """With the files in random order."""
@@ -279,7 +282,9 @@ def _rows(index: int, found: Findings, frames: dict[Frames, int]) -> Iterator[tu
     for each, stop in zip(found.ranges, stops, strict=False):
         frame = frames.setdefault(each.frames, len(frames))
         where = index, each.stored, each.start, stop, each.line, record, frame
-        yield *where, each.flags, each.objects, each.others, each.text_bytes, each.items
+        has_several = each.records != each.objects + each.others  # As in `{"a":1}{"a":2}`.
+        flags = each.flags | int(RangeFlag.DIRTY) if has_several else each.flags
+        yield *where, flags, each.objects, each.others, each.text_bytes, each.items
         record += each.records
 
 

@@ -77,11 +77,11 @@ def scanned_inputs(reader: Reader, settings: Settings) -> MirrorInputs:
     plan, scanned = reader.plan, reader.scanned
     inputs = listed_inputs(reader.request, plan.files, settings)
     has_records = set(np.unique(scanned.plan.ranges[:, FILE]).tolist())
-    files = []
+    files, digests = [], reader.digests()
     for number, (file, found) in enumerate(zip(plan.files, scanned.by_file, strict=True)):
         has_bad_lines = found.bad_count or (found.others and scanned.found.has_objects)
         each = inputs.files[number]._replace(
-            digest=found.digest if file.checksums is None else digest_of(file.checksums.digests),
+            digest=digests[number],
             leniency=Leniency(
                 inputs.leniency.on_bad_files if file.path in scanned.damaged_paths else None,
                 inputs.leniency.max_row_bytes if has_bad_lines else None,
