@@ -9,7 +9,7 @@ export RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER := 0
 export RAY_USAGE_STATS_ENABLED := 0
 export AWS_EC2_METADATA_DISABLED := true
 
-.PHONY: demo docs test test-slow test-big test-cluster test-notebooks lint bench clean
+.PHONY: demo docs test test-slow test-big test-cluster test-notebooks test-torch lint bench clean
 .PRECIOUS: $(VENV)/.has-%
 
 demo: $(VENV)/.has-base
@@ -29,6 +29,11 @@ test-big test-cluster: test-%: $(VENV)/.has-test
 
 test-notebooks: $(VENV)/.has-test $(VENV)/.has-notebooks
 	$(BIN)/python -m pytest -m notebook $(ARGS)
+
+$(VENV)/.has-torch: PINS += torch==2.13.0
+
+test-torch: $(VENV)/.has-test $(VENV)/.has-torch
+	$(BIN)/python -m pytest -m torch tests/torch $(ARGS)
 
 lint: $(VENV)/.has-lint $(VENV)/.has-bench
 	$(BIN)/ruff check .

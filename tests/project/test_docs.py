@@ -21,6 +21,7 @@ from tests.support.reading import hugging_face_rows, put
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES.remove(ROOT / "docs/training.md")  # tests/torch runs it.
 EXPORTS = [*raysafe.__all__, "map", "filter"]
 ROWS = [
     {"id": 1, "text": "one", "meta": {"at": "2024-05-01T10:00:00"}, "payload": {"a": 1}},

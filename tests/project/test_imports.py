@@ -9,7 +9,7 @@ PACKAGE = Path(__file__).parents[2] / "raysafe"
 LAYERS = (
     "advice errors messages policies options progress tasks blocks stores unpack rotation listing "
     "framing schema decode scan read corpus inspect udf write parquet convert ray_data workers "
-    "conversion cli"
+    "conversion cli torch"
 )
 
 
@@ -51,3 +51,8 @@ def test_a_plain_convert_imports_nothing_of_appends_or_of_ray(tmp_path):
     unwanted = ["ray", "pandas", "raysafe.convert.sources", "raysafe.convert.migrations"]
     assert "raysafe.convert.run" in imported
     assert imported.isdisjoint(unwanted)
+
+
+def test_only_one_module_imports_pytorch():
+    users = [name for name, used in imports().items() if "torch" in {u.split(".")[0] for u in used}]
+    assert users == ["raysafe.torch"]
