@@ -42,6 +42,7 @@ nav:
       - corpus.md
       - pre-training.md
       - fine-tuning.md
+      - training.md
       - logs.md
       - helpers.md
       - writing.md

@@ -33,6 +33,8 @@ def command_tables(results: dict[str, Any]) -> Iterator[str]:
         rows.append([label, *cells, f"{lead:.2f}", f"{largest:.0f}"])
     head = ["Input", "raysafe", "DuckDB", "Polars", "Quicker peer over raysafe", "One worker, MiB"]
     yield _table("The whole command: seconds, and peak MiB of all processes", head, rows)
+    training = [[name, f"{ratio:.2f}"] for name, ratio in results["training"].items()]
+    yield _table("Training", ["Measure", "Ratio"], training)
     ours, rays = results["parquet"]["raysafe"], results["parquet"]["ray"]
     cells = [f"{number:.2f}" for number in (rays, ours, rays / ours)]
     yield _table("Seconds to read Parquet", ["Ray", "raysafe", "Ratio"], [cells])

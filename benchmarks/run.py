@@ -63,6 +63,7 @@ def run(data: Path, scale: float, rounds: int, is_long: bool) -> dict[str, Any]:
         "commands": {label: commands[folder(name)] for name, label in CONVERTED.items()},
         "start": measured("start", rounds),
         "parquet": measured("parquet", scale, rounds),
+        "training": measured("training", scale),
         "small": measured("small", rounds),
         "cliffs": measured("cliffs"),
         "indexed": {label: indexed[folder(name)] for name, label in INDEXED.items()},
