@@ -13,7 +13,7 @@ import xxhash
 
 from raysafe.blocks.convert import with_schema
 from raysafe.blocks.fields import FieldPath, children, map_fields, walk_fields
-from raysafe.blocks.layout import is_valid, list_parts
+from raysafe.blocks.layout import is_valid, list_parts, raw_offsets
 from raysafe.blocks.types import is_number, is_text
 
 _KEY = b"raysafe.absent"
@@ -83,13 +83,12 @@ def digest_of(table: pa.Table) -> bytes:
     states: dict[tuple[FieldPath, int], xxhash.xxh3_64] = {}
     for path, array, _ in _levels(table):
         parts: list[Any] = [is_valid(array)]
-        values = array.drop_null()
         if is_text(array.type):
-            _, offsets, data = values.cast(pa.large_binary()).buffers()
-            ends = memoryview(offsets).cast("q")[values.offset :]
-            parts.append(data[ends[0] : ends[len(values)]] if len(values) and data else b"")
+            texts = array.cast(pa.large_string()).drop_null()
+            ends, data = raw_offsets(texts), texts.buffers()[2]
+            parts.append(data[int(ends[0]) : int(ends[-1])] if data else b"")
         elif is_number(array.type) or pa.types.is_boolean(array.type):
-            parts.append(values.to_numpy(zero_copy_only=False))
+            parts.append(array.drop_null().to_numpy(zero_copy_only=False))
         for at, part in enumerate(parts):
             states.setdefault((path, at), xxhash.xxh3_64()).update(part)
     return xxhash.xxh3_64_hexdigest(b"".join(each.digest() for each in states.values())).encode()

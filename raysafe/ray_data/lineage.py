@@ -54,9 +54,9 @@ def seals_for(ds: Dataset, joins_blocks: bool = False) -> Seals:
 
     Any step after Ray's own union may have joined a read's blocks with others, under its marks.
     """
-    run = list(_names_of_steps_run(ds.get_stats_summary()))
-    names = [*_names_in(_plan_of(ds)), *run]
-    steps = [name for name in names if name != "InputData"]
+    names = list(_names_in(_plan_of(ds)))
+    run = list(_names_of_steps_run(ds.get_stats_summary())) if "InputData" in names else []
+    steps = [name for name in [*names, *run] if name != "InputData"]
     is_in_doubt = any(name.startswith(_UNIONS) for name in steps[0 if joins_blocks else 1 :])
     if "InputData" in names and not run:  # A split leaves no trace of steps, but one of reads.
         is_in_doubt |= len(reads_in(ds.context)) > 1

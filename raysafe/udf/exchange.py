@@ -79,8 +79,10 @@ class _BatchCall:
 
     def __init__(self, exchange: Exchange, table: pa.Table) -> None:
         self._exchange, self._absent = exchange, absence.marked_fields(table.schema)
-        schema = absence.unmarked(table.schema)
-        self._table = table = with_schema(table, with_json_text(schema, json_text_paths(schema)))
+        schema = with_json_text(absence.unmarked(table.schema), json_text_paths(table.schema))
+        if not schema.equals(table.schema, check_metadata=True):
+            table = with_schema(table, schema)
+        self._table = table
         self._inputs = {f.name: Column(f, table[at]) for at, f in enumerate(table.schema)}
         self._originals, self._lineage = Originals(), Lineage(table.schema)
 

@@ -50,7 +50,9 @@ def test_a_null_that_is_added_before_a_union_stays(ds, tmp_path):
     labelled = raysafe.map(ds, lambda row: {"id": row["id"] + 4, "name": None})
     expected = [*ROWS, *({"id": id, "name": None} for id in range(4, 8))]
     assert written(raysafe.union(ds, labelled), tmp_path / "ours") == expected
-    assert written(ds.union(labelled).materialize(), tmp_path / "rays") == expected
+    united = ds.union(labelled)
+    assert written(united.materialize(), tmp_path / "rays") == expected
+    assert len(united.take_all()) == 8 and written(united, tmp_path / "again") == expected
 
 
 @pytest.mark.parametrize(
