@@ -101,9 +101,9 @@ class Stream(IterableDataset):
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         """A loader may drop a pass unread, and so a loaded state is used up here already."""
-        position = self._position if self._position and self._is_loaded else self._start()
-        self._position, self._is_loaded = position, False
-        return self._rows(position, int(self._epoch))
+        loaded = self._position if self._is_loaded else None
+        self._position, self._is_loaded = loaded, False
+        return self._rows(loaded)
 
     def __getstate__(self) -> dict[str, Any]:
         """A spawned worker is in no process group, so it is told its rank."""
@@ -115,16 +115,25 @@ class Stream(IterableDataset):
         self.__dict__.update(state)
         self._epoch.share_memory_()
 
-    def _rows(self, position: dict[str, int], asked: int) -> Iterator[dict[str, Any]]:
+    def _rows(self, loaded: dict[str, int] | None) -> Iterator[dict[str, Any]]:
+        """A loader may begin a pass before `set_epoch`, as its first `state_dict` does."""
+        self._position = position = loaded or self._start()
         self._require_same(self._setting() | position)
-        if asked not in (_NOT_SET, position["epoch"]):
-            raise OptionError(
-                f"The state was saved in epoch {position['epoch']}, but set_epoch has chosen "
-                f"{asked}. Go on with the saved epoch, of which perhaps nothing is left."
-            )
-        for row in self._mixture.rows(position["epoch"], self._seat(), position["rows"]):
+        epoch, is_worker = position["epoch"], get_worker_info() is not None
+        self._require_epoch(epoch)
+        for row in self._mixture.rows(epoch, self._seat(), position["rows"]):
+            if is_worker:  # It reads ahead, and so cannot wait for the user's first batch.
+                self._require_epoch(epoch)
             position["rows"] += 1
             yield row
+
+    def _require_epoch(self, epoch: int) -> None:
+        if (asked := self._epoch.item()) not in (_NOT_SET, epoch):
+            raise OptionError(
+                f"This pass was begun or saved in epoch {epoch}, but set_epoch has chosen {asked}. "
+                "Go on with a saved epoch, even if nothing is left of it, and call set_epoch "
+                "before a loader's first state_dict."
+            )
 
     def _start(self) -> dict[str, int]:
         return {"epoch": max(int(self._epoch), 0), "rows": 0}
@@ -153,7 +162,9 @@ class Stream(IterableDataset):
             rank = distributed.get_rank() if rank is None else rank
             ranks = ranks or distributed.get_world_size()
         ranks = ranks or 1
-        if (rank is None and ranks > 1) or (rank or 0) >= ranks:
+        if rank is None and ranks > 1:
+            raise OptionError("world_size needs rank too, unless torch.distributed is set up.")
+        if (rank or 0) >= ranks:
             raise OptionError(f"rank must be below world_size, which is {ranks}, not {rank}.")
         if (worker := get_worker_info()) is None:
             return Seat(rank or 0, ranks)

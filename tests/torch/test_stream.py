@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 import sys
+import time
 from itertools import islice
 from pathlib import Path
 
@@ -99,6 +100,18 @@ def test_a_loader_over_a_shuffled_corpus_is_refused(corpus, tmp_path, batch_size
         list(DataLoader(shuffled, batch_size=batch_size))
     assert shuffled[0] == corpus[0]
     assert ids(DataLoader(corpus, batch_size=8, num_workers=2)) == [row["id"] for row in corpus]
+
+
+def test_a_state_before_set_epoch_gives_no_wrong_order(corpus):
+    early, with_workers, usual = loader_of(corpus), loader_of(corpus, 2), loader_of(corpus)
+    for loader in (early, with_workers):
+        loader.state_dict()
+    time.sleep(1)  # The workers read ahead.
+    for loader in (early, with_workers, usual):
+        loader.dataset.set_epoch(3)
+    assert ids(early) == ids(usual)
+    with pytest.raises(OptionError, match="call set_epoch before"):
+        list(with_workers)
 
 
 def train(top, name, kill_after):
