@@ -83,6 +83,7 @@ def reconciled_array(
             )
         else:
             keys = convert(items.field(0), kind.key_type, path_text(path))
+            _ = keys.null_count  # pyarrow 23 aborts on keys whose nulls it has not counted yet.
             entries = layout.make_struct(kind.field(0).type, len(keys), [keys, values], None)
             return layout.make_list(kind, offsets, entries, layout.validity(array))
     return convert(array, kind, path_text(path))

@@ -104,6 +104,7 @@ def test_a_folder_of_rays_gives_what_ray_reads(tmp_path):
 
 @pytest.mark.parametrize("path", ["", "t", "t/k=1", "t/*/*.parquet"])
 def test_a_delta_table_is_refused(tmp_path, path):
+    pytest.importorskip("deltalake")
     source = put(tmp_path, [{"id": 1, "k": 1}])
     raysafe.convert_json(source, tmp_path / "t", to="delta", partition_by=["k"])
     with pytest.raises(FileError, match=r"is a Delta table.*DeltaTable"):
