@@ -42,10 +42,6 @@ class NumberedRows:
         """The ranges at which a read can start cheaply, and at the end the count of all."""
         return np.append(np.flatnonzero(self.plan.are_entered()), len(self.plan.ranges))
 
-    @cached_property
-    def folder_columns(self) -> set[str]:
-        return set[str]().union(*self.tasks.partitions.values())
-
     def ranges_of(self, numbers: np.ndarray) -> np.ndarray:
         return np.asarray(self.firsts.searchsorted(numbers, "right") - 1)
 

@@ -78,7 +78,7 @@ class Reader:
     @property
     def folder_columns(self) -> set[str]:
         """The columns that `key=value` folders give."""
-        return set[str]().union(*self.scanned.partitions.values())
+        return self.tasks.folder_columns
 
     @property
     def tasks_bound_blocks(self) -> bool:

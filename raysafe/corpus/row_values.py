@@ -127,11 +127,8 @@ class RowMaker:
         given = dict(partitions.get(file.path, {}))
         if self._spec.options.path_column:
             given[self._spec.options.path_column] = file.name
-        fields = [
-            field
-            for field in self._output
-            if field.name in given or field.name in self._rows.folder_columns - self._kinds.keys()
-        ]
+        names = given.keys() | (self._rows.tasks.folder_columns - self._kinds.keys())
+        fields = [field for field in self._output if field.name in names]
         values = [[constant(field, given.get(field.name), file.name)] for field in fields]
         return decode_table(pa.table(values, pa.schema(fields)))[0] if fields else {}
 

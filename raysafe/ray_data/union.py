@@ -79,13 +79,13 @@ def union(*datasets: Dataset, on_mixed_types: MixedTypesName = "error") -> Datas
 def _under(ds: Dataset, schema: pa.Schema, kept: Targets, splits_kinds: bool) -> Dataset:
     # In the task, the context has the reads of all datasets.
     own, seals = context_notes.watch_for(ds.context), seals_for(ds)
-    keys = absence.keys_of(schema)
+    keys = set(absence.keys_of(schema)) - kept.keys()
 
     def to_one_schema(block: pa.Table) -> Iterator[pa.Table]:
         own.check(block)
         block = seals.opened(block)
         written = set(absence.keys_of(block.schema)).difference(absence.marks_of(block.schema))
-        marks = absence.unsealed([path for path in keys if path not in written | kept.keys()])
+        marks = absence.unsealed(keys - written)
         try:
             for table in plain_tables(block, splits_kinds):
                 for part in reconciled(with_kept_types(table, kept), schema):

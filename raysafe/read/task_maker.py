@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -29,6 +30,11 @@ class TaskMaker:
     schemas: Schemas
     partitions: Mapping[str, FolderValues]  # By path.
     bad_lines: BadLinesFolder | None  # None also if a scan has saved the bad lines already.
+
+    @cached_property
+    def folder_columns(self) -> set[str]:
+        """The columns that `key=value` folders give."""
+        return set[str]().union(*self.partitions.values())
 
     def read_spec(self, output: pa.Schema, max_block_bytes: int) -> ReadSpec:
         """How to read the columns of `output`, which may have more JSON text than the input."""
